@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: MIT
+
+//! The core of the card model.
+//!
+//! A [`Card`] sees register accesses, DMA and frames, and trusts none of them. It does no I/O and
+//! reads no clock: its owner passes in a [`Host`], a [`Wire`] and the [`Time`]. Section numbers
+//! (§) refer to the card's specification in `Documentation/card/`.
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod card;
+mod host;
+mod time;
+mod wire;
+
+pub use card::{Card, Config, Progress};
+pub use host::{Atomic, CacheHint, DmaError, Host};
+pub use time::Time;
+pub use wire::{Wire, MAX_FRAME};
