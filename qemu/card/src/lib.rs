@@ -11,6 +11,8 @@
 
 mod card;
 mod host;
+pub mod net;
+pub mod roce;
 mod time;
 mod wire;
 

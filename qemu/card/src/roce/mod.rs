@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: MIT
+
+//! RoCEv2 frames, as the InfiniBand specification's chapter 9 and annex A17 define them.
+
+mod bytes;
+mod codec;
+mod frame;
+mod headers;
+mod icrc;
+mod psn;
+
+pub use frame::{Datagram, Draft, Gid, Malformed, Packet, Route, GRH_BYTES, MAX_PAYLOAD};
+pub use headers::{
+    Aeth, Body, Deth, Extra, Headers, Nak, Position, Request, Response, Reth, Service, Syndrome,
+};
+pub use psn::Psn;

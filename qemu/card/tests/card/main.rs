@@ -1,0 +1,5 @@
+// SPDX-License-Identifier: MIT
+
+//! Tests of the card's core, in virtual time.
+
+mod codec;
