@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# scenic.ko is four Rust crates and the C helpers that they call:
+#
+#   scenic_abi <------------------- scenic (the driver)
+#   kext_bindings <---- kext <-----'
+
+obj-m := scenic.o
+
+# An area has a header and an allowlist in rust/bindings/, and its wrappers in rust/helpers/.
+areas := base net rdma
+
+abi       := include/src/lib.o
+bindings  := rust/bindings/lib.o
+kext      := rust/lib.o
+driver    := drivers/scenic/lib.o
+generated := rust/bindings/generated.rs
+
+scenic-y := $(abi) $(bindings) $(kext) $(driver) $(areas:%=rust/helpers/%.o)
+
+library = --crate-name $(1) --emit=metadata=$(obj)/lib$(1).rmeta
+
+rustflags-y += -L $(obj)
+RUSTFLAGS_$(abi)      := $(call library,scenic_abi)
+RUSTFLAGS_$(bindings) := $(call library,kext_bindings)
+RUSTFLAGS_$(kext)     := $(call library,kext) --extern kext_bindings
+RUSTFLAGS_$(driver)   := --crate-name scenic --extern kext --extern scenic_abi
+
+$(obj)/$(bindings): $(obj)/$(generated)
+$(obj)/$(kext): $(obj)/$(bindings)
+$(obj)/$(driver): $(obj)/$(kext) $(obj)/$(abi)
+
+# Only Rust calls the helpers, and bindgen takes their prototypes from the definitions.
+ccflags-y += -include $(src)/rust/helpers/helpers.h -Wno-missing-prototypes \
+	     -Wno-missing-declarations
+
+export KEXT_BINDINGS := $(abspath $(obj)/$(generated))
+
+lines = $(shell grep -hEv '^($(pound)|$$)' $(1))
+
+# libclang rejects many of GCC's options, so it gets only those that decide types and layouts.
+bindgen_c_flags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(KBUILD_CPPFLAGS) \
+	-include $(srctree)/include/linux/compiler_types.h $(modname_flags) \
+	$(filter -std=% -D% -funsigned-char -fshort-wchar,$(KBUILD_CFLAGS)) \
+	--target=$(UTS_MACHINE)-linux-gnu -fms-extensions -fno-builtin -w -DMODULE -D__BINDGEN__
+
+# The kernel's parameters, less the attributes that need a feature which modules may not use.
+bindgen_flags = \
+	$(filter-out --with-attribute-custom-enum=%,$(call lines,$(srctree)/rust/bindgen_parameters)) \
+	$(call lines,$(src)/rust/bindings/parameters) \
+	$(patsubst %,--allowlist-item '%',$(call lines,$(areas:%=$(src)/rust/bindings/%.list)))
+
+quiet_cmd_bindgen = BINDGEN $@
+      cmd_bindgen = $(BINDGEN) $< $(bindgen_flags) -o $@ -- $(bindgen_c_flags); \
+	sed -Ei -f $(src)/rust/bindings/rename.sed $@
+
+targets += $(generated)
+$(obj)/$(generated): $(src)/rust/bindings/all.h $(src)/rust/bindings/rename.sed FORCE
+	$(call if_changed_dep,bindgen)

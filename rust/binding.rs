@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The time for which a driver is bound to a device, and what is registered during it.
+//!
+//! A registration that undoes itself in `Drop` is unsound as a safe API: safe code may forget it,
+//! and the kernel then calls into an unbound driver or an unloaded module. So the abstractions
+//! keep such guards private and hand them to [`Binding::register`]. The driver gets a
+//! [`Registered`] in return. Dropping that drops the guard; forgetting it only postpones that
+//! until the PCI adapter closes the binding.
+
+use crate::{bindings, sync::Completion};
+use kernel::prelude::*;
+use kernel::{
+    device::{Bound, Device},
+    pci,
+    rbtree::{RBTree, RBTreeNodeReservation},
+    sync::{
+        aref::ARef,
+        atomic::{Atomic, Full, Relaxed},
+        new_condvar, new_mutex, Arc, CondVar, Mutex,
+    },
+    types::ScopeGuard,
+};
+
+/// Set in [`Binding::users`] once the device no longer counts as bound.
+const CLOSED: usize = 1;
+/// What each running [`Binding::with_bound`] adds to [`Binding::users`].
+const USER: usize = 2;
+
+/// One bind of a PCI device to its driver, from the start of probe to the end of remove.
+///
+/// # Invariants
+///
+/// The device is bound, enabled and has its DMA mask set until [`Binding::close`] returns, which
+/// is only after every registered guard is dropped and every `with_bound` closure has returned.
+#[pin_data]
+pub struct Binding {
+    pdev: ARef<pci::Device>,
+    users: Atomic<usize>,
+    #[pin]
+    last_user_left: Completion,
+    #[pin]
+    registry: Mutex<Registry>,
+    #[pin]
+    registry_settled: CondVar,
+}
+
+struct Registry {
+    /// By age, oldest first.
+    guards: RBTree<u64, KBox<dyn Send>>,
+    next_key: u64,
+    /// Guards being made or dropped, which happens outside the lock.
+    in_transit: usize,
+    closing: bool,
+}
+
+impl Binding {
+    /// Starts a binding.
+    ///
+    /// # Safety
+    ///
+    /// `pdev` must be bound, be enabled and have its DMA mask set, and stay so until the caller
+    /// has called [`Binding::close`], which it must do before the module is unloaded.
+    pub(crate) unsafe fn open(pdev: &pci::Device) -> Result<Arc<Self>> {
+        Arc::pin_init(
+            pin_init!(Self {
+                pdev: pdev.into(),
+                users: Atomic::new(0),
+                last_user_left <- Completion::new(),
+                registry <- new_mutex!(Registry {
+                    guards: RBTree::new(),
+                    next_key: 0,
+                    in_transit: 0,
+                    closing: false,
+                }),
+                registry_settled <- new_condvar!(),
+            }),
+            GFP_KERNEL,
+        )
+    }
+
+    /// Drops every guard that is left, newest first, stops DMA and waits for all users.
+    pub(crate) fn close(&self) {
+        while let Some(guard) = self.take_newest() {
+            drop(guard);
+        }
+        self.stop_dma();
+        if self.users.fetch_add(CLOSED, Full) != 0 {
+            self.last_user_left.wait();
+        }
+    }
+
+    fn take_newest(&self) -> Option<KBox<dyn Send>> {
+        let mut registry = self.registry.lock();
+        registry.closing = true;
+        while registry.in_transit != 0 {
+            self.registry_settled.wait(&mut registry);
+        }
+        let key = *registry.guards.cursor_back()?.current().0;
+        registry.guards.remove(&key)
+    }
+
+    /// The device, for logging. It may no longer be bound.
+    pub fn device(&self) -> &Device {
+        self.pci().as_ref()
+    }
+
+    /// The PCI device. It may no longer be bound.
+    pub fn pci(&self) -> &pci::Device {
+        &self.pdev
+    }
+
+    /// The C device, valid for as long as `self`.
+    pub(crate) fn raw_device(&self) -> *mut bindings::device {
+        raw_device(self.device())
+    }
+
+    /// The C PCI device, valid for as long as `self`.
+    pub(crate) fn raw_pci(&self) -> *mut bindings::pci_dev {
+        // CAST: `pci::Device` is a transparent wrapper of an `Opaque<pci_dev>`.
+        core::ptr::from_ref(self.pci()).cast_mut().cast()
+    }
+
+    /// The NUMA node of the device, or `NUMA_NO_NODE`.
+    pub fn numa_node(&self) -> i32 {
+        // SAFETY: The device is valid.
+        unsafe { bindings::dev_to_node(self.raw_device()) }
+    }
+
+    /// Runs `f` while the device is bound, or fails with `ENODEV`. Works in any context.
+    pub fn with_bound<R>(&self, f: impl FnOnce(&Device<Bound>) -> R) -> Result<R> {
+        let mut users = self.users.load(Relaxed);
+        loop {
+            if users & CLOSED != 0 {
+                return Err(ENODEV);
+            }
+            match self.users.cmpxchg(users, users + USER, Full) {
+                Ok(_) => break,
+                Err(now) => users = now,
+            }
+        }
+        // SAFETY: `close` does not return while this user is counted.
+        let result = f(unsafe { self.device().as_bound() });
+        if self.users.fetch_sub(USER, Full) == CLOSED + USER {
+            self.last_user_left.complete();
+        }
+        Ok(result)
+    }
+
+    /// Makes a guard with `register` and keeps it until the returned handle is dropped or the
+    /// device is unbound, whichever is first. The device is bound for the guard's whole life,
+    /// including its `Drop`. Fails with `ENODEV` once unbinding has begun. May sleep.
+    pub fn register<G: Send + 'static>(
+        self: &Arc<Self>,
+        register: impl FnOnce(&Device<Bound>) -> Result<G>,
+    ) -> Result<Registered> {
+        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
+        let slot = KBox::<G>::new_uninit(GFP_KERNEL)?;
+
+        let mut registry = self.registry.lock();
+        if registry.closing {
+            return Err(ENODEV);
+        }
+        registry.in_transit += 1;
+        drop(registry);
+        let _transit = ScopeGuard::new(|| self.end_transit());
+
+        // SAFETY: `close` does not return while a guard is in transit.
+        let guard = register(unsafe { self.device().as_bound() })?;
+        let guard = KBox::<core::mem::MaybeUninit<G>>::write(slot, guard);
+
+        let mut registry = self.registry.lock();
+        let key = registry.next_key;
+        registry.next_key += 1;
+        registry
+            .guards
+            .insert(node.into_node(key, guard as KBox<dyn Send>));
+        Ok(Registered {
+            binding: self.clone(),
+            key,
+        })
+    }
+
+    fn release(&self, key: u64) {
+        let mut registry = self.registry.lock();
+        let Some(guard) = registry.guards.remove(&key) else {
+            return;
+        };
+        registry.in_transit += 1;
+        drop(registry);
+        drop(guard);
+        self.end_transit();
+    }
+
+    fn end_transit(&self) {
+        self.registry.lock().in_transit -= 1;
+        self.registry_settled.notify_all();
+    }
+
+    /// Lets the device master the bus.
+    ///
+    /// Call it only when the device holds no address from before the last [`Binding::stop_dma`],
+    /// that is, after a reset: that memory may have been freed.
+    pub fn start_dma(&self) -> Result {
+        // SAFETY: The device is valid and ours to configure while it is bound.
+        self.with_bound(|_| unsafe { bindings::pci_set_master(self.raw_pci()) })
+    }
+
+    /// Stops bus mastering and waits for the device's outstanding requests. After that, memory
+    /// that it was given may be freed whatever state it is in. May sleep.
+    pub fn stop_dma(&self) {
+        // An error means that the binding is closed, and closing stopped DMA.
+        let _ = self.with_bound(|_| {
+            // SAFETY: The device is valid and ours to configure while it is bound.
+            unsafe {
+                bindings::pci_clear_master(self.raw_pci());
+                if bindings::pci_device_is_present(self.raw_pci()) {
+                    bindings::pci_wait_for_pending_transaction(self.raw_pci());
+                }
+            }
+        });
+    }
+}
+
+/// The C device behind `dev`.
+pub(crate) fn raw_device(dev: &Device) -> *mut bindings::device {
+    // CAST: `Device` is a transparent wrapper of an `Opaque<device>`.
+    core::ptr::from_ref(dev).cast_mut().cast()
+}
+
+/// Keeps a registration alive. Dropping it unregisters, and may sleep.
+#[must_use = "dropping this unregisters at once"]
+pub struct Registered {
+    binding: Arc<Binding>,
+    key: u64,
+}
+
+impl Drop for Registered {
+    fn drop(&mut self) {
+        self.binding.release(self.key);
+    }
+}

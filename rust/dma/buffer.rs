@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Coherent memory of any size.
+
+use super::copy::copy;
+use crate::binding::Binding;
+use core::{mem::MaybeUninit, ptr::NonNull};
+use kernel::{bindings, page::PAGE_SIZE, prelude::*, sync::Arc};
+use zerocopy::Immutable;
+
+/// Zeroed, coherent DMA memory, made of separate pages so that a large buffer needs no large
+/// allocation.
+///
+/// The device may change it at any time, so no reference into it is ever made: values are copied
+/// in and out. The accessors work in any context, and fail with `EINVAL` beyond the end. Making
+/// and dropping a buffer may sleep. One that is dropped after unbind leaks its pages, since the
+/// DMA API may no longer be called.
+///
+/// # Invariants
+///
+/// Each of `pages` is a coherent allocation of `PAGE_SIZE` bytes for the binding's device.
+pub struct Buffer {
+    binding: Arc<Binding>,
+    pages: KVVec<Page>,
+}
+
+struct Page {
+    cpu: NonNull<u8>,
+    dma: bindings::dma_addr_t,
+}
+
+// SAFETY: The pages are tied to no thread.
+unsafe impl Send for Buffer {}
+// SAFETY: All access goes through `copy`, which tolerates races.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// Allocates `size` bytes, rounded up to whole pages, near the device.
+    pub fn new(binding: &Arc<Binding>, size: usize) -> Result<Self> {
+        let count = size.div_ceil(PAGE_SIZE);
+        let mut buffer = Self {
+            binding: binding.clone(),
+            pages: KVVec::with_capacity(count, GFP_KERNEL)?,
+        };
+        for _ in 0..count {
+            let mut dma = 0;
+            let dev = binding.raw_device();
+            // SAFETY: The device is bound. Coherent allocations are always zeroed.
+            let cpu = binding.with_bound(|_| unsafe {
+                bindings::dma_alloc_attrs(dev, PAGE_SIZE, &mut dma, bindings::GFP_KERNEL, 0)
+            })?;
+            let cpu = NonNull::new(cpu.cast()).ok_or(ENOMEM)?;
+            // The capacity is reserved, so this cannot fail and lose the page.
+            buffer.pages.push(Page { cpu, dma }, GFP_KERNEL)?;
+        }
+        Ok(buffer)
+    }
+
+    /// The size in bytes, a multiple of `PAGE_SIZE`.
+    pub fn size(&self) -> usize {
+        self.pages.len() * PAGE_SIZE
+    }
+
+    /// The DMA address of each page, in order.
+    pub fn addresses(&self) -> impl ExactSizeIterator<Item = u64> + '_ {
+        self.pages.iter().map(|page| page.dma)
+    }
+
+    /// The DMA address of the byte at `offset`. It is contiguous to the end of its page.
+    pub fn address(&self, offset: usize) -> Result<u64> {
+        let page = self.pages.get(offset / PAGE_SIZE).ok_or(EINVAL)?;
+        Ok(page.dma + u64::try_from(offset % PAGE_SIZE)?)
+    }
+
+    /// Copies `len` bytes at `offset` to or from `private`, as [`copy`] does.
+    ///
+    /// # Safety
+    ///
+    /// `private` must meet the requirements of [`copy`].
+    #[inline(always)]
+    unsafe fn transfer<const OUT: bool>(
+        &self,
+        offset: usize,
+        private: *mut u8,
+        len: usize,
+    ) -> Result {
+        let within = offset % PAGE_SIZE;
+        match self.pages.get(offset / PAGE_SIZE) {
+            Some(page) if len <= PAGE_SIZE - within => {
+                // SAFETY: The range lies in this page, and the caller vouches for `private`.
+                unsafe { copy::<OUT>(page.cpu.as_ptr().add(within), private, len) };
+                Ok(())
+            }
+            // SAFETY: Same requirements.
+            _ => unsafe { self.transfer_across_pages::<OUT>(offset, private, len) },
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Buffer::transfer`].
+    #[inline(never)]
+    unsafe fn transfer_across_pages<const OUT: bool>(
+        &self,
+        offset: usize,
+        private: *mut u8,
+        len: usize,
+    ) -> Result {
+        if offset.checked_add(len).is_none_or(|end| end > self.size()) {
+            return Err(EINVAL);
+        }
+        let mut done = 0;
+        while done < len {
+            let page = self.pages.get((offset + done) / PAGE_SIZE).ok_or(EINVAL)?;
+            let within = (offset + done) % PAGE_SIZE;
+            let part = (len - done).min(PAGE_SIZE - within);
+            // SAFETY: `part` bytes are left both in this page and in `private`.
+            unsafe { copy::<OUT>(page.cpu.as_ptr().add(within), private.add(done), part) };
+            done += part;
+        }
+        Ok(())
+    }
+
+    /// Copies out the value at `offset`.
+    #[inline]
+    pub fn read<T: FromBytes>(&self, offset: usize) -> Result<T> {
+        let mut value = MaybeUninit::<T>::uninit();
+        // SAFETY: `value` has room for a `T`. Success fills it, and any bytes are a valid `T`.
+        unsafe {
+            self.transfer::<false>(offset, value.as_mut_ptr().cast(), size_of::<T>())?;
+            Ok(value.assume_init())
+        }
+    }
+
+    /// Fills `bytes` from `offset`.
+    #[inline]
+    pub fn read_bytes(&self, offset: usize, bytes: &mut [u8]) -> Result {
+        // SAFETY: `bytes` is ours alone, and valid for writes of its length.
+        unsafe { self.transfer::<false>(offset, bytes.as_mut_ptr(), bytes.len()) }
+    }
+
+    /// Copies `value` to `offset`.
+    #[inline]
+    pub fn write<T: IntoBytes + Immutable + ?Sized>(&self, offset: usize, value: &T) -> Result {
+        self.write_bytes(offset, value.as_bytes())
+    }
+
+    /// Copies `bytes` to `offset`.
+    #[inline]
+    pub fn write_bytes(&self, offset: usize, bytes: &[u8]) -> Result {
+        // SAFETY: `bytes` is valid for reads of its length, and an outward copy only reads it.
+        unsafe { self.transfer::<true>(offset, bytes.as_ptr().cast_mut(), bytes.len()) }
+    }
+
+    /// Fills the buffer with zeroes.
+    pub fn clear(&self) {
+        for offset in (0..self.size()).step_by(size_of::<u64>()) {
+            // It cannot fail: every offset is in range.
+            let _ = self.write(offset, &0u64);
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let dev = self.binding.raw_device();
+        let freed = self.binding.with_bound(|_| {
+            for Page { cpu, dma } in &self.pages {
+                // SAFETY: The device is bound, and by the invariants this is its allocation.
+                unsafe { bindings::dma_free_attrs(dev, PAGE_SIZE, cpu.as_ptr().cast(), *dma, 0) };
+            }
+        });
+        if freed.is_err() {
+            dev_warn!(
+                self.binding.device(),
+                "leaking DMA memory that outlived the driver\n"
+            );
+        }
+    }
+}

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include "../bindings/base.h"
+
+__kext_helper void kext_helper_spin_lock_bh(spinlock_t *lock)
+{
+	spin_lock_bh(lock);
+}
+
+__kext_helper int kext_helper_spin_trylock_bh(spinlock_t *lock)
+{
+	return spin_trylock_bh(lock);
+}
+
+__kext_helper void kext_helper_spin_unlock_bh(spinlock_t *lock)
+{
+	spin_unlock_bh(lock);
+}
+
+__kext_helper int kext_helper_dev_to_node(struct device *dev)
+{
+	return dev_to_node(dev);
+}
+
+__kext_helper const struct cpumask *kext_helper_cpumask_of(unsigned int cpu)
+{
+	return cpumask_of(cpu);
+}
+
+__kext_helper unsigned int kext_helper_cpumask_first_and(const struct cpumask *a,
+							 const struct cpumask *b)
+{
+	return cpumask_first_and(a, b);
+}
+
+__kext_helper unsigned int kext_helper_cpumask_local_spread(unsigned int i, int node)
+{
+	return cpumask_local_spread(i, node);
+}
+
+__kext_helper unsigned int kext_helper_num_online_cpus(void)
+{
+	return num_online_cpus();
+}
+
+__kext_helper const struct cpumask *kext_helper_irq_get_effective_affinity_mask(unsigned int irq)
+{
+	return irq_get_effective_affinity_mask(irq);
+}
+
+__kext_helper int kext_helper_pcie_enable_tph(struct pci_dev *pdev, int mode)
+{
+	return pcie_enable_tph(pdev, mode);
+}
+
+__kext_helper void kext_helper_pcie_disable_tph(struct pci_dev *pdev)
+{
+	pcie_disable_tph(pdev);
+}
+
+__kext_helper int kext_helper_pcie_tph_get_cpu_st(struct pci_dev *pdev, enum tph_mem_type type,
+						  unsigned int cpu, u16 *tag)
+{
+	return pcie_tph_get_cpu_st(pdev, type, cpu, tag);
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A PCI driver adapter that owns what the driver registers, and has the error, reset, shutdown
+//! and power-management callbacks that `kernel::pci` lacks.
+//!
+//! C header: [`include/linux/pci.h`](srctree/include/linux/pci.h)
+
+mod adapter;
+mod bar;
+
+pub use adapter::Adapter;
+pub use bar::Bar;
+
+use crate::{binding::Binding, bindings};
+use kernel::{
+    error::to_result,
+    pci::{DeviceId, IdTable},
+    prelude::*,
+    sync::Arc,
+};
+
+/// The table entry for one device of any vendor, also one that `kernel::pci::Vendor` cannot name.
+pub const fn device_id(vendor: u16, device: u16) -> DeviceId {
+    let id = kernel::bindings::pci_device_id {
+        // CAST: Widening, where `From` is not `const`.
+        vendor: vendor as u32,
+        device: device as u32,
+        subvendor: u32::MAX,
+        subdevice: u32::MAX,
+        ..pin_init::zeroed()
+    };
+    // SAFETY: `DeviceId` is a transparent wrapper of `pci_device_id`, with no invariants.
+    unsafe { core::mem::transmute(id) }
+}
+
+/// Why a driver must stop using its device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    /// The function is about to be reset. It may still answer.
+    Reset,
+    /// The bus reported an uncorrectable error. The device may not answer.
+    BusError,
+    /// The system is going to sleep.
+    Suspend,
+    /// The system is going down, or into another kernel. Nothing will resume the device.
+    Shutdown,
+}
+
+/// A PCI driver. A value is one bound device, and dropping it is the driver's `remove`.
+///
+/// The device lock is held in every method and in `Drop`.
+pub trait Driver: Sized + Send + Sync + 'static {
+    /// The devices that the driver serves.
+    const ID_TABLE: IdTable<()>;
+
+    /// The address bits that the device drives in DMA.
+    const DMA_BITS: u32;
+
+    /// Takes a device whose memory space is on and whose bus mastering is off.
+    fn probe(binding: &Arc<Binding>) -> Result<Self>;
+
+    /// Stops using the device, which is about to lose its state. The adapter then stops its DMA.
+    /// May be called again before [`Driver::resume`].
+    fn pause(&self, why: Pause);
+
+    /// Starts again on a device that has lost all but its configuration space.
+    fn resume(&self) -> Result;
+}
+
+impl Binding {
+    /// Logs the bandwidth of the PCIe link, and what limits it.
+    pub fn log_link_status(&self) {
+        // SAFETY: The device is valid.
+        unsafe { bindings::pcie_print_link_status(self.raw_pci()) }
+    }
+
+    /// Resets the function, between [`Driver::pause`] and [`Driver::resume`].
+    ///
+    /// Fails with `EAGAIN` rather than wait for the device lock, so unbinding may wait for a
+    /// caller.
+    pub fn try_reset_function(&self) -> Result {
+        // SAFETY: The device is valid and ours to reset while it is bound.
+        to_result(self.with_bound(|_| unsafe { bindings::pci_try_reset_function(self.raw_pci()) })?)
+    }
+}

@@ -1,0 +1,22 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Synchronisation primitives that `kernel::sync` lacks.
+
+mod completion;
+mod id_table;
+mod spinlock_bh;
+
+pub use crate::{new_id_table, new_spinlock_bh};
+pub use completion::Completion;
+pub use id_table::IdTable;
+pub use spinlock_bh::{SpinLockBh, SpinLockBhBackend, SpinLockBhGuard};
+
+use kernel::{
+    prelude::*,
+    time::{msecs_to_jiffies, Delta, Jiffies},
+};
+
+/// `delta` in jiffies, rounded up. A negative one is zero.
+pub(crate) fn to_jiffies(delta: Delta) -> Jiffies {
+    msecs_to_jiffies(c_uint::try_from(delta.as_millis_ceil().max(0)).unwrap_or(c_uint::MAX))
+}
