@@ -17,7 +17,7 @@ use kernel::{
     sync::{
         aref::ARef,
         atomic::{Atomic, Full, Relaxed},
-        new_condvar, new_mutex, Arc, CondVar, Mutex,
+        new_condvar, new_mutex, Arc, CondVar, Mutex, MutexGuard,
     },
     types::ScopeGuard,
 };
@@ -43,6 +43,8 @@ pub struct Binding {
     registry: Mutex<Registry>,
     #[pin]
     registry_settled: CondVar,
+    #[pin]
+    config: Mutex<()>,
 }
 
 struct Registry {
@@ -74,6 +76,7 @@ impl Binding {
                     closing: false,
                 }),
                 registry_settled <- new_condvar!(),
+                config <- new_mutex!(()),
             }),
             GFP_KERNEL,
         )
@@ -119,6 +122,11 @@ impl Binding {
     pub(crate) fn raw_pci(&self) -> *mut bindings::pci_dev {
         // CAST: `pci::Device` is a transparent wrapper of an `Opaque<pci_dev>`.
         core::ptr::from_ref(self.pci()).cast_mut().cast()
+    }
+
+    /// Serialises the PCI core's functions that change the C device and take no lock themselves.
+    pub(crate) fn lock_config(&self) -> MutexGuard<'_, ()> {
+        self.config.lock()
     }
 
     /// The NUMA node of the device, or `NUMA_NO_NODE`.
@@ -202,6 +210,7 @@ impl Binding {
     /// Call it only when the device holds no address from before the last [`Binding::stop_dma`],
     /// that is, after a reset: that memory may have been freed.
     pub fn start_dma(&self) -> Result {
+        let _config = self.lock_config();
         // SAFETY: The device is valid and ours to configure while it is bound.
         self.with_bound(|_| unsafe { bindings::pci_set_master(self.raw_pci()) })
     }
@@ -209,6 +218,7 @@ impl Binding {
     /// Stops bus mastering and waits for the device's outstanding requests. After that, memory
     /// that it was given may be freed whatever state it is in. May sleep.
     pub fn stop_dma(&self) {
+        let _config = self.lock_config();
         // An error means that the binding is closed, and closing stopped DMA.
         let _ = self.with_bound(|_| {
             // SAFETY: The device is valid and ours to configure while it is bound.

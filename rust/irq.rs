@@ -60,9 +60,11 @@ pub fn request_msix<H: Handler>(
 ) -> Result<Registered> {
     binding.register(|_| {
         let pdev = binding.raw_pci();
+        let config = binding.lock_config();
         // SAFETY: The device is bound. The call fails if it has vectors already.
         let count =
             unsafe { bindings::pci_alloc_irq_vectors(pdev, min, max, bindings::PCI_IRQ_MSIX) };
+        drop(config);
         to_result(count)?;
         let mut vectors = Vectors {
             binding: binding.clone(),
@@ -92,6 +94,7 @@ struct Vectors<H: Handler> {
 impl<H: Handler> Drop for Vectors<H> {
     fn drop(&mut self) {
         self.lines.clear();
+        let _config = self.binding.lock_config();
         // SAFETY: By the invariants, and no vector is requested any more.
         unsafe { bindings::pci_free_irq_vectors(self.binding.raw_pci()) }
     }

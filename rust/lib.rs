@@ -8,10 +8,14 @@
 pub(crate) use kext_bindings as bindings;
 
 pub mod binding;
+#[cfg(CONFIG_DCA)]
+pub mod dca;
+pub mod devlink;
 pub mod dma;
 pub mod irq;
 pub mod pci;
 pub mod sync;
+pub mod tph;
 pub mod work;
 
 const __LOG_PREFIX: &[u8] = b"kext\0";

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Legacy direct cache access: per-CPU tags from a provider that may come and go.
+//!
+//! C header: [`include/linux/dca.h`](srctree/include/linux/dca.h)
+
+use crate::{
+    binding::{Binding, Registered},
+    bindings,
+};
+use kernel::{
+    cpu::CpuId,
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+    types::Opaque,
+};
+
+/// A device's standing with the DCA core.
+///
+/// # Invariants
+///
+/// `served` is true exactly while the device is added as a requester.
+#[pin_data]
+pub struct Requester {
+    binding: Arc<Binding>,
+    #[pin]
+    served: Mutex<bool>,
+}
+
+impl Requester {
+    /// A requester that no provider serves until [`Requester::watch`] is called.
+    pub fn new(binding: &Arc<Binding>) -> Result<Arc<Self>> {
+        let requester = pin_init!(Self {
+            binding: binding.clone(),
+            served <- new_mutex!(false),
+        });
+        Arc::pin_init(requester, GFP_KERNEL)
+    }
+
+    /// Joins a provider whenever there is one, until the result is dropped. `changed` is called,
+    /// in process context, after one has come or gone. It is not called for one already there.
+    pub fn watch(
+        self: &Arc<Self>,
+        changed: impl Fn() + Send + Sync + 'static,
+    ) -> Result<Registered> {
+        self.binding.register(|_| Watch::new(self.clone(), changed))
+    }
+
+    /// The tag for `cpu`, if a provider serves the device. May sleep.
+    pub fn tag(&self, cpu: CpuId) -> Option<u8> {
+        let cpu = cpu.as_u32().try_into().ok()?;
+        // Without a provider, `dca3_get_tag` returns an errno that looks like a tag.
+        let served = self.served.lock();
+        // SAFETY: The device is a valid PCI device.
+        served.then(|| unsafe { bindings::dca3_get_tag(self.binding.raw_device(), cpu) })
+    }
+
+    fn join(&self) {
+        let mut served = self.served.lock();
+        // SAFETY: The device is a valid PCI device, and the `Watch` removes it before unbind.
+        *served = *served || unsafe { bindings::dca_add_requester(self.binding.raw_device()) } == 0;
+    }
+
+    fn leave(&self) {
+        let mut served = self.served.lock();
+        if core::mem::take(&mut *served) {
+            // SAFETY: The device is a valid PCI device.
+            unsafe { bindings::dca_remove_requester(self.binding.raw_device()) };
+        }
+    }
+}
+
+/// What the notifier reaches. `block` comes first, so a pointer to it is a pointer to the whole.
+#[repr(C)]
+struct Context<F> {
+    block: Opaque<bindings::notifier_block>,
+    requester: Arc<Requester>,
+    changed: F,
+}
+
+/// # Invariants
+///
+/// The context's block is on the DCA notifier chain.
+struct Watch<F>(Pin<KBox<Context<F>>>);
+
+// SAFETY: `F` is `Send`, and any thread may take the block off the chain.
+unsafe impl<F: Send> Send for Watch<F> {}
+
+impl<F: Fn() + Sync> Watch<F> {
+    fn new(requester: Arc<Requester>, changed: F) -> Result<Self> {
+        let block = Opaque::new(bindings::notifier_block {
+            notifier_call: Some(Self::notify),
+            ..Default::default()
+        });
+        let context = KBox::pin(
+            Context {
+                block,
+                requester,
+                changed,
+            },
+            GFP_KERNEL,
+        )?;
+        // SAFETY: The block is pinned, and `drop` takes it off the chain.
+        unsafe { bindings::dca_register_notify(core::ptr::from_ref(&*context).cast_mut().cast()) };
+        context.requester.join();
+        Ok(Self(context))
+    }
+
+    /// # Safety
+    ///
+    /// Only the DCA core may call this, with the block of a `Watch<F>`.
+    unsafe extern "C" fn notify(
+        block: *mut bindings::notifier_block,
+        event: c_ulong,
+        _data: *mut c_void,
+    ) -> c_int {
+        // SAFETY: Taking the block off the chain waits for this before the context is freed.
+        let context = unsafe { &*block.cast::<Context<F>>() };
+        match u32::try_from(event) {
+            Ok(bindings::DCA_PROVIDER_ADD) => context.requester.join(),
+            Ok(bindings::DCA_PROVIDER_REMOVE) => context.requester.leave(),
+            _ => {}
+        }
+        (context.changed)();
+        // CAST: It is zero.
+        bindings::NOTIFY_DONE as c_int
+    }
+}
+
+impl<F> Drop for Watch<F> {
+    fn drop(&mut self) {
+        // SAFETY: By the invariants, the block is on the chain.
+        unsafe { bindings::dca_unregister_notify(self.0.block.get()) };
+        self.0.requester.leave();
+    }
+}

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A devlink instance with device information, on-off parameters and one health reporter.
+//!
+//! C header: [`include/net/devlink.h`](srctree/include/net/devlink.h)
+
+mod callbacks;
+mod message;
+
+pub use message::{Info, Report};
+
+use crate::{
+    binding::{Binding, Registered},
+    bindings,
+};
+use callbacks::Callbacks;
+use core::ptr::{self, NonNull};
+use kernel::{
+    error::{from_err_ptr, to_result},
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+};
+
+/// What a driver shows through devlink. The methods may sleep, and run under the instance's lock.
+pub trait Operations: Send + Sync + 'static {
+    /// The names of the driver's boolean run-time parameters.
+    const SWITCHES: &'static [&'static CStr];
+
+    /// The name of the health reporter.
+    const REPORTER: &'static CStr;
+
+    /// An error this soon after a recovery is left for the administrator, so resets cannot loop.
+    const GRACE_PERIOD_MS: u64;
+
+    /// Answers `devlink dev info`.
+    fn info(&self, info: &mut Info) -> Result;
+
+    /// The value of `SWITCHES[index]`.
+    fn switch(&self, index: usize) -> bool;
+
+    /// Sets `SWITCHES[index]`.
+    fn set_switch(&self, index: usize, on: bool) -> Result;
+
+    /// Describes the device as it is now: for `devlink health diagnose`, and as the dump that is
+    /// kept of an error.
+    fn diagnose(&self, report: &mut Report) -> Result;
+
+    /// Brings the device back after an error.
+    fn recover(&self) -> Result;
+}
+
+/// The C health reporter, for as long as it exists.
+struct ReporterSlot(Option<NonNull<bindings::devlink_health_reporter>>);
+
+// SAFETY: A reporter is tied to no thread.
+unsafe impl Send for ReporterSlot {}
+
+/// The health reporter of an instance. It does nothing once the instance is gone.
+///
+/// Its methods sleep, and must not be called from [`Operations`].
+#[derive(Clone)]
+pub struct Reporter(Arc<Mutex<ReporterSlot>>);
+
+impl Reporter {
+    /// Records an error. Unless the administrator has said otherwise, this keeps a dump and calls
+    /// [`Operations::recover`], whose result it returns.
+    pub fn report(&self, what: &CStr) -> Result {
+        let slot = self.0.lock();
+        let reporter = slot.0.ok_or(ENODEV)?.as_ptr();
+        // SAFETY: The reporter is not destroyed while its slot is locked.
+        to_result(unsafe {
+            bindings::devlink_health_report(reporter, what.as_char_ptr(), ptr::null_mut())
+        })
+    }
+
+    /// Records that the device works again.
+    pub fn set_healthy(&self) {
+        let healthy = bindings::devlink_health_reporter_state_DEVLINK_HEALTH_REPORTER_STATE_HEALTHY;
+        let slot = self.0.lock();
+        if let Some(reporter) = slot.0 {
+            // SAFETY: The reporter is not destroyed while its slot is locked.
+            unsafe { bindings::devlink_health_reporter_state_update(reporter.as_ptr(), healthy) }
+        }
+    }
+}
+
+/// Registers a devlink instance for the device, served by `driver`.
+pub fn register<T: Operations>(
+    binding: &Arc<Binding>,
+    driver: T,
+) -> Result<(Registered, Reporter)> {
+    let reporter = Reporter(Arc::pin_init(new_mutex!(ReporterSlot(None)), GFP_KERNEL)?);
+    let registered = binding.register(|_| {
+        let mut instance = Instance::allocate(binding, driver, reporter.clone())?;
+        instance.add_switches()?;
+        instance.add_reporter()?;
+        // SAFETY: The instance is valid and complete, and `drop` unregisters it.
+        unsafe { bindings::devlink_register(instance.raw.as_ptr()) };
+        instance.registered = true;
+        Ok(instance)
+    })?;
+    Ok((registered, reporter))
+}
+
+/// # Invariants
+///
+/// `raw` is an allocated instance whose private area holds a pointer to `driver`. `switches`,
+/// `reporter` and `registered` tell exactly what has been added to it.
+struct Instance<T> {
+    raw: NonNull<bindings::devlink>,
+    _driver: Pin<KBox<T>>,
+    switches: KVec<bindings::devlink_param>,
+    reporter: Reporter,
+    registered: bool,
+}
+
+// SAFETY: `T` is `Send`, and any thread may unregister and free an instance.
+unsafe impl<T: Send> Send for Instance<T> {}
+
+impl<T: Operations> Instance<T> {
+    fn allocate(binding: &Binding, driver: T, reporter: Reporter) -> Result<Self> {
+        let driver = KBox::pin(driver, GFP_KERNEL)?;
+        // SAFETY: The operations and the namespace are static, and the device is valid.
+        let raw = unsafe {
+            bindings::devlink_alloc_ns(
+                Callbacks::<T>::OPS,
+                size_of::<*const T>(),
+                (&raw mut kernel::bindings::init_net).cast(),
+                binding.raw_device(),
+            )
+        };
+        let raw = NonNull::new(raw).ok_or(ENOMEM)?;
+        // SAFETY: The private area has room for a pointer, and is aligned for one.
+        unsafe {
+            bindings::devlink_priv(raw.as_ptr())
+                .cast::<*const T>()
+                .write(&*driver)
+        };
+        Ok(Self {
+            raw,
+            _driver: driver,
+            switches: KVec::new(),
+            reporter,
+            registered: false,
+        })
+    }
+
+    fn add_switches(&mut self) -> Result {
+        let mut switches = KVec::new();
+        for (index, name) in (0..).zip(T::SWITCHES) {
+            switches.push(Callbacks::<T>::switch(index, name), GFP_KERNEL)?;
+        }
+        // SAFETY: The instance is valid, and the array stays in place until `drop` removes it.
+        to_result(unsafe {
+            bindings::devlink_params_register(self.raw.as_ptr(), switches.as_ptr(), switches.len())
+        })?;
+        self.switches = switches;
+        Ok(())
+    }
+
+    fn add_reporter(&mut self) -> Result {
+        let raw = self.raw.as_ptr();
+        // SAFETY: The instance is valid and outlives the reporter; the operations are static.
+        let reporter = from_err_ptr(unsafe {
+            bindings::devlink_health_reporter_create(raw, Callbacks::<T>::REPORTER_OPS, raw.cast())
+        })?;
+        self.reporter.0.lock().0 = NonNull::new(reporter);
+        Ok(())
+    }
+}
+
+impl<T> Drop for Instance<T> {
+    fn drop(&mut self) {
+        let raw = self.raw.as_ptr();
+        let reporter = self.reporter.0.lock().0.take();
+        // SAFETY: By the invariants each step undoes one that was done. Callbacks run only under
+        // the instance's lock while it is registered, or in a report, so none outlasts this.
+        unsafe {
+            if self.registered {
+                bindings::devlink_unregister(raw);
+            }
+            if let Some(reporter) = reporter {
+                bindings::devlink_health_reporter_destroy(reporter.as_ptr());
+            }
+            bindings::devlink_params_unregister(raw, self.switches.as_ptr(), self.switches.len());
+            bindings::devlink_free(raw);
+        }
+    }
+}
