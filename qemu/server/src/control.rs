@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: MIT
+//! The control socket. A request is one line, and so is its reply: `ok`, perhaps followed by
+//! values, or `error:` and the reason.
+
+use std::fmt::Display;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::str::FromStr;
+use std::thread;
+
+use scenic_card::Time;
+
+use crate::device::Device;
+use crate::engine::Engine;
+use crate::model::Model;
+use crate::wire::Fault;
+
+const LONGEST_REQUEST: u64 = 1024;
+
+const HELP: &str = "loss|duplicate|corrupt|reorder FRACTION; faults; and after an optional \
+    `card N`: status; link up|down; dead on|off; drop-interrupts COUNT; hints [clear]";
+
+/// Serves any number of clients at once. Returns only if the socket fails.
+pub fn serve(engine: &'static Engine, listener: UnixListener) -> io::Error {
+    loop {
+        let client = listener.accept().and_then(|(client, _)| {
+            thread::Builder::new().spawn(move || {
+                if let Err(error) = converse(engine, &client) {
+                    log::debug!("a control client has left: {error}");
+                }
+            })
+        });
+        if let Err(error) = client {
+            return error;
+        }
+    }
+}
+
+fn converse(engine: &Engine, mut client: &UnixStream) -> io::Result<()> {
+    let mut requests = BufReader::new(client);
+    loop {
+        let mut line = Vec::new();
+        let len = (&mut requests)
+            .take(LONGEST_REQUEST)
+            .read_until(b'\n', &mut line)?;
+        if len == 0 {
+            return Ok(());
+        }
+        if len as u64 == LONGEST_REQUEST && !line.ends_with(b"\n") {
+            return writeln!(
+                client,
+                "error: a request has at most {LONGEST_REQUEST} bytes"
+            );
+        }
+        let request = String::from_utf8_lossy(&line);
+        let words: Vec<&str> = request.split_whitespace().collect();
+        let reply = match engine.visit(|model, now| execute(model, now, &words)) {
+            Ok(values) if values.is_empty() => "ok\n".into(),
+            Ok(values) => format!("ok {values}\n"),
+            Err(reason) => format!("error: {reason}\n"),
+        };
+        log::debug!("control: {}: {}", words.join(" "), reply.trim_end());
+        engine.wake();
+        client.write_all(reply.as_bytes())?;
+    }
+}
+
+fn execute(model: &mut Model, now: Time, words: &[&str]) -> Result<String, String> {
+    let fault_named = |name| Fault::ALL.into_iter().find(|fault| fault.name() == name);
+    if let [name, share] = *words {
+        if let Some(fault) = fault_named(name) {
+            model.conditions.faults.set(fault, value(share)?);
+            return Ok(String::new());
+        }
+    }
+    match *words {
+        ["help"] => Ok(HELP.into()),
+        ["faults"] => Ok(model.conditions.faults.to_string()),
+        ["card", number, ref words @ ..] => execute_on_card(model, now, value(number)?, words),
+        _ => execute_on_card(model, now, 0, words),
+    }
+}
+
+fn execute_on_card(
+    model: &mut Model,
+    now: Time,
+    number: usize,
+    words: &[&str],
+) -> Result<String, String> {
+    let Some(device) = model.devices.get_mut(number) else {
+        return Err(format!("there is no card {number}"));
+    };
+    match *words {
+        ["status"] => return Ok(status(model, number)),
+        ["hints"] => return Ok(hints(device)),
+        ["hints", "clear"] => {
+            device.bus.activity.last_hint = None;
+            device.bus.activity.hinted_writes.clear();
+        }
+        ["link", state @ ("up" | "down")] => model.set_pulled(number, now, state == "down"),
+        ["dead", state @ ("on" | "off")] => device.set_dead(now, state == "on"),
+        ["drop-interrupts", count] => device.bus.interrupts_to_drop = value(count)?,
+        _ => return Err(format!("unknown request `{}`; try `help`", words.join(" "))),
+    }
+    Ok(String::new())
+}
+
+fn status(model: &Model, number: usize) -> String {
+    let (device, port) = (&model.devices[number], &model.ports[number]);
+    format!(
+        "link={} dead={} bus-master={} resets={} frames-sent={} interrupts={} dma-faults={}",
+        if port.has_link() { "up" } else { "down" },
+        on_or_off(device.is_dead()),
+        on_or_off(device.bus.config.is_bus_master()),
+        device.resets,
+        port.outbound.arrived(),
+        device.bus.activity.interrupts,
+        device.bus.activity.dma_faults,
+    )
+}
+
+fn hints(device: &Device) -> String {
+    let activity = &device.bus.activity;
+    let last = activity
+        .last_hint
+        .map_or("none".into(), |tag| tag.to_string());
+    let tph = on_or_off(device.bus.config.steering_tags_enabled());
+    let counts = activity.hinted_writes.iter();
+    counts.fold(format!("last={last} tph={tph}"), |line, (tag, count)| {
+        format!("{line} tag-{tag}={count}")
+    })
+}
+
+fn on_or_off(on: bool) -> &'static str {
+    if on {
+        "on"
+    } else {
+        "off"
+    }
+}
+
+fn value<T: FromStr<Err: Display>>(word: &str) -> Result<T, String> {
+    word.parse().map_err(|why| format!("`{word}`: {why}"))
+}

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: MIT
+//! The thread that runs all cards, and the lock through which other threads reach them.
+//!
+//! A doorbell is a plain store to shared memory, so only polling finds it. The engine polls
+//! without a pause while there is work, and sleeps the longer the longer there has been none.
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use scenic_card::Time;
+use vmm_sys_util::eventfd::{EventFd, EFD_NONBLOCK};
+
+use crate::model::Model;
+use crate::os::{self, Watch};
+
+/// How long a guest gets to answer a completion before the engine gives up its core.
+const SPIN: Duration = Duration::from_micros(100);
+/// A sleep lasts this fraction of the idle time so far, which bounds the latency that it adds.
+const IDLE_TIME_PER_SLEEP: u32 = 8;
+const SHORTEST_SLEEP: Duration = Duration::from_micros(30);
+/// This sets what an idle model costs, and how long the first doorbell after a lull can wait.
+const LONGEST_SLEEP: Duration = Duration::from_micros(500);
+/// With no card running there is no doorbell to miss, and all else wakes the engine.
+const DORMANT_SLEEP: Duration = Duration::from_secs(1);
+/// The shortest that Linux grants.
+const TIME_SLICE: Duration = Duration::from_micros(100);
+
+pub struct Engine {
+    model: Mutex<Model>,
+    /// How many threads are waiting for `model`. The engine lets them go first.
+    waiting: AtomicUsize,
+    alarm: EventFd,
+    stopping: AtomicBool,
+    start: Instant,
+}
+
+impl Engine {
+    pub fn new(model: Model) -> io::Result<Self> {
+        Ok(Self {
+            model: Mutex::new(model),
+            waiting: AtomicUsize::new(0),
+            alarm: EventFd::new(EFD_NONBLOCK)?,
+            stopping: AtomicBool::new(false),
+            start: Instant::now(),
+        })
+    }
+
+    /// Runs `action` between two steps, when no DMA is under way.
+    pub fn visit<T>(&self, action: impl FnOnce(&mut Model, Time) -> T) -> T {
+        self.waiting.fetch_add(1, Ordering::Relaxed);
+        let mut model = self.lock();
+        self.waiting.fetch_sub(1, Ordering::Relaxed);
+        action(&mut model, self.now())
+    }
+
+    /// Ends the engine's sleep, since a visit may have brought work.
+    pub fn wake(&self) {
+        // This fails only if the counter is full, and then the alarm is ringing already.
+        let _ = self.alarm.write(1);
+    }
+
+    pub fn stop(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+        self.wake();
+    }
+
+    /// Runs the cards until [`Engine::stop`].
+    pub fn run(&self) {
+        prefer_low_latency();
+        let mut watches = Vec::new();
+        let mut last_work = self.now();
+        while !self.stopping.load(Ordering::Relaxed) {
+            // The lock is not fair, and this loop would nearly always win it.
+            while self.waiting.load(Ordering::Relaxed) > 0 {
+                thread::yield_now();
+            }
+            let mut model = self.lock();
+            let now = self.now();
+            let progress = model.step(now);
+            if progress.worked {
+                last_work = self.now();
+                continue;
+            }
+            let pause = match model.is_running() {
+                true => pause_after(now.since(last_work)),
+                false => DORMANT_SLEEP,
+            };
+            let pause = progress
+                .deadline
+                .map_or(pause, |due| pause.min(due.since(now)));
+            if pause.is_zero() {
+                continue;
+            }
+            model.conditions.capture.flush();
+            watches.clear();
+            watches.push(Watch::new(self.alarm.as_raw_fd(), false));
+            watches.extend(model.watches());
+            drop(model);
+
+            os::wait(&mut watches, pause);
+            if watches[0].is_ready() {
+                // Reading silences the alarm; how often it rang is of no interest.
+                let _ = self.alarm.read();
+            }
+        }
+        self.lock().conditions.capture.flush();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Model> {
+        self.model.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn now(&self) -> Time {
+        Time::default() + self.start.elapsed()
+    }
+}
+
+/// Lets the calling thread run soon after it wakes, even when guests keep every core busy.
+pub fn prefer_low_latency() {
+    if let Err(error) = os::prefer_low_latency(TIME_SLICE) {
+        log::debug!("the scheduler keeps its default latency: {error}");
+    }
+}
+
+fn pause_after(idle: Duration) -> Duration {
+    if idle < SPIN {
+        return Duration::ZERO;
+    }
+    (idle / IDLE_TIME_PER_SLEEP).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
+}

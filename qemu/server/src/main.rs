@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: MIT
+//! `scenic-model` serves the card model to stock QEMU.
+//!
+//! The card itself is the `scenic-card` crate. This program gives it a PCI function ([`pci`],
+//! [`vfio`]), a cable ([`wire`]) and a clock ([`engine`]).
+
+mod control;
+mod device;
+mod engine;
+mod logger;
+mod model;
+mod options;
+mod os;
+mod pci;
+mod socket;
+mod vfio;
+mod wire;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+
+use crate::device::Device;
+use crate::engine::Engine;
+use crate::model::Model;
+use crate::options::{Options, Request, WireOption, HELP};
+use crate::os::StopSignals;
+use crate::pci::Doorbells;
+use crate::socket::SocketFiles;
+use crate::wire::{Capture, Conditions, FarEnd, Fault, Faults, Port, Stream, Tap};
+
+const USAGE_ERROR: u8 = 2;
+
+fn main() -> ExitCode {
+    let result = match Request::parse(lexopt::Parser::from_env()) {
+        Ok(Request::Serve(options)) => serve(&options),
+        Ok(Request::Help) => writeln!(io::stdout(), "{HELP}"),
+        Ok(Request::Version) => {
+            writeln!(io::stdout(), "scenic-model {}", env!("CARGO_PKG_VERSION"))
+        }
+        Err(error) => {
+            eprintln!("scenic-model: {error}\nTry `scenic-model --help`.");
+            return ExitCode::from(USAGE_ERROR);
+        }
+    };
+    if let Err(error) = result {
+        eprintln!("scenic-model: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
+
+fn serve(options: &Options) -> io::Result<()> {
+    logger::start(options.log);
+    let signals = StopSignals::block()?;
+    let mut sockets = SocketFiles::default();
+
+    let (mut devices, mut ports, mut endpoints) = (Vec::new(), Vec::new(), Vec::new());
+    for (number, card) in options.cards.iter().enumerate() {
+        let (doorbells, shared) = Doorbells::new()?;
+        endpoints.push((sockets.listen(&card.socket)?, shared));
+        devices.push(Device::new(number, card.mac, doorbells));
+        ports.push(Port::new(far_end(card.wire.as_ref(), &mut sockets)?));
+    }
+    let control = options.control.as_deref().map(|path| sockets.listen(path));
+    let control = control.transpose()?;
+    let model = Model {
+        devices,
+        ports,
+        conditions: conditions(options)?,
+    };
+    // The threads that serve sockets block in them, and end only with the process.
+    let engine: &Engine = Box::leak(Box::new(Engine::new(model)?));
+
+    let (verdict, first_verdict) = mpsc::channel();
+    for (number, (listener, doorbells)) in endpoints.into_iter().enumerate() {
+        let job = move || Err(vfio::serve(engine, number, listener, doorbells));
+        spawn(format!("serve card {number}"), engine, &verdict, job)?;
+    }
+    if let Some(listener) = control {
+        let job = move || Err(control::serve(engine, listener));
+        spawn("serve control".into(), engine, &verdict, job)?;
+    }
+    spawn("await a signal".into(), engine, &verdict, move || {
+        signals.wait();
+        Ok(())
+    })?;
+
+    writeln!(io::stdout(), "ready")?;
+    engine.run();
+    first_verdict.recv().map_err(io::Error::other)?
+}
+
+/// Starts a thread whose end is the end of the program.
+fn spawn(
+    name: String,
+    engine: &'static Engine,
+    verdict: &Sender<io::Result<()>>,
+    job: impl FnOnce() -> io::Result<()> + Send + 'static,
+) -> io::Result<()> {
+    let verdict = verdict.clone();
+    let thread = thread::Builder::new().name(name.clone()).spawn(move || {
+        // Nobody listens if another thread has ended first.
+        let _ = verdict.send(job().map_err(|error| failed(name, error)));
+        engine.stop();
+    });
+    thread.map(drop)
+}
+
+fn far_end(wire: Option<&WireOption>, sockets: &mut SocketFiles) -> io::Result<FarEnd> {
+    Ok(match wire {
+        None | Some(WireOption::None) => FarEnd::Nothing,
+        Some(WireOption::Card(peer)) => FarEnd::Card(*peer),
+        Some(WireOption::Stream(path)) => FarEnd::outlet(Stream::new(sockets.listen(path)?)?),
+        Some(WireOption::Tap(name)) => FarEnd::outlet(Tap::open(name)?),
+    })
+}
+
+fn conditions(options: &Options) -> io::Result<Conditions> {
+    let mut faults = Faults::new(options.seed);
+    faults.set(Fault::Loss, options.loss);
+    let capture = match &options.pcap {
+        Some(path) => Capture::create(path)
+            .map_err(|error| failed(format!("write {}", path.display()), error))?,
+        None => Capture::default(),
+    };
+    Ok(Conditions { faults, capture })
+}
+
+/// Adds to `error` what could not be done.
+fn failed(action: String, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot {action}: {error}"))
+}

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: MIT
+//! All cards of the process, and their wires.
+
+use scenic_card::{Progress, Time};
+
+use crate::device::Device;
+use crate::os::Watch;
+use crate::wire::{Conditions, FarEnd, Port};
+
+/// Card `n` is `devices[n]`, and its cable `ports[n]`.
+pub struct Model {
+    pub devices: Vec<Device>,
+    pub ports: Vec<Port>,
+    pub conditions: Conditions,
+}
+
+impl Model {
+    /// Gives every card one turn, and carries what it sent.
+    pub fn step(&mut self, now: Time) -> Progress {
+        let mut total = Progress::default();
+        for number in 0..self.devices.len() {
+            total.worked |= self.take_from_outlet(number, now);
+
+            let (device, port) = (&mut self.devices[number], &mut self.ports[number]);
+            device.set_link(now, port.has_link());
+            let progress = device.step(&mut port.outbound.entrance(&mut self.conditions, now), now);
+            total.worked |= progress.worked | self.carry_outbound(number, now);
+
+            let deadlines = [
+                total.deadline,
+                progress.deadline,
+                self.ports[number].deadline(),
+            ];
+            total.deadline = deadlines.into_iter().flatten().min();
+        }
+        total
+    }
+
+    fn take_from_outlet(&mut self, number: usize, now: Time) -> bool {
+        let (device, port) = (&mut self.devices[number], &mut self.ports[number]);
+        let FarEnd::Outlet { outlet, inbound } = &mut port.far_end else {
+            return false;
+        };
+        outlet.receive(&mut inbound.entrance(&mut self.conditions, now));
+        if port.pulled {
+            inbound.clear();
+        }
+        inbound.deliver(&mut self.conditions, now, |frame| {
+            device.receive(now, frame)
+        })
+    }
+
+    fn carry_outbound(&mut self, number: usize, now: Time) -> bool {
+        let (port, conditions) = (&mut self.ports[number], &mut self.conditions);
+        if !port.has_link() {
+            port.outbound.clear();
+        }
+        let lane = &mut port.outbound;
+        match &mut port.far_end {
+            FarEnd::Nothing => false,
+            FarEnd::Card(peer) => {
+                let peer = &mut self.devices[*peer];
+                lane.deliver(conditions, now, |frame| peer.receive(now, frame))
+            }
+            FarEnd::Outlet { outlet, .. } => {
+                outlet.flush(now);
+                if outlet.is_congested(now) {
+                    return false;
+                }
+                let sent = lane.deliver(conditions, now, |frame| outlet.send(frame, now));
+                outlet.flush(now);
+                sent
+            }
+        }
+    }
+
+    /// Pulls a card's cable or plugs it in again, which both its ends notice.
+    pub fn set_pulled(&mut self, number: usize, now: Time, pulled: bool) {
+        let peer = match self.ports[number].far_end {
+            FarEnd::Card(peer) => Some(peer),
+            _ => None,
+        };
+        for end in peer.into_iter().chain([number]) {
+            self.ports[end].pulled = pulled;
+            self.devices[end].set_link(now, self.ports[end].has_link());
+        }
+    }
+
+    /// Whether any doorbell can ring.
+    pub fn is_running(&self) -> bool {
+        self.devices.iter().any(Device::is_running)
+    }
+
+    /// The descriptors on which frames can arrive.
+    pub fn watches(&self) -> impl Iterator<Item = Watch> + '_ {
+        self.ports.iter().filter_map(|port| match &port.far_end {
+            FarEnd::Outlet { outlet, .. } => Some(outlet.watch()),
+            _ => None,
+        })
+    }
+}

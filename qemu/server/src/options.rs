@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: MIT
+//! The command line.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use lexopt::prelude::*;
+use log::LevelFilter;
+
+use crate::wire::Fraction;
+
+pub const HELP: &str = "\
+Serves models of the scenic card to QEMU's vfio-user-pci device.
+
+Usage: scenic-model --card SOCKET[,mac=MAC][,wire=WIRE] [--card ...] [OPTIONS]
+
+  --card SOCKET     Add a card that listens at SOCKET. Cards are numbered from 0.
+      mac=MAC       Its address. Default: 02:5c:e1:00:00:01, then :02 and so on.
+      wire=WIRE     What its port is plugged into:
+                      card:N        card N of this process
+                      stream:PATH   QEMU's -netdev stream, which connects to PATH
+                      tap:NAME      a TAP device
+                      none          nothing
+                    Default: each other if there are just two cards, else none.
+  --pcap FILE       Capture the frames of all wires.
+  --loss FRACTION   Lose this share of all frames, from 0 to 1. Default: 0.
+  --seed N          Seed for the choice of frames to lose or damage. Default: 1.
+  --log LEVEL       off, error, warn, info, debug or trace. Default: info.
+  --control SOCKET  Take commands at SOCKET, one a line. Send it `help`.
+  -h, --help        Print this text.
+  -V, --version     Print the version.
+
+It prints `ready` once all sockets listen, and runs until SIGTERM or SIGINT.
+
+QEMU must share the guest's memory with it:
+
+  qemu-system-x86_64 -M q35,memory-backend=ram \\
+    -object memory-backend-memfd,id=ram,size=1G,share=on \\
+    -device pcie-root-port,id=port,chassis=1 \\
+    -device '{\"driver\":\"vfio-user-pci\",\"bus\":\"port\",
+              \"socket\":{\"type\":\"unix\",\"path\":\"SOCKET\"}}' ...";
+
+/// A default address ends in the card's number plus one, which must fit a byte.
+const MAX_CARDS: usize = u8::MAX as usize;
+const DEFAULT_SEED: u64 = 1;
+
+/// What a card's port is plugged into.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum WireOption {
+    None,
+    Card(usize),
+    Stream(PathBuf),
+    Tap(String),
+}
+
+impl FromStr for WireOption {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let wire = match text.split_once(':') {
+            None if text == "none" => Some(Self::None),
+            Some((_, "")) => None,
+            Some(("card", number)) => number.parse().ok().map(Self::Card),
+            Some(("stream", path)) => Some(Self::Stream(path.into())),
+            Some(("tap", name)) => Some(Self::Tap(name.into())),
+            _ => None,
+        };
+        wire.ok_or_else(|| format!("`{text}` is not card:N, stream:PATH, tap:NAME or none"))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct CardOptions {
+    pub socket: PathBuf,
+    pub mac: [u8; 6],
+    /// `None` until a default has been chosen.
+    pub wire: Option<WireOption>,
+}
+
+impl CardOptions {
+    fn parse(text: &str, number: usize) -> Result<Self, String> {
+        if number >= MAX_CARDS {
+            return Err(format!("one process serves at most {MAX_CARDS} cards"));
+        }
+        let mut parts = text.split(',');
+        let socket = parts.next().filter(|socket| !socket.is_empty());
+        let mut card = Self {
+            socket: socket.ok_or("--card needs the path of a socket")?.into(),
+            mac: [0x02, 0x5c, 0xe1, 0, 0, number as u8 + 1],
+            wire: None,
+        };
+        for part in parts {
+            match part.split_once('=') {
+                Some(("mac", mac)) => card.mac = parse_mac(mac)?,
+                Some(("wire", wire)) => card.wire = Some(wire.parse()?),
+                _ => return Err(format!("`{part}` is neither mac=MAC nor wire=WIRE")),
+            }
+        }
+        Ok(card)
+    }
+}
+
+#[derive(Debug)]
+pub struct Options {
+    pub cards: Vec<CardOptions>,
+    pub pcap: Option<PathBuf>,
+    pub loss: Fraction,
+    pub seed: u64,
+    pub log: LevelFilter,
+    pub control: Option<PathBuf>,
+}
+
+/// What the command line asks for.
+#[derive(Debug)]
+pub enum Request {
+    Serve(Options),
+    Help,
+    Version,
+}
+
+impl Request {
+    pub fn parse(mut parser: lexopt::Parser) -> Result<Self, lexopt::Error> {
+        let mut options = Options {
+            cards: Vec::new(),
+            pcap: None,
+            loss: Fraction::default(),
+            seed: DEFAULT_SEED,
+            log: LevelFilter::Info,
+            control: None,
+        };
+        while let Some(argument) = parser.next()? {
+            match argument {
+                Long("card") => {
+                    let text = parser.value()?.string()?;
+                    let card = CardOptions::parse(&text, options.cards.len())?;
+                    options.cards.push(card);
+                }
+                Long("pcap") => options.pcap = Some(parser.value()?.into()),
+                Long("loss") => options.loss = parser.value()?.parse()?,
+                Long("seed") => options.seed = parser.value()?.parse()?,
+                Long("log") => options.log = parser.value()?.parse_with(parse_level)?,
+                Long("control") => options.control = Some(parser.value()?.into()),
+                Short('h') | Long("help") => return Ok(Self::Help),
+                Short('V') | Long("version") => return Ok(Self::Version),
+                _ => return Err(argument.unexpected()),
+            }
+        }
+        if options.cards.is_empty() {
+            return Err("there must be at least one --card".into());
+        }
+        join_cards(&mut options.cards)?;
+        Ok(Self::Serve(options))
+    }
+}
+
+/// Plugs in the far end of each cable between cards, which only one of them has to name.
+fn join_cards(cards: &mut [CardOptions]) -> Result<(), String> {
+    if let [CardOptions {
+        wire: first @ None, ..
+    }, CardOptions { wire: None, .. }] = cards
+    {
+        *first = Some(WireOption::Card(1));
+    }
+    for near in 0..cards.len() {
+        let Some(WireOption::Card(far)) = cards[near].wire else {
+            continue;
+        };
+        let problem = |what| Err(format!("card {near} is wired to card {far}, which {what}"));
+        let back = WireOption::Card(near);
+        let Some(card) = cards.get_mut(far) else {
+            return problem("does not exist");
+        };
+        if far == near {
+            return problem("is itself");
+        }
+        if *card.wire.get_or_insert(back.clone()) != back {
+            return problem("has another wire");
+        }
+    }
+    Ok(())
+}
+
+fn parse_level(text: &str) -> Result<LevelFilter, &'static str> {
+    text.parse()
+        .map_err(|_| "the levels are off, error, warn, info, debug and trace")
+}
+
+fn parse_mac(text: &str) -> Result<[u8; 6], String> {
+    let octet = |digits: &str| {
+        let is_octet = digits.len() == 2 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+        u8::from_str_radix(digits, 16).ok().filter(|_| is_octet)
+    };
+    let octets: Option<Vec<u8>> = text.split(':').map(octet).collect();
+    let mac: [u8; 6] = octets
+        .and_then(|octets| octets.try_into().ok())
+        .ok_or_else(|| format!("`{text}` is not an address such as 02:5c:e1:00:00:01"))?;
+    if mac[0] & 1 != 0 || mac == [0; 6] {
+        return Err(format!("`{text}` is not a unicast address"));
+    }
+    Ok(mac)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Result<Options, String> {
+        match Request::parse(lexopt::Parser::from_args(line.split_whitespace())) {
+            Ok(Request::Serve(options)) => Ok(options),
+            Ok(other) => panic!("{other:?}"),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+
+    fn wires(line: &str) -> Vec<Option<WireOption>> {
+        let cards = parse(line).unwrap().cards;
+        cards.into_iter().map(|card| card.wire).collect()
+    }
+
+    #[test]
+    fn cables_get_both_their_ends() {
+        let card = |number| Some(WireOption::Card(number));
+        assert_eq!(wires("--card a --card b"), [card(1), card(0)]);
+        assert_eq!(
+            wires("--card a --card b --card c,wire=card:0"),
+            [card(2), None, card(0)]
+        );
+        let tap = Some(WireOption::Tap("t".into()));
+        assert_eq!(wires("--card a,wire=tap:t --card b"), [tap, None]);
+    }
+
+    #[test]
+    fn cards_get_distinct_addresses_unless_given_one() {
+        let cards = parse("--card a,mac=52:54:00:AB:cd:ef --card b")
+            .unwrap()
+            .cards;
+        assert_eq!(cards[0].mac, [0x52, 0x54, 0, 0xab, 0xcd, 0xef]);
+        assert_eq!(cards[1].mac, [0x02, 0x5c, 0xe1, 0, 0, 2]);
+    }
+
+    #[test]
+    fn each_mistake_is_named() {
+        for (line, complaint) in [
+            ("", "at least one --card"),
+            ("--card ,mac=02:00:00:00:00:01", "path of a socket"),
+            ("--card a,speed=1", "neither mac=MAC nor wire=WIRE"),
+            ("--card a,mac=02:00:00:00:01", "not an address"),
+            ("--card a,mac=02:00:00:00:00:+1", "not an address"),
+            ("--card a,mac=01:00:5e:00:00:01", "not a unicast"),
+            ("--card a,wire=tap:", "is not card:N"),
+            ("--card a,wire=card:0", "is itself"),
+            ("--card a,wire=card:7", "does not exist"),
+            (
+                "--card a,wire=card:1 --card b,wire=none",
+                "has another wire",
+            ),
+            ("--card a --loss 1.5", "from 0 to 1"),
+            ("--card a --loss NaN", "from 0 to 1"),
+            ("--card a --log loud", "the levels are"),
+            ("--card a --fast", "--fast"),
+        ] {
+            let error = parse(line).unwrap_err();
+            assert!(error.contains(complaint), "{line}: {error}");
+        }
+    }
+}

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: MIT
+//! The PCI Express function that the card sits behind (§1).
+
+mod config;
+mod doorbells;
+mod memory;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::sync::atomic::AtomicU32;
+
+use scenic_card::{Atomic, CacheHint, DmaError, Host};
+
+pub use self::config::{ConfigSpace, Effect, SIZE as CONFIG_SIZE};
+pub use self::doorbells::Doorbells;
+pub use self::memory::{GuestMemory, Rights};
+
+/// A 32-bit memory BAR that is not prefetchable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Bar {
+    pub index: u32,
+    pub size: u32,
+}
+
+pub const DOORBELL_BAR: Bar = Bar {
+    index: 0,
+    size: 4 << 20,
+};
+pub const REGISTER_BAR: Bar = Bar {
+    index: 2,
+    size: 64 << 10,
+};
+pub const MSIX_BAR: Bar = Bar {
+    index: 4,
+    size: 4 << 10,
+};
+pub const BARS: [Bar; 3] = [DOORBELL_BAR, REGISTER_BAR, MSIX_BAR];
+
+pub const VECTORS: usize = 64;
+const MSIX_PENDING_OFFSET: u32 = 0x800;
+
+/// Faults after this many are logged only at level `debug`.
+const FAULTS_WORTH_A_WARNING: u64 = 10;
+
+/// What the function has done on the bus, for the control socket.
+#[derive(Default)]
+pub struct Activity {
+    pub dma_faults: u64,
+    pub interrupts: u64,
+    pub last_hint: CacheHint,
+    /// How many writes carried each cache hint.
+    pub hinted_writes: BTreeMap<u16, u64>,
+}
+
+/// The machine as one card reaches it.
+pub struct Bus {
+    pub config: ConfigSpace,
+    pub memory: GuestMemory,
+    pub doorbells: Doorbells,
+    /// QEMU's event file for each vector. QEMU keeps the MSI-X table, masks and pending bits.
+    pub vectors: [Option<File>; VECTORS],
+    pub activity: Activity,
+    /// How many of the next interrupts get lost.
+    pub interrupts_to_drop: u64,
+    card_number: usize,
+}
+
+impl Bus {
+    pub fn new(card_number: usize, doorbells: Doorbells) -> Self {
+        Self {
+            config: ConfigSpace::default(),
+            memory: GuestMemory::default(),
+            doorbells,
+            vectors: [const { None }; VECTORS],
+            activity: Activity::default(),
+            interrupts_to_drop: 0,
+            card_number,
+        }
+    }
+
+    /// Forgets all that a departed QEMU had given.
+    pub fn detach(&mut self) {
+        self.memory = GuestMemory::default();
+        self.vectors.fill_with(|| None);
+    }
+
+    fn dma<T>(
+        &mut self,
+        kind: &str,
+        access: impl FnOnce(&GuestMemory) -> Result<T, memory::Fault>,
+    ) -> Result<T, DmaError> {
+        if !self.config.is_bus_master() {
+            return Err(DmaError);
+        }
+        access(&self.memory).map_err(|fault| self.report(kind, fault))
+    }
+
+    #[cold]
+    fn report(&mut self, kind: &str, fault: memory::Fault) -> DmaError {
+        self.activity.dma_faults += 1;
+        let level = match self.activity.dma_faults {
+            ..=FAULTS_WORTH_A_WARNING => log::Level::Warn,
+            _ => log::Level::Debug,
+        };
+        let (card, address) = (self.card_number, fault.address);
+        log::log!(
+            level,
+            "card {card}: DMA fault: {address:#x} is not mapped for {kind}"
+        );
+        if self.memory.is_empty() {
+            log::log!(level, "card {card}: QEMU shares no memory; see --help");
+        }
+        DmaError
+    }
+}
+
+impl Host for Bus {
+    fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), DmaError> {
+        self.dma("reading", |memory| memory.read(address, data))
+    }
+
+    fn write(&mut self, address: u64, data: &[u8], hint: CacheHint) -> Result<(), DmaError> {
+        self.dma("writing", |memory| memory.write(address, data))?;
+        if let Some(tag) = hint {
+            self.activity.last_hint = hint;
+            *self.activity.hinted_writes.entry(tag).or_default() += 1;
+        }
+        Ok(())
+    }
+
+    fn atomic(&mut self, address: u64, operation: Atomic) -> Result<u64, DmaError> {
+        let change = |old: u64| match operation {
+            Atomic::FetchAdd(addend) => old.wrapping_add(addend),
+            Atomic::Swap(new) => new,
+            Atomic::CompareSwap { compare, swap } if old == compare => swap,
+            Atomic::CompareSwap { .. } => old,
+        };
+        self.dma("an atomic", |memory| memory.update(address, change))
+    }
+
+    fn interrupt(&mut self, vector: u16) {
+        let Some(Some(event)) = self.vectors.get_mut(usize::from(vector)) else {
+            return;
+        };
+        if !self.config.is_bus_master() {
+            return;
+        }
+        if self.interrupts_to_drop > 0 {
+            self.interrupts_to_drop -= 1;
+            return;
+        }
+        self.activity.interrupts += 1;
+        if let Err(error) = event.write_all(&1u64.to_ne_bytes()) {
+            log::warn!(
+                "card {}: vector {vector} is lost: {error}",
+                self.card_number
+            );
+        }
+    }
+
+    fn doorbells(&self) -> &[AtomicU32] {
+        self.doorbells.slots()
+    }
+}

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: MIT
+//! Serves one card to QEMU over vfio-user.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixListener;
+
+use vfio_bindings::bindings::vfio::{
+    vfio_region_info, vfio_region_sparse_mmap_area, VFIO_DMA_UNMAP_FLAG_ALL, VFIO_IRQ_INFO_EVENTFD,
+    VFIO_IRQ_SET_ACTION_TRIGGER, VFIO_IRQ_SET_DATA_EVENTFD, VFIO_PCI_CONFIG_REGION_INDEX,
+    VFIO_PCI_MSIX_IRQ_INDEX, VFIO_PCI_NUM_IRQS, VFIO_PCI_NUM_REGIONS, VFIO_REGION_INFO_FLAG_MMAP,
+    VFIO_REGION_INFO_FLAG_READ, VFIO_REGION_INFO_FLAG_WRITE,
+};
+use vfio_user::{
+    DmaMapFlags, DmaUnmapFlags, IrqInfo, Server, ServerBackend, ServerRegion, SparseArea,
+};
+
+use crate::device::{Device, Space};
+use crate::engine::{self, Engine};
+use crate::pci::{Rights, CONFIG_SIZE, DOORBELL_BAR, MSIX_BAR, REGISTER_BAR, VECTORS};
+use scenic_card::Time;
+
+/// Serves card `number` to one QEMU after another. Returns only if the socket fails.
+pub fn serve(engine: &Engine, number: usize, listener: UnixListener, doorbells: File) -> io::Error {
+    engine::prefer_low_latency();
+    let regions = (0..VFIO_PCI_NUM_REGIONS).map(|index| region(index, &doorbells));
+    let interrupts = (0..VFIO_PCI_NUM_IRQS).map(interrupts);
+    let server = Server::from_owned_fd(
+        listener.into(),
+        true,
+        interrupts.collect(),
+        regions.collect(),
+    );
+    let mut backend = Backend { engine, number };
+    loop {
+        match server.run(&mut backend) {
+            Ok(()) => log::info!("card {number}: QEMU has left"),
+            Err(vfio_user::Error::SocketAccept(error)) => return error,
+            Err(error) => log::info!("card {number}: QEMU has left: {error}"),
+        }
+        backend.visit(|device, now| {
+            device.reset(now);
+            device.bus.detach();
+        });
+    }
+}
+
+/// What region `index` is, and its size.
+fn space(index: u32) -> Option<(Space, u64)> {
+    let bars = [
+        (DOORBELL_BAR, Space::Doorbells),
+        (REGISTER_BAR, Space::Registers),
+        (MSIX_BAR, Space::Msix),
+    ];
+    if index == VFIO_PCI_CONFIG_REGION_INDEX {
+        return Some((Space::Config, CONFIG_SIZE as u64));
+    }
+    let (bar, space) = bars.into_iter().find(|(bar, _)| bar.index == index)?;
+    Some((space, bar.size.into()))
+}
+
+fn region(index: u32, doorbells: &File) -> ServerRegion {
+    let mut region = ServerRegion {
+        region_info: vfio_region_info {
+            argsz: size_of::<vfio_region_info>() as u32,
+            index,
+            ..Default::default()
+        },
+        sparse_areas: Vec::new(),
+        mmap_fd: None,
+    };
+    let Some((space, size)) = space(index) else {
+        return region;
+    };
+    region.region_info.size = size;
+    region.region_info.flags = VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE;
+    if space == Space::Doorbells {
+        // The library passes the file on only with a sparse area, so list one that covers it all.
+        let area = vfio_region_sparse_mmap_area { offset: 0, size };
+        region.sparse_areas.push(SparseArea { area });
+        region.mmap_fd = Some(doorbells.as_raw_fd());
+        region.region_info.flags |= VFIO_REGION_INFO_FLAG_MMAP;
+    }
+    region
+}
+
+fn interrupts(index: u32) -> IrqInfo {
+    let (flags, count) = match index {
+        VFIO_PCI_MSIX_IRQ_INDEX => (VFIO_IRQ_INFO_EVENTFD, VECTORS as u32),
+        _ => (0, 0),
+    };
+    IrqInfo {
+        index,
+        flags,
+        count,
+    }
+}
+
+struct Backend<'a> {
+    engine: &'a Engine,
+    number: usize,
+}
+
+impl Backend<'_> {
+    fn visit<T>(&self, action: impl FnOnce(&mut Device, Time) -> T) -> T {
+        self.engine
+            .visit(|model, now| action(&mut model.devices[self.number], now))
+    }
+
+    /// The library's error replies carry no errno, so the log is the only place that says why.
+    fn refuse(&self, why: String) -> io::Error {
+        log::warn!("card {}: refusing {why}", self.number);
+        io::Error::new(ErrorKind::InvalidInput, why)
+    }
+
+    fn access(
+        &self,
+        region: u32,
+        offset: u64,
+        len: usize,
+        action: impl FnOnce(&mut Device, Time, Space) -> Option<()>,
+    ) -> io::Result<()> {
+        let end = offset.checked_add(len as u64);
+        space(region)
+            .filter(|(_, size)| end.is_some_and(|end| end <= *size))
+            .and_then(|(space, _)| self.visit(|device, now| action(device, now, space)))
+            .ok_or_else(|| self.refuse(format!("{len} bytes at {offset:#x} of region {region}")))
+    }
+}
+
+impl ServerBackend for Backend<'_> {
+    fn region_read(&mut self, region: u32, offset: u64, data: &mut [u8]) -> io::Result<()> {
+        self.access(region, offset, data.len(), |device, now, space| {
+            device.read(now, space, offset, data)
+        })
+    }
+
+    fn region_write(&mut self, region: u32, offset: u64, data: &[u8]) -> io::Result<()> {
+        self.access(region, offset, data.len(), |device, now, space| {
+            device.write(now, space, offset, data)
+        })?;
+        self.engine.wake();
+        Ok(())
+    }
+
+    fn dma_map(
+        &mut self,
+        flags: DmaMapFlags,
+        offset: u64,
+        address: u64,
+        size: u64,
+        file: Option<File>,
+    ) -> io::Result<()> {
+        // ROMs and other devices' memory come with no file. They stay out of the card's reach.
+        let Some(file) = file else { return Ok(()) };
+        let rights = Rights {
+            read: flags.contains(DmaMapFlags::READ),
+            write: flags.contains(DmaMapFlags::WRITE),
+        };
+        self.visit(|device, _| device.bus.memory.map(address, size, file, offset, rights))
+            .map_err(|error| {
+                self.refuse(format!("to map {size:#x} bytes at {address:#x}: {error}"))
+            })
+    }
+
+    fn dma_unmap(&mut self, flags: DmaUnmapFlags, address: u64, size: u64) -> io::Result<()> {
+        // QEMU sends the kernel's flag, which is not the one that the library names.
+        let all = DmaUnmapFlags::from_bits_retain(VFIO_DMA_UNMAP_FLAG_ALL);
+        let (address, size) = match flags.contains(all) {
+            true => (0, u64::MAX),
+            false => (address, size),
+        };
+        self.visit(|device, _| device.bus.memory.unmap(address, size));
+        Ok(())
+    }
+
+    fn reset(&mut self) -> io::Result<()> {
+        self.visit(Device::reset);
+        Ok(())
+    }
+
+    fn set_irqs(
+        &mut self,
+        index: u32,
+        flags: u32,
+        start: u32,
+        count: u32,
+        events: Vec<File>,
+    ) -> io::Result<()> {
+        if index != VFIO_PCI_MSIX_IRQ_INDEX || flags & VFIO_IRQ_SET_ACTION_TRIGGER == 0 {
+            return Ok(());
+        }
+        let range = match (flags & VFIO_IRQ_SET_DATA_EVENTFD, count) {
+            (0, 0) => 0..VECTORS,
+            (0, _) => return Err(self.refuse("to raise an interrupt on request".into())),
+            _ => start as usize..start as usize + count as usize,
+        };
+        // A vector that comes with no file is switched off.
+        let mut events = events.into_iter();
+        self.visit(|device, _| {
+            let vectors = device.bus.vectors.get_mut(range.clone());
+            vectors.map(|vectors| vectors.fill_with(|| events.next()))
+        })
+        .ok_or_else(|| self.refuse(format!("vectors {range:?}")))
+    }
+}
