@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: MIT
+#
+# How each product is built. Runs in the build root, from the top of the checkout.
+
+MAKEFLAGS += --no-print-directory
+JOBS := $(shell nproc)
+
+# Kbuild takes seconds to find that it has nothing to do, so it is called only after a change.
+# Folders are listed too, since their time stamps show that a file was removed.
+MODULE_SOURCES := $(shell find $(wildcard Kbuild include rust drivers))
+
+STOCK_KERNEL := -C /cache/kobj KERNELRELEASE=$(KERNEL_RELEASE) CC=$(KERNEL_CC)
+DEBUG_KERNEL := -C /cache/kobj-debug LLVM=1
+
+# $(call kbuild,ARGUMENTS) builds the module in the target's folder. The stamp bears the time of
+# the start, so that an edit during the build is not missed.
+define kbuild
+	@mkdir -p $(@D) && touch $@.new
+	@$(MAKE) -j$(JOBS) $(1) M=$(CURDIR) MO=$(CURDIR)/$(@D) modules
+	@mv $@.new $@
+endef
+
+.PHONY: module module-debug module-clippy programs guest-tools selftests
+
+module module-debug module-clippy: %: build/%/.built
+	@:
+
+build/module/.built: $(MODULE_SOURCES) /cache/kobj/rust/libkernel.rmeta
+	$(call kbuild,$(STOCK_KERNEL))
+
+build/module-debug/.built: $(MODULE_SOURCES) /cache/kobj-debug/Module.symvers
+	$(call kbuild,$(DEBUG_KERNEL))
+
+build/module-clippy/.built: $(MODULE_SOURCES) /cache/kobj/rust/libkernel.rmeta
+	$(call kbuild,$(STOCK_KERNEL) CLIPPY=1 KRUSTFLAGS=-Dwarnings)
+
+programs:
+	@cargo build --release --workspace
+
+guest-tools: build/guest/peer-link
+	@:
+
+build/guest/peer-link: scripts/guest/peer-link.c
+	@mkdir -p $(@D)
+	$(CC) -O2 -Wall -Wextra -Werror -o $@ $<
+
+selftests:
+	@$(MAKE) -j$(JOBS) -C tools/testing/selftests/scenic OUTPUT=$(CURDIR)/build/selftests

@@ -1,0 +1,177 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+# The steps that fill the cache. Each may be interrupted anywhere and run again. Sourced by `setup`.
+
+KERNEL_SOURCE=src/linux-source-$KERNEL_SERIES
+
+# Prints the mirror that the host's apt uses, or nothing, which leaves the choice to mmdebstrap.
+host_mirror() {
+	if [[ -n ${SCENIC_MIRROR:-} ]]; then
+		echo "$SCENIC_MIRROR"
+	elif command -v apt-get >/dev/null; then
+		# shellcheck disable=SC2016 # apt expands it
+		apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | awk '/^http/ && !n++'
+	fi
+}
+
+# Downloads inside the root go through the proxy of the host's apt, unless one is set already.
+adopt_apt_proxy() {
+	local proxy=
+
+	command -v apt-config >/dev/null || return 0
+	eval "$(apt-config shell proxy Acquire::http::Proxy)"
+	[[ $proxy != http* ]] || export http_proxy=${http_proxy:-$proxy}
+}
+
+configure_apt() {
+	local mirror
+
+	cat >"$ROOT/etc/apt/apt.conf.d/90scenic" <<-EOF
+		APT::Get::Assume-Yes "true";
+		APT::Install-Recommends "false";
+		APT::Sandbox::User "root";
+		Acquire::Retries "3";
+		Acquire::https::CAInfo "/run/host-ca.crt";
+		Dpkg::Use-Pty "false";
+	EOF
+	printf '#!/bin/sh\nexit 101\n' >"$ROOT/usr/sbin/policy-rc.d"
+	chmod +x "$ROOT/usr/sbin/policy-rc.d"
+
+	# shellcheck disable=SC2016 # apt expands it
+	mirror=$(administer_root apt-get indextargets --no-release-info --format '$(REPO_URI)' \
+		"Release: $DEBIAN_SUITE" | awk '!n++')
+	cat >"$ROOT/etc/apt/sources.list.d/scenic.list" <<-EOF
+		deb-src $mirror $DEBIAN_SUITE main
+		deb $mirror $DEBIAN_SUITE-backports main
+	EOF
+}
+
+stage_root() {
+	local mirror
+
+	forget '*'
+	rm -rf "$ROOT" "$CACHE/tools"
+	mkdir -p "$ROOT" "$CACHE/home" "$CACHE/src"
+	mirror=$(host_mirror)
+	# Going through tar leaves the files with the caller, whichever mode mmdebstrap picks.
+	mmdebstrap --variant=apt --include=ca-certificates,fakeroot --dpkgopt=force-unsafe-io \
+		--format=tar "$DEBIAN_SUITE" - ${mirror:+"$mirror"} |
+		tar -x -C "$ROOT" --exclude='./dev/*'
+	# These become mount points, so they must be plain files.
+	rm -f "$ROOT/etc/resolv.conf"
+	touch "$ROOT/etc/resolv.conf" "$ROOT/etc/hosts"
+	configure_apt
+}
+
+# Refreshes the package lists, and finishes whatever an interrupted dpkg left half done.
+prepare_apt() {
+	administer_root apt-get update --error-on=any
+	administer_root dpkg --configure --pending || true
+	administer_root apt-get install --fix-broken
+}
+
+# Upgrading is left out because the kernel's Rust metadata is tied to the exact compiler.
+install_packages() {
+	(($# == 0)) || administer_root apt-get install --no-upgrade "$@"
+}
+
+install_backports() {
+	(($# == 0)) || install_packages --target-release "$DEBIAN_SUITE-backports" "$@"
+}
+
+stage_packages() {
+	local name stable=() backports=()
+
+	for name; do
+		case $name in
+		*/backports) backports+=("${name%/*}") ;;
+		*) stable+=("$name") ;;
+		esac
+	done
+	prepare_apt
+	install_packages "${stable[@]}"
+	install_backports "${backports[@]}"
+	administer_root apt-get clean
+}
+
+# Backports' metapackages can lag behind its source, so the source package picks the release.
+stage_kernel() {
+	local version release source=linux-source-$KERNEL_SERIES
+
+	forget kernel kernel_tree debug_kernel
+	prepare_apt
+	administer_root apt-get install --target-release "$DEBIAN_SUITE-backports" "$source"
+	# shellcheck disable=SC2016 # dpkg-query expands it
+	version=$(administer_root dpkg-query --show --showformat '${Version}' "$source")
+	release=${version%%-*}+deb$(cut -d. -f1 "$ROOT/etc/debian_version")-amd64
+	install_backports linux-{headers,binary-unsigned,modules}-"$release"
+	administer_root apt-get clean
+	administer_root depmod "$release"
+
+	rm -rf "${CACHE:?}/$KERNEL_SOURCE" "$CACHE/kobj" "$CACHE/kobj-debug"
+	administer_root tar -x --no-same-owner -C src -f "/usr/src/$source.tar.xz"
+	echo "$release" >"$CACHE/V"
+}
+
+kernel_make() {
+	administer_root make -j"$(nproc)" -C "/cache/$KERNEL_SOURCE" "$@"
+}
+
+# Debian's headers lack the Rust metadata. Building it again yields the same symbols, provided that
+# the compiler is the one that built the kernel.
+stage_kernel_tree() {
+	local release headers rustc
+
+	forget kernel_tree
+	release=$(<"$CACHE/V")
+	headers=$ROOT/usr/src/linux-headers-$release
+	rustc=$(administer_root rustc --version)
+	grep -qF "CONFIG_RUSTC_VERSION_TEXT=\"$rustc" "$headers/.config" ||
+		die "Linux $release was not built with the root's compiler, $rustc"
+
+	# A compiler that was killed can leave a truncated file that make takes for finished.
+	rm -rf "$CACHE/kobj"
+	mkdir "$CACHE/kobj"
+	cp "$headers/.config" "$headers/Module.symvers" "$CACHE/kobj"
+	kernel_make O=/cache/kobj KERNELRELEASE="$release" CC="$KERNEL_CC" \
+		olddefconfig modules_prepare
+}
+
+# An emulated guest spends seconds on unpacking its kernel, so do that once, here.
+stage_kernel_image() {
+	administer_root "$KERNEL_SOURCE/scripts/extract-vmlinux" \
+		"/lib/modules/$(<"$CACHE/V")/vmlinuz.unsigned" >"$CACHE/vmlinux"
+}
+
+# libibverbs does not install the headers that a provider needs.
+stage_rdma_core() {
+	local version
+
+	rm -rf "$CACHE"/src/rdma-core*
+	# shellcheck disable=SC2016 # dpkg-query expands it
+	version=$(administer_root dpkg-query --show --showformat '${source:Version}' libibverbs-dev)
+	administer_root apt-get update --error-on=any
+	administer_root sh -ec "cd src
+		apt-get source --tar-only --download-only rdma-core=$version
+		tar -x --no-same-owner -f rdma-core_*.orig.tar.?z"
+}
+
+stage_ruff() {
+	rm -rf "$CACHE/tools"
+	administer_root pip install --root-user-action ignore --target /cache/tools \
+		"ruff==$RUFF_VERSION"
+}
+
+# This takes most of an hour, so an interrupted build keeps its objects.
+stage_debug_kernel() {
+	local variables=(O=/cache/kobj-debug LLVM=1)
+
+	forget debug_kernel
+	kernel_make "${variables[@]}" tinyconfig
+	cp "$SCRIPTS/debug-kernel.config" "$CACHE/kobj-debug/fragment.config"
+	administer_root "$KERNEL_SOURCE/scripts/kconfig/merge_config.sh" -m -O kobj-debug \
+		kobj-debug/.config kobj-debug/fragment.config
+	kernel_make "${variables[@]}" olddefconfig
+	kernel_make "${variables[@]}" bzImage modules
+	kernel_make "${variables[@]}" INSTALL_MOD_PATH=/cache/kobj-debug modules_install
+}

@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: MIT
+"""Following logs as they grow, and finding trouble in a kernel's."""
+
+import re
+import sys
+from pathlib import Path
+
+TROUBLE = re.compile(
+    r"\bWARNING:|\bBUG:|\bOops\b|kernel BUG at|Kernel panic|rust_kernel: panicked|UBSAN:"
+    r"|Call Trace:|INFO: task .* blocked|rcu: INFO:|DMAR: .*fault|new suspected memory leaks"
+    r"|unregister_netdevice: waiting|nobody cared|NETDEV WATCHDOG"
+)
+LINES_BEFORE = 15
+LINES_SHOWN = 100
+TAIL_LINES = 30
+
+
+class Follower:
+    """Copies what is new in a file to a descriptor."""
+
+    def __init__(self, path: Path, destination: int) -> None:
+        path.touch()
+        self._source = path.open("rb")
+        self._destination = open(destination, "wb", closefd=False)
+
+    def copy(self) -> None:
+        self._destination.write(self._source.read())
+        self._destination.flush()
+
+
+def _lines(path: Path) -> list[str]:
+    return path.read_text(errors="replace").splitlines() if path.exists() else []
+
+
+def _first_trouble(lines: list[str]) -> int | None:
+    return next((index for index, line in enumerate(lines) if TROUBLE.search(line)), None)
+
+
+def has_trouble(kernel_log: Path) -> bool:
+    return _first_trouble(_lines(kernel_log)) is not None
+
+
+def show(path: Path) -> None:
+    """Prints the part of a log around its first trouble, or else its end."""
+    lines = _lines(path)
+    trouble = _first_trouble(lines)
+    if trouble is None:
+        lines = lines[-TAIL_LINES:]
+    else:
+        lines = lines[max(trouble - LINES_BEFORE, 0) :][:LINES_SHOWN]
+    if lines:
+        print(f"--- {path.name}", *lines, sep="\n", file=sys.stderr)

@@ -1,0 +1,160 @@
+# SPDX-License-Identifier: MIT
+"""One guest: its QEMU, its file servers, and the settings that scripts/guest/init reads."""
+
+import os
+import shlex
+import shutil
+import socket
+from pathlib import Path
+
+from . import accelerator, topology
+from .options import Options
+from .topology import Guest
+from .wire import Cable, Wire
+from .workspace import BUILD, CHECKOUT, Workspace
+
+KERNELS = {"stock": accelerator.STOCK_KERNEL, "debug": Path("/cache/kobj-debug/vmlinux")}
+MANAGEMENT_SLOT = 0x10
+
+# By tag: the folder, and how virtiofsd serves it. Only the checkout changes under a guest.
+SHARES = {
+    "root": (Path("/cache/root"), ["--readonly", "--cache=always"]),
+    "cache": (Path("/cache"), ["--readonly", "--cache=always"]),
+    "checkout": (CHECKOUT, ["--cache=auto"]),
+}
+
+KERNEL_WORDS = (
+    "root=root rootfstype=virtiofs ro console=ttyS0 loglevel=5 panic=-1 oops=panic "
+    # Addresses in an oops then match vmlinux.
+    "nokaslr "
+    # These cost an emulated guest seconds, or misfire when its host is busy.
+    "mitigations=off cryptomgr.notests no_timer_check tsc=reliable"
+)
+
+
+def _escape(path: Path) -> str:
+    return str(path).replace(",", ",,")
+
+
+class Machine:
+    def __init__(self, guest: Guest, options: Options, workspace: Workspace) -> None:
+        self.guest = guest
+        self.name = f"qemu-{guest.name}"
+        self.kernel_log = workspace.log(f"kernel-{guest.name}")
+        self._options = options
+        self._workspace = workspace
+        self.control, self._guest_control = socket.socketpair()
+        self.control.setblocking(False)
+
+    def start(self, wire: Wire, management: Cable) -> None:
+        first = self.guest.name == "a"
+        command = [accelerator.QEMU, *self._board(), *self._kernel(), *self._shares()]
+        command += self._ports() + self._nics(wire, management)
+        if first:
+            command += self._options.qemu
+        end = self.guest.local
+        fds = [self._guest_control.fileno(), management.fd(end), wire.cable.fd(end)]
+        self._workspace.start(self.name, command, fds, terminal=first and self._options.interactive)
+
+    def _board(self) -> list[str]:
+        options = self._options
+        machine = "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,vmport=off"
+        arguments = [*accelerator.ARGUMENTS[accelerator.choose()], "-smp", str(options.cpus)]
+        arguments += ["-nodefaults", "-no-reboot", "-display", "none"]
+        arguments += ["-object", f"memory-backend-memfd,id=ram,size={options.memory}M,share=on"]
+        # Native hot-plug, and room in the bridges' windows for a card that is scanned again.
+        arguments += ["-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"]
+        arguments += ["-global", "pcie-root-port.pref32-reserve=16M"]
+        arguments += ["-global", "pcie-root-port.mem-reserve=4M"]
+        if options.iommu:
+            machine += ",kernel-irqchip=split"
+            arguments += ["-device", "intel-iommu,caching-mode=on,intremap=on"]
+        return ["-M", machine, *arguments]
+
+    def _kernel(self) -> list[str]:
+        options = self._options
+        iommu = "intel_iommu=on iommu.strict=1" if options.iommu else ""
+        boot = f"/mnt/scripts/guest/boot {CHECKOUT} {self._write_settings()}"
+        init = f'init=/bin/sh -- -c "/bin/mount -t virtiofs checkout /mnt && exec {boot}"'
+        return [
+            *("-kernel", str(KERNELS[options.kernel])),
+            *("-append", f"{KERNEL_WORDS} {iommu} {options.append} {init}"),
+            *("-serial", f"file:{self.kernel_log}"),
+        ]
+
+    def _write_settings(self) -> Path:
+        options, local, remote = self._options, self.guest.local, self.guest.remote
+        terminal = shutil.get_terminal_size()
+        exported = {
+            "RIG": options.rig,
+            "RIG_KERNEL": options.kernel,
+            "RIG_NIC": local.nic,
+            "RIG_PEER_NIC": remote.nic,
+            "RIG_MTU": options.mtu,
+            "RIG_MODULE": BUILD / options.module_target / "scenic.ko",
+            "NETIF": "eth0",
+            "LOCAL_V4": local.ipv4,
+            "LOCAL_V6": local.ipv6,
+            "REMOTE_V4": remote.ipv4,
+            "REMOTE_V6": remote.ipv6,
+            "KERNEL_SRC": os.environ["KERNEL_SRC"],
+            "RDMA_CORE_SRC": os.environ["RDMA_CORE_SRC"],
+        }
+        private = {
+            "RIG_GUEST": self.guest.name,
+            "RIG_COMMAND": options.command,
+            "RIG_PEER_COMMAND": options.peer,
+            "RIG_LOAD_DRIVER": "yes" if options.driver else "",
+            "RIG_MANAGEMENT_PCI": f"0000:00:{MANAGEMENT_SLOT:02x}.0",
+            "RIG_MANAGEMENT_ADDRESS": f"198.51.100.{local.number}",
+            "RIG_TERM": os.environ.get("TERM", "") if options.interactive else "",
+            "RIG_ROWS": terminal.lines,
+            "RIG_COLUMNS": terminal.columns,
+        }
+        lines = [f"{key}={shlex.quote(str(value))}" for key, value in (exported | private).items()]
+        path = self._workspace.logs / f"settings-{self.guest.name}.sh"
+        path.write_text("\n".join([*lines, f"export {' '.join(exported)}", ""]))
+        return path
+
+    def _shares(self) -> list[str]:
+        arguments = []
+        for tag, (folder, policy) in SHARES.items():
+            name = f"virtiofsd-{self.guest.name}-{tag}"
+            path = self._workspace.socket(name)
+            command = ["/usr/libexec/virtiofsd", f"--shared-dir={folder}", f"--socket-path={path}"]
+            command += ["--sandbox=none", "--inode-file-handles=never", "--log-level=error"]
+            self._workspace.start(name, command + policy)
+            self._workspace.wait_until_up(name, path.exists)
+            arguments += ["-chardev", f"socket,id={tag},path={path}"]
+            arguments += ["-device", f"vhost-user-fs-pci,chardev={tag},tag={tag}"]
+        return arguments
+
+    def _ports(self) -> list[str]:
+        ports = {"control": f"socket,fd={self._guest_control.fileno()}"}
+        first = self.guest.name == "a"
+        if first:
+            # A file never pushes back, so nothing is left in the guest when it powers off.
+            for stream in ("stdout", "stderr"):
+                ports[stream] = f"file,path={_escape(self._workspace.log(stream))}"
+            if topology.has_card(self._options.rig):
+                ports["model"] = f"socket,path={self._workspace.socket('model')}"
+        arguments = ["-device", "virtio-serial-pci,max_ports=8"]
+        for name, backend in ports.items():
+            arguments += ["-chardev", f"{backend},id={name}"]
+            arguments += ["-device", f"virtserialport,chardev={name},name={name}"]
+        if first and self._options.interactive:
+            arguments += ["-chardev", "stdio,id=shell,signal=off"]
+            arguments += ["-device", "virtconsole,chardev=shell"]
+        return arguments
+
+    def _nics(self, wire: Wire, management: Cable) -> list[str]:
+        arguments = []
+        for index, end in enumerate(self.guest.ends):
+            arguments += ["-device", f"pcie-root-port,id=port{index},chassis={index + 1}"]
+            arguments += wire.plug(end, f"port{index}")
+        if not self.guest.alone:
+            end = self.guest.local
+            device = f"virtio-net-pci,addr={MANAGEMENT_SLOT:#x},mac=02:00:00:00:01:{end.number:02x}"
+            arguments += ["-netdev", f"{management.backend(end)},id=management"]
+            arguments += ["-device", f"{device},netdev=management,romfile="]
+        return arguments

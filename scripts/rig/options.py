@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: MIT
+"""The command line, which usage.txt describes."""
+
+import argparse
+import shlex
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import topology
+
+MEMORY_MIB = {"stock": 1024, "debug": 2048}
+
+
+@dataclass(frozen=True)
+class Options:
+    rig: str
+    command: str
+    peer: str
+    kernel: str
+    iommu: bool
+    pcap: Path | None
+    loss: float | None
+    seed: int | None
+    mtu: int
+    cpus: int
+    memory: int
+    timeout: float | None
+    append: str
+    qemu: list[str]
+    model_log: str | None
+    driver: bool
+    build: bool
+    verbose: bool
+
+    @property
+    def interactive(self) -> bool:
+        return not self.command
+
+    @property
+    def module_target(self) -> str:
+        """The make target for this kernel's module, and its folder in build/."""
+        return "module-debug" if self.kernel == "debug" else "module"
+
+
+def _between[T: (int, float)](kind: type[T], low: T, high: T) -> Callable[[str], T]:
+    def number(text: str) -> T:
+        value = kind(text)
+        if not low <= value <= high:
+            raise argparse.ArgumentTypeError(f"{text} is not between {low} and {high}")
+        return value
+
+    return number
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="scripts/vm",
+        usage="%(prog)s [OPTION...] ['COMMAND']; --help lists the options",
+        add_help=False,
+        allow_abbrev=False,
+    )
+    parser.add_argument("command", nargs="?")
+    parser.add_argument("--rig", choices=topology.RIGS, default="pair")
+    parser.add_argument("--peer", default="")
+    parser.add_argument("--kernel", choices=MEMORY_MIB, default="stock")
+    parser.add_argument("--iommu", action="store_true")
+    parser.add_argument("--pcap", type=Path)
+    parser.add_argument("--loss", type=_between(float, 0.0, 1.0))
+    parser.add_argument("--seed", type=_between(int, 0, 2**64 - 1))
+    parser.add_argument("--mtu", type=_between(int, 1280, 9000), default=1500)
+    parser.add_argument("--cpus", type=_between(int, 1, 255))
+    parser.add_argument("--memory", type=_between(int, 256, 2**20))
+    parser.add_argument("--timeout", type=_between(float, 1.0, 1e6))
+    parser.add_argument("--append", default="")
+    parser.add_argument("--qemu", type=shlex.split, action="extend", default=[])
+    parser.add_argument("--model-log")
+    parser.add_argument("--no-driver", dest="driver", action="store_false")
+    parser.add_argument("--no-build", dest="build", action="store_false")
+    parser.add_argument("--verbose", action="store_true")
+    return parser
+
+
+def parse(arguments: list[str]) -> Options:
+    parser = _parser()
+    values = parser.parse_args(arguments)
+    if not topology.has_card(values.rig):
+        for name in ("loss", "seed", "model_log"):
+            if getattr(values, name) is not None:
+                parser.error(f"--{name.replace('_', '-')} needs a rig with our card")
+    if values.command is None and not sys.stdin.isatty():
+        values.command = sys.stdin.read()
+    if values.command == "":
+        parser.error("the command is empty, and a shell needs a terminal")
+    values.command = values.command or ""
+    values.cpus = values.cpus or (2 if values.rig == "solo" else 1)
+    values.memory = values.memory or MEMORY_MIB[values.kernel]
+    return Options(**vars(values))

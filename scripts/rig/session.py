@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: MIT
+"""One run of a rig, from boot to power-off."""
+
+import contextlib
+import math
+import sys
+import time
+from collections.abc import Callable
+
+from . import logs, topology
+from .errors import RigError
+from .machine import Machine
+from .options import Options
+from .wire import Cable, Wire
+from .workspace import POLL_SECONDS, Workspace
+
+BOOT_SECONDS = 600
+POWER_OFF_SECONDS = 60
+
+
+class Session:
+    def __init__(self, options: Options, workspace: Workspace) -> None:
+        self._options = options
+        self._workspace = workspace
+        self._machines = [Machine(g, options, workspace) for g in topology.guests(options.rig)]
+        self._reports = dict.fromkeys(self._machines, "")
+        self._deadline = time.monotonic() + (options.timeout or math.inf)
+        self._followers = [
+            logs.Follower(workspace.log("stdout"), sys.stdout.fileno()),
+            logs.Follower(workspace.log("stderr"), sys.stderr.fileno()),
+        ]
+        if options.verbose:
+            paths = [workspace.log("model"), *(machine.kernel_log for machine in self._machines)]
+            self._followers += [logs.Follower(path, sys.stderr.fileno()) for path in paths]
+
+    def run(self) -> int:
+        """Returns the command's exit status."""
+        wire, management = Wire(self._options, self._workspace), Cable()
+        for machine in self._machines:
+            machine.start(wire, management)
+        first, *others = self._machines
+
+        self._wait("boot", self._all_ready, BOOT_SECONDS)
+        first.control.send(b"run\n")
+        self._wait("finish the command", lambda: self._status() is not None)
+        for machine in others:
+            machine.control.send(b"stop\n")
+        self._wait("power off", self._all_off, POWER_OFF_SECONDS)
+
+        for machine in self._machines:
+            if logs.has_trouble(machine.kernel_log):
+                raise RigError(f"the kernel of guest {machine.guest.name.upper()} logged a warning")
+        return self._status() or 0
+
+    def _all_ready(self) -> bool:
+        return all(report.startswith("ready\n") for report in self._reports.values())
+
+    def _status(self) -> int | None:
+        _, found, status = self._reports[self._machines[0]].partition("status ")
+        return int(status) if found and status.endswith("\n") else None
+
+    def _all_off(self) -> bool:
+        return all(self._workspace.processes[m.name].poll() == 0 for m in self._machines)
+
+    def _wait(self, goal: str, reached: Callable[[], bool], seconds: float = math.inf) -> None:
+        deadline = min(self._deadline, time.monotonic() + seconds)
+        while True:
+            # In this order, all that a process wrote before it ended has been seen.
+            ended = self._ended()
+            done = reached()
+            self._collect()
+            self._check(ended)
+            if done:
+                return
+            if time.monotonic() > deadline:
+                raise RigError(f"the guests did not {goal} in time")
+            time.sleep(POLL_SECONDS)
+
+    def _ended(self) -> dict[str, int]:
+        statuses = {name: process.poll() for name, process in self._workspace.processes.items()}
+        return {name: status for name, status in statuses.items() if status is not None}
+
+    def _collect(self) -> None:
+        for follower in self._followers:
+            follower.copy()
+        for machine in self._machines:
+            with contextlib.suppress(BlockingIOError):
+                self._reports[machine] += machine.control.recv(256).decode()
+
+    def _check(self, ended: dict[str, int]) -> None:
+        """The model is looked at first, since QEMU aborts when it dies."""
+        for name in ("model", *(machine.name for machine in self._machines)):
+            if name in ended and (ended[name] != 0 or self._status() is None):
+                raise RigError(f"{name} ended early, with status {ended[name]}")

@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: MIT
+"""Which guests each rig has, and their NICs and addresses."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Nic(StrEnum):
+    """A kind of NIC, by the name of its driver."""
+
+    CARD = "scenic"
+    IGB = "igb"
+    VIRTIO = "virtio_net"
+
+
+@dataclass(frozen=True)
+class End:
+    """One end of the wire."""
+
+    nic: Nic
+    number: int
+
+    @property
+    def name(self) -> str:
+        return "ab"[self.number - 1]
+
+    @property
+    def mac(self) -> str:
+        return f"02:00:00:00:00:{self.number:02x}"
+
+    @property
+    def ipv4(self) -> str:
+        return f"192.0.2.{self.number}"
+
+    @property
+    def ipv6(self) -> str:
+        return f"2001:db8::{self.number}"
+
+
+@dataclass(frozen=True)
+class Guest:
+    """A virtual machine, named after its end of the wire. On `solo` it holds the other too."""
+
+    local: End
+    remote: End
+    alone: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.local.name
+
+    @property
+    def ends(self) -> list[End]:
+        return [self.local, self.remote] if self.alone else [self.local]
+
+
+RIGS = {
+    "pair": (Nic.CARD, Nic.CARD),
+    "rxe": (Nic.CARD, Nic.IGB),
+    "solo": (Nic.CARD, Nic.CARD),
+    "virtio": (Nic.VIRTIO, Nic.VIRTIO),
+    "igb": (Nic.IGB, Nic.IGB),
+}
+
+
+def ends(rig: str) -> list[End]:
+    return [End(nic, number) for number, nic in enumerate(RIGS[rig], start=1)]
+
+
+def guests(rig: str) -> list[Guest]:
+    a, b = ends(rig)
+    return [Guest(a, b, alone=True)] if rig == "solo" else [Guest(a, b), Guest(b, a)]
+
+
+def has_card(rig: str) -> bool:
+    return Nic.CARD in RIGS[rig]

@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: MIT
+"""The wire between the two ends, and the QEMU options that plug a NIC into it."""
+
+import json
+import os
+import socket
+import subprocess
+
+from . import topology
+from .errors import RigError
+from .options import Options
+from .topology import End, Nic
+from .workspace import BUILD, Workspace
+
+MODEL = BUILD / "cargo/release/scenic-model"
+
+
+class Cable:
+    """Joins a network back end in one QEMU to one in another."""
+
+    def __init__(self) -> None:
+        self._sockets = socket.socketpair()
+
+    def fd(self, end: End) -> int:
+        return self._sockets[end.number - 1].fileno()
+
+    def backend(self, end: End) -> str:
+        return f"stream,addr.type=fd,addr.str={self.fd(end)}"
+
+
+class Wire:
+    def __init__(self, options: Options, workspace: Workspace) -> None:
+        self._options = options
+        self._workspace = workspace
+        self._ends = topology.ends(options.rig)
+        self.cable = Cable()
+        if topology.has_card(options.rig):
+            self._start_model()
+        elif options.rig == "virtio":
+            self._bridge_taps()
+
+    def _start_model(self) -> None:
+        options, workspace = self._options, self._workspace
+        if not MODEL.exists():
+            raise RigError("the model has not been built")
+        command = [str(MODEL), "--control", str(workspace.socket("model"))]
+        wire = f",wire=stream:{workspace.socket('wire')}" if options.rig == "rxe" else ""
+        for end in self._ends:
+            if end.nic == Nic.CARD:
+                command += ["--card", f"{workspace.socket(end.name)},mac={end.mac}{wire}"]
+        settings = {
+            "--pcap": options.pcap,
+            "--loss": options.loss,
+            "--seed": options.seed,
+            "--log": options.model_log,
+        }
+        for name, value in settings.items():
+            if value is not None:
+                command += [name, str(value)]
+        workspace.start("model", command)
+        workspace.wait_until_up("model", lambda: b"ready\n" in workspace.log("model").read_bytes())
+
+    def _bridge_taps(self) -> None:
+        if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
+            raise RigError("rig virtio needs access to /dev/net/tun")
+        os.unshare(os.CLONE_NEWNET)
+        settings = f"mtu {self._options.mtu} addrgenmode none"
+        script = ["link add wire type bridge mcast_snooping 0"]
+        for end in self._ends:
+            script += [f"tuntap add tap-{end.name} mode tap"]
+            script += [f"link set tap-{end.name} {settings} master wire"]
+        script += [f"link set wire {settings}"]
+        script += [f"link set {name} up" for name in ("wire", "tap-a", "tap-b")]
+        if subprocess.run(["ip", "-batch", "-"], input="\n".join(script), text=True).returncode:
+            raise RigError("could not bridge the TAP devices")
+
+    def _backend(self, end: End) -> str:
+        if end.nic == Nic.VIRTIO:
+            return f"tap,ifname=tap-{end.name},script=no,downscript=no,vnet_hdr=on"
+        if topology.has_card(self._options.rig):
+            return f"stream,addr.type=unix,addr.path={self._workspace.socket('wire')}"
+        return self.cable.backend(end)
+
+    def plug(self, end: End, bus: str) -> list[str]:
+        """The QEMU options that put this end's NIC on a bus."""
+        if end.nic == Nic.CARD:
+            address = {"type": "unix", "path": str(self._workspace.socket(end.name))}
+            device = {"driver": "vfio-user-pci", "bus": bus, "socket": address}
+            return ["-device", json.dumps(device)]
+
+        model = "igb" if end.nic == Nic.IGB else "virtio-net-pci,rx_queue_size=1024"
+        arguments = ["-netdev", f"{self._backend(end)},id=wire"]
+        arguments += ["-device", f"{model},bus={bus},netdev=wire,mac={end.mac},romfile="]
+        if self._options.pcap and end.name == "a":
+            path = str(self._options.pcap)
+            dump = {"qom-type": "filter-dump", "id": "dump", "netdev": "wire", "file": path}
+            arguments += ["-object", json.dumps(dump)]
+        return arguments

@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: MIT
+"""The files and processes of one run. Several runs can share a checkout."""
+
+import fcntl
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from .errors import RigError
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+BUILD = CHECKOUT / "build"
+RUNS_KEPT = 20
+START_SECONDS = 30
+STOP_SECONDS = 5
+POLL_SECONDS = 0.02
+
+
+def build(targets: Sequence[str]) -> None:
+    """Makes targets of scripts/build.mk, with all output on standard error."""
+    BUILD.mkdir(exist_ok=True)
+    with (BUILD / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        command = ["make", "-s", "-f", "scripts/build.mk", *targets]
+        if subprocess.call(command, cwd=CHECKOUT, stdin=subprocess.DEVNULL, stdout=2):
+            raise RigError("the build failed")
+
+
+def _new_log_folder() -> Path:
+    runs = BUILD / "vm"
+    runs.mkdir(parents=True, exist_ok=True)
+    for old in sorted(runs.glob("run-*"))[:-RUNS_KEPT]:
+        shutil.rmtree(old, ignore_errors=True)
+    folder = Path(tempfile.mkdtemp(prefix=time.strftime("run-%Y%m%d-%H%M%S-"), dir=runs))
+    (folder / "last").symlink_to(folder.name)
+    (folder / "last").replace(runs / "last")
+    return folder
+
+
+class Workspace:
+    """Leaving it as a context stops the processes, newest first. The logs stay."""
+
+    def __init__(self) -> None:
+        self.logs = _new_log_folder()
+        # A socket's path must be short, which a checkout's need not be.
+        self._sockets = Path(tempfile.mkdtemp(dir="/run"))
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def __enter__(self) -> "Workspace":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in reversed(self.processes.values()):
+            process.terminate()
+            try:
+                process.wait(STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+        shutil.rmtree(self._sockets)
+
+    def socket(self, name: str) -> Path:
+        return self._sockets / name
+
+    def log(self, name: str) -> Path:
+        return self.logs / f"{name}.log"
+
+    def start(
+        self, name: str, command: Sequence[str], fds: Sequence[int] = (), terminal: bool = False
+    ) -> None:
+        """Starts a process that writes to the log of its name, and may have our terminal."""
+        with self.log(name).open("wb") as log:
+            self.processes[name] = subprocess.Popen(
+                command,
+                stdin=None if terminal else subprocess.DEVNULL,
+                stdout=None if terminal else log,
+                stderr=log,
+                pass_fds=fds,
+            )
+
+    def wait_until_up(self, name: str, is_up: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while not is_up():
+            if self.processes[name].poll() is not None or time.monotonic() > deadline:
+                raise RigError(f"{name} did not start")
+            time.sleep(POLL_SECONDS)
