@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Commands (§3): each is a layout in the mailbox, started by a write to a register.
+
+use crate::registers::{COMMAND_DB, CQ_DB, EQ_DB, QP_CTX_DB};
+use crate::Layout;
+
+pub mod counters;
+pub mod ethernet;
+pub mod key;
+pub mod qp;
+pub mod queue;
+
+/// The largest object number that a command can name.
+pub const MAX_OBJECT: u32 = (1 << 24) - 1;
+
+/// The longest that a command takes, in milliseconds.
+pub const TIMEOUT_MS: u32 = 4000;
+
+/// What software puts in the mailbox.
+pub trait Command: Layout {
+    /// The command's code.
+    const OPCODE: Opcode;
+
+    /// What the card leaves in the mailbox on success.
+    type Reply: Layout;
+}
+
+/// Lists every command once: its code, its layout and, after an arrow, its reply.
+macro_rules! commands {
+    ($($value:literal $module:ident::$name:ident $(-> $reply:ty)?,)*) => {
+        codes! {
+            /// A command's code. The high four bits choose the register that starts it.
+            pub enum Opcode: u8 {
+                $(#[doc = concat!("[`", stringify!($module), "::", stringify!($name), "`].")] $name = $value,)*
+            }
+        }
+
+        $(impl Command for $module::$name {
+            const OPCODE: Opcode = Opcode::$name;
+            type Reply = commands!(@reply $($reply)?);
+        })*
+    };
+    (@reply) => { () };
+    (@reply $reply:ty) => { $reply };
+}
+
+commands! {
+    0x01 qp::CreateQp,
+    0x02 qp::ModifyQp,
+    0x03 qp::QueryQp -> qp::QpAttributes,
+    0x04 qp::DestroyQp,
+    0x05 qp::HintQp,
+    0x06 qp::AttachMulticast,
+    0x07 qp::DetachMulticast,
+    0x11 queue::CreateCq,
+    0x12 queue::ModerateCq,
+    0x13 queue::ResizeCq,
+    0x14 queue::DestroyCq,
+    0x15 queue::HintCq,
+    0x21 queue::CreateEq,
+    0x22 queue::ModerateEq,
+    0x24 queue::DestroyEq,
+    0x25 queue::HintEq,
+    0x30 queue::Nop,
+    0x31 queue::CreateSrq,
+    0x32 queue::ArmSrq,
+    0x33 queue::QuerySrq -> queue::SrqLimit,
+    0x34 queue::DestroySrq,
+    0x41 key::CreateRegion,
+    0x42 key::ReplaceRegion,
+    0x43 key::CreateFastRegion,
+    0x44 key::DestroyKey,
+    0x45 key::CreateWindow,
+    0x51 qp::SetGid,
+    0x52 qp::ClearGid,
+    0x61 ethernet::SetPort,
+    0x62 ethernet::SetChannels,
+    0x63 ethernet::SetAddressFilter,
+    0x64 ethernet::SetVlanFilter,
+    0x65 ethernet::SetRss,
+    0x66 ethernet::ClearRss,
+    0x67 ethernet::SetFlowRule,
+    0x68 ethernet::ClearFlowRule,
+    0x71 counters::QueryPortCounters -> counters::PortCounters,
+    0x72 counters::QueryRdmaCounters -> counters::RdmaCounters,
+}
+
+impl Opcode {
+    /// The offset of the register that starts this command.
+    pub const fn register(self) -> usize {
+        match self.raw() >> 4 {
+            0 => QP_CTX_DB,
+            1 => CQ_DB,
+            2 => EQ_DB,
+            _ => COMMAND_DB,
+        }
+    }
+
+    /// The value that starts this command on `object`, if a command can name that object.
+    pub const fn start(self, object: u32) -> Option<u32> {
+        if object > MAX_OBJECT {
+            return None;
+        }
+        Some(((self.raw() as u32) << 24) | object)
+    }
+
+    /// The command and the object that writing `value` to `register` names.
+    pub const fn decode(register: usize, value: u32) -> Option<(Self, u32)> {
+        match Self::from_raw(value.to_be_bytes()[0]) {
+            Some(opcode) if opcode.register() == register => Some((opcode, value & MAX_OBJECT)),
+            _ => None,
+        }
+    }
+}
+
+codes! {
+    /// The contents of the status register. A command that fails has changed nothing.
+    pub enum Status: u32 {
+        /// The command succeeded, or none has run.
+        Success = 0,
+        /// The command is still running.
+        Running = 1,
+        /// The code is unknown, or was written to the wrong register.
+        BadOpcode = 2,
+        /// The object's number is out of range, or names none; or, to create, names one.
+        BadObject = 3,
+        /// A field is malformed, over a limit, or names an object that does not exist.
+        BadField = 4,
+        /// The object's state does not allow the command.
+        BadState = 5,
+        /// Something else depends on the object.
+        InUse = 6,
+        /// One of the card's tables is full.
+        NoResources = 7,
+        /// The mailbox is not set, or it or a page list cannot be reached.
+        BadAddress = 8,
+        /// The card failed for a reason of its own.
+        Internal = 9,
+    }
+}

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The card's counters (§3.4). They run from the last reset.
+
+/// Declares a reply made of 64-bit counters, with their names for the tools that list them.
+macro_rules! counters {
+    ($(#[$meta:meta])* pub struct $name:ident: $size:literal { $($(#[$doc:meta])* $field:ident,)* }) => {
+        layout! {
+            $(#[$meta])*
+            pub struct $name: $size { $($(#[$doc])* pub $field: u64,)* }
+        }
+
+        impl $name {
+            /// The number of counters.
+            pub const COUNT: usize = $size / size_of::<u64>();
+
+            /// The counters' names, in order.
+            pub const NAMES: [&'static core::ffi::CStr; Self::COUNT] = [$(
+                match core::ffi::CStr::from_bytes_with_nul(concat!(stringify!($field), "\0").as_bytes()) {
+                    Ok(name) => name,
+                    Err(_) => unreachable!(),
+                },
+            )*];
+
+            /// The counters' values, in the order of [`Self::NAMES`].
+            pub fn values(&self) -> [u64; Self::COUNT] {
+                zerocopy::transmute!(*self)
+            }
+        }
+    };
+}
+
+layout! {
+    /// Asks for the [`PortCounters`].
+    pub struct QueryPortCounters: 0 {}
+}
+
+layout! {
+    /// Asks for the [`RdmaCounters`].
+    pub struct QueryRdmaCounters: 0 {}
+}
+
+/// The sizes at which the histograms of [`PortCounters`] end each bucket but the last, with FCS.
+pub const HISTOGRAM_BOUNDS: [u16; 6] = [64, 127, 255, 511, 1023, 1518];
+
+counters! {
+    /// What crossed the port, RoCE included. Byte counts leave out the FCS.
+    pub struct PortCounters: 256 {
+        /// Frames sent.
+        tx_frames,
+        /// Bytes sent.
+        tx_bytes,
+        /// Multicast frames sent.
+        tx_multicast,
+        /// Broadcast frames sent.
+        tx_broadcast,
+        /// Frames received.
+        rx_frames,
+        /// Bytes received.
+        rx_bytes,
+        /// Multicast frames received.
+        rx_multicast,
+        /// Broadcast frames received.
+        rx_broadcast,
+        /// PAUSE frames received.
+        rx_pause,
+        /// Frames dropped as too short for an Ethernet header.
+        rx_undersize,
+        /// Frames dropped as longer than the MTU allows.
+        rx_oversize,
+        /// Frames dropped by the address filter, the VLAN filter or a flow rule.
+        rx_filtered,
+        /// Ethernet frames dropped for want of a channel, a buffer or room in a CQ.
+        rx_no_buffer,
+        /// TCP segments joined into coalesced frames.
+        rx_coalesced_segments,
+        /// Coalesced frames delivered.
+        rx_coalesced_frames,
+        /// TCP packets that the card segmented.
+        tx_segmented_packets,
+        /// The segments that it made of them.
+        tx_segments,
+        /// Frames dropped for want of a link.
+        tx_no_link,
+        /// Frames sent of up to 64 bytes.
+        tx_64,
+        /// Frames sent of 65 to 127 bytes.
+        tx_127,
+        /// Frames sent of 128 to 255 bytes.
+        tx_255,
+        /// Frames sent of 256 to 511 bytes.
+        tx_511,
+        /// Frames sent of 512 to 1023 bytes.
+        tx_1023,
+        /// Frames sent of 1024 to 1518 bytes.
+        tx_1518,
+        /// Longer frames sent.
+        tx_jumbo,
+        /// Frames received of up to 64 bytes.
+        rx_64,
+        /// Frames received of 65 to 127 bytes.
+        rx_127,
+        /// Frames received of 128 to 255 bytes.
+        rx_255,
+        /// Frames received of 256 to 511 bytes.
+        rx_511,
+        /// Frames received of 512 to 1023 bytes.
+        rx_1023,
+        /// Frames received of 1024 to 1518 bytes.
+        rx_1518,
+        /// Longer frames received.
+        rx_jumbo,
+    }
+}
+
+counters! {
+    /// What the RDMA transport did, loopback included. Byte counts are of payload.
+    pub struct RdmaCounters: 160 {
+        /// Packets sent.
+        tx_packets,
+        /// Bytes sent.
+        tx_bytes,
+        /// Packets received with a good ICRC.
+        rx_packets,
+        /// Bytes received in them.
+        rx_bytes,
+        /// SENDs received whole.
+        rx_sends,
+        /// WRITEs and ATOMIC WRITEs received whole.
+        rx_writes,
+        /// READ requests served.
+        rx_reads,
+        /// Atomic requests served.
+        rx_atomics,
+        /// Packets dropped for their ICRC.
+        rx_bad_icrc,
+        /// Packets dropped as malformed, or for their QP, addresses, P_Key or Q_Key.
+        rx_invalid,
+        /// Messages that found no receive posted.
+        rx_no_receive,
+        /// Requests that had arrived before.
+        rx_duplicates,
+        /// Requests that arrived ahead of their turn.
+        rx_out_of_sequence,
+        /// Requests refused for their key, rights or bounds.
+        rx_access_errors,
+        /// NAKs received for a sequence error.
+        rx_sequence_naks,
+        /// RNR NAKs received.
+        rx_rnr_naks,
+        /// Waits for an answer that ran out.
+        timeouts,
+        /// Request packets sent again.
+        retransmissions,
+        /// Completions with an error other than a flush.
+        completion_errors,
+        /// CQs that overran.
+        cq_overruns,
+    }
+}

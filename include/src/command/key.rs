@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Commands on regions and windows (§7). The object is the key's index.
+
+use crate::memory::Access;
+
+layout! {
+    /// A region's translation and rights.
+    pub struct Region: 40 {
+        /// The address of its first byte, as requests name it.
+        pub iova: u64,
+        /// Its length in bytes.
+        pub length: u64,
+        /// The DMA address of the list of its pages.
+        pub page_list: u64,
+        /// Its first byte's offset in the first page.
+        pub offset: u32,
+        /// Its PD.
+        pub pd: u32,
+        /// Its rights.
+        pub access: Access,
+        /// The base-2 logarithm of its pages' size.
+        pub page_shift: u8,
+        /// Its key's low byte.
+        pub variant: u8,
+        /// Zero.
+        pub reserved: u32,
+    }
+}
+
+layout! {
+    /// Registers a region.
+    pub struct CreateRegion: 40 {
+        /// The region.
+        pub region: Region,
+    }
+}
+
+layout! {
+    /// Replaces a region in one step. Success is a fence for pages that it no longer holds.
+    pub struct ReplaceRegion: 40 {
+        /// The region from now on. With a zero `page_list`, only `pd`, `access` and `variant` apply.
+        pub region: Region,
+    }
+}
+
+layout! {
+    /// Sets a key aside for fast registration.
+    pub struct CreateFastRegion: 8 {
+        /// Its PD.
+        pub pd: u32,
+        /// The most pages that it will hold.
+        pub pages: u32,
+    }
+}
+
+layout! {
+    /// Creates an unbound window.
+    pub struct CreateWindow: 8 {
+        /// Its PD.
+        pub pd: u32,
+        /// A [`WindowType`](crate::memory::WindowType).
+        pub window_type: u8,
+        /// Its key's low byte.
+        pub variant: u8,
+        /// Zero.
+        pub reserved: u16,
+    }
+}
+
+layout! {
+    /// Destroys a window, or a region that no window is bound to.
+    pub struct DestroyKey: 0 {}
+}

@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The PCI function (§1) and its registers in BAR2 (§2).
+
+use crate::Mac;
+
+/// The PCI vendor id.
+pub const VENDOR_ID: u16 = 0x1234;
+/// The PCI device id.
+pub const DEVICE_ID: u16 = 0x5ce1;
+
+/// The BAR of doorbell pages.
+pub const DOORBELL_BAR: u32 = 0;
+/// The BAR of registers.
+pub const REGISTER_BAR: u32 = 2;
+/// The BAR of the MSI-X table.
+pub const MSIX_BAR: u32 = 4;
+/// The size of [`REGISTER_BAR`] in bytes.
+pub const REGISTER_BAR_SIZE: usize = 0x1_0000;
+
+/// Starts a command on a QP.
+pub const QP_CTX_DB: usize = 0x000;
+/// Starts a command on a CQ.
+pub const CQ_DB: usize = 0x010;
+/// Starts a command on an EQ.
+pub const EQ_DB: usize = 0x020;
+/// Starts any other command.
+pub const COMMAND_DB: usize = 0x030;
+/// The latest command's [`Status`](crate::command::Status).
+pub const COMMAND_STATUS: usize = 0x040;
+/// Bits 31:0 of the mailbox's DMA address.
+pub const MAILBOX_LOW: usize = 0x048;
+/// Bits 63:32 of the mailbox's DMA address.
+pub const MAILBOX_HIGH: usize = 0x04c;
+/// Reads as [`MAGIC_VALUE`].
+pub const MAGIC: usize = 0x080;
+/// The [`Version`] of the specification that the card implements.
+pub const VERSION: usize = 0x084;
+/// The [`Version`] of the card's own logic.
+pub const FIRMWARE_VERSION: usize = 0x088;
+/// Takes [`Control`] flags.
+pub const CONTROL: usize = 0x090;
+/// Holds [`CardStatus`] flags.
+pub const STATUS: usize = 0x094;
+/// Holds [`Link`] flags.
+pub const LINK: usize = 0x098;
+/// The link's speed in Mbit/s.
+pub const LINK_SPEED: usize = 0x09c;
+/// Bytes 0 to 3 of the factory address; see [`mac_from_words`].
+pub const MAC_LOW: usize = 0x0a0;
+/// Bytes 4 and 5 of the factory address.
+pub const MAC_HIGH: usize = 0x0a4;
+/// Frames sent, 64 bits.
+pub const TX_PKT_CNT: usize = 0x100;
+/// Frames dropped on receipt, for want of a buffer or as bad, 64 bits.
+pub const RX_DROP_CNT: usize = 0x110;
+/// Bit 0 runs the programmable congestion engine, on a card that has one.
+pub const HPDE_PROG_CTRL: usize = 0x200;
+/// Bits 15:0 are the pause threshold in cells, on a card that has priority flow control.
+pub const PFC_XOFF_TH: usize = 0x300;
+/// The first word of [`Capabilities`].
+pub const CAPABILITIES: usize = 0x400;
+
+/// "SCNC" in memory order.
+pub const MAGIC_VALUE: u32 = u32::from_le_bytes(*b"SCNC");
+/// [`PFC_XOFF_TH`] after a reset.
+pub const PFC_XOFF_TH_RESET: u32 = 0x1000;
+/// What every register of a vanished card reads as.
+pub const ALL_ONES: u32 = u32::MAX;
+/// The longest that a reset takes, in milliseconds.
+pub const RESET_TIMEOUT_MS: u32 = 1000;
+
+/// A version number. Software drives any card of its own major version (§1.3).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    /// Changes when existing software would break.
+    pub major: u16,
+    /// Changes when something is added.
+    pub minor: u16,
+}
+
+impl Version {
+    /// The version of the specification that this crate describes.
+    pub const CURRENT: Self = Self { major: 1, minor: 0 };
+
+    /// Decodes a register.
+    pub const fn from_raw(raw: u32) -> Self {
+        let [a, b, c, d] = raw.to_le_bytes();
+        Self {
+            major: u16::from_le_bytes([c, d]),
+            minor: u16::from_le_bytes([a, b]),
+        }
+    }
+
+    /// The value as it stands in a register.
+    pub const fn raw(self) -> u32 {
+        ((self.major as u32) << 16) | self.minor as u32
+    }
+}
+
+flags! {
+    /// What a write to [`CONTROL`] starts.
+    pub struct Control: u32 {
+        /// Resets the card, but not its PCI configuration (§2.2).
+        RESET = 0,
+    }
+}
+
+flags! {
+    /// The contents of [`STATUS`].
+    pub struct CardStatus: u32 {
+        /// The last reset is complete, and the card takes commands.
+        READY = 0,
+        /// The card has stopped all work, and needs a reset.
+        FAILED = 1,
+    }
+}
+
+flags! {
+    /// The contents of [`LINK`].
+    pub struct Link: u32 {
+        /// The port has a carrier.
+        UP = 0,
+    }
+}
+
+flags! {
+    /// The optional parts of a card. Version 1.0 names them, and defines none (§11).
+    pub struct Features: u32 {
+        /// The push window in BAR1.
+        PUSH_WINDOW = 0,
+        /// Priority flow control.
+        PRIORITY_PAUSE = 1,
+        /// The programmable congestion engine.
+        CONGESTION_ENGINE = 2,
+        /// Stream compute units.
+        STREAM_COMPUTE = 3,
+    }
+}
+
+layout! {
+    /// The card's limits, one register each, from [`CAPABILITIES`] on (§2.3).
+    pub struct Capabilities: 96 {
+        /// The optional parts that are present.
+        pub features: Features,
+        /// Pages in BAR0.
+        pub doorbell_pages: u32,
+        /// EQs, and MSI-X vectors.
+        pub eqs: u32,
+        /// CQs.
+        pub cqs: u32,
+        /// RDMA QPs, not counting QP1.
+        pub qps: u32,
+        /// SRQs.
+        pub srqs: u32,
+        /// Key indices, counting the reserved index 0.
+        pub keys: u32,
+        /// Entries of the GID table.
+        pub gids: u32,
+        /// Entries in an EQ or a CQ.
+        pub completion_depth: u32,
+        /// Entries in an RDMA send queue, receive queue or SRQ.
+        pub work_depth: u32,
+        /// Bytes in an RDMA message.
+        pub message_size: u32,
+        /// READ and atomic requests in flight on a QP, each way.
+        pub reads_in_flight: u32,
+        /// Pages that the card can hold translations for, over all regions and rings.
+        pub translation_pages: u32,
+        /// Pages in one fast registration.
+        pub fast_region_pages: u32,
+        /// RDMA multicast groups.
+        pub multicast_groups: u32,
+        /// QPs in one multicast group.
+        pub multicast_members: u32,
+        /// Ethernet QPs.
+        pub ethernet_qps: u32,
+        /// Ethernet channels.
+        pub channels: u32,
+        /// Entries in an Ethernet ring.
+        pub ethernet_depth: u32,
+        /// Bytes in an Ethernet frame's payload.
+        pub ethernet_mtu: u32,
+        /// Bytes in a TCP packet that the card segments.
+        pub segmentation_size: u32,
+        /// RSS contexts, counting the default one.
+        pub rss_contexts: u32,
+        /// Flow rules.
+        pub flow_rules: u32,
+        /// Zero.
+        pub reserved: u32,
+    }
+}
+
+/// [`Capabilities`] as the registers that hold it.
+pub type CapabilityWords = [u32; size_of::<Capabilities>() / size_of::<u32>()];
+
+impl Capabilities {
+    /// Collects the limits through `read`, which is given each register's offset.
+    pub fn read<E>(mut read: impl FnMut(usize) -> Result<u32, E>) -> Result<Self, E> {
+        let mut words = CapabilityWords::default();
+        for (word, offset) in words
+            .iter_mut()
+            .zip((CAPABILITIES..).step_by(size_of::<u32>()))
+        {
+            *word = read(offset)?;
+        }
+        Ok(zerocopy::transmute!(words))
+    }
+
+    /// The registers' contents, in order.
+    pub fn words(self) -> CapabilityWords {
+        zerocopy::transmute!(self)
+    }
+}
+
+/// The address that [`MAC_LOW`] and [`MAC_HIGH`] hold.
+pub const fn mac_from_words(low: u32, high: u32) -> Mac {
+    let ([a, b, c, d], [e, f, _, _]) = (low.to_le_bytes(), high.to_le_bytes());
+    [a, b, c, d, e, f]
+}
+
+/// The contents of [`MAC_LOW`] and [`MAC_HIGH`] for an address.
+pub const fn mac_to_words([a, b, c, d, e, f]: Mac) -> (u32, u32) {
+    (
+        u32::from_le_bytes([a, b, c, d]),
+        u32::from_le_bytes([e, f, 0, 0]),
+    )
+}
