@@ -45,7 +45,7 @@ pub const HISTOGRAM_BOUNDS: [u16; 6] = [64, 127, 255, 511, 1023, 1518];
 
 counters! {
     /// What crossed the port, RoCE included. Byte counts leave out the FCS.
-    pub struct PortCounters: 256 {
+    pub struct PortCounters: 272 {
         /// Frames sent.
         tx_frames,
         /// Bytes sent.
@@ -110,6 +110,10 @@ counters! {
         rx_1518,
         /// Longer frames received.
         rx_jumbo,
+        /// Blocks that forward error correction repaired.
+        fec_corrected,
+        /// Blocks that it could not repair.
+        fec_uncorrectable,
     }
 }
 

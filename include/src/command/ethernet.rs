@@ -11,11 +11,11 @@ pub const FILTER_ADDRESSES: usize = 64;
 /// The bytes in an RSS key.
 pub const RSS_KEY_SIZE: usize = 40;
 /// The entries in an RSS table.
-pub const RSS_TABLE_SIZE: usize = 256;
+pub const RSS_TABLE_SIZE: usize = 512;
 /// The RSS context of frames that match no flow rule.
 pub const DEFAULT_RSS_CONTEXT: u32 = 0;
 /// The most bytes in a coalesced frame.
-pub const MAX_COALESCED_SIZE: u32 = 65535;
+pub const MAX_COALESCED_SIZE: u32 = 61440;
 
 flags! {
     /// Options of the port.
@@ -127,14 +127,14 @@ codes! {
 
 layout! {
     /// Creates or replaces an RSS context. The object is the context's number.
-    pub struct SetRss: 304 {
+    pub struct SetRss: 560 {
         /// The Toeplitz key.
         pub key: [u8; RSS_KEY_SIZE],
         /// What to hash, for each [`HashClass`].
         pub fields: [HashFields; 6],
         /// Zero.
         pub reserved: [u8; 2],
-        /// The channel for each value of the hash's low byte.
+        /// The channel for each value of the hash's low nine bits.
         pub table: [u8; RSS_TABLE_SIZE],
     }
 }
