@@ -3,6 +3,7 @@
 
 import re
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 TROUBLE = re.compile(
@@ -10,9 +11,10 @@ TROUBLE = re.compile(
     r"|Call Trace:|INFO: task .* blocked|rcu: INFO:|DMAR: .*fault|new suspected memory leaks"
     r"|unregister_netdevice: waiting|nobody cared|NETDEV WATCHDOG"
 )
+POWER_OFF = "sysrq: Power Off"
 LINES_BEFORE = 15
 LINES_SHOWN = 100
-TAIL_LINES = 30
+TAIL_LINES = 20
 
 
 class Follower:
@@ -45,7 +47,7 @@ def show(path: Path) -> None:
     lines = _lines(path)
     trouble = _first_trouble(lines)
     if trouble is None:
-        lines = lines[-TAIL_LINES:]
+        lines = list(takewhile(lambda line: POWER_OFF not in line, lines))[-TAIL_LINES:]
     else:
         lines = lines[max(trouble - LINES_BEFORE, 0) :][:LINES_SHOWN]
     if lines:
