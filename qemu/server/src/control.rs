@@ -4,10 +4,13 @@
 
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::num::NonZeroU64;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::str::FromStr;
 use std::thread;
 
+use scenic_abi::command::Status;
+use scenic_abi::registers::Version;
 use scenic_card::Time;
 
 use crate::device::Device;
@@ -18,7 +21,8 @@ use crate::wire::Fault;
 const LONGEST_REQUEST: u64 = 1024;
 
 const HELP: &str = "loss|duplicate|corrupt|reorder FRACTION; faults; and after an optional \
-    `card N`: status; link up|down; dead on|off; drop-interrupts COUNT; hints [clear]";
+    `card N`: status; link up|down; dead on|off; stall on|off; drop-interrupts COUNT; \
+    fail-command N; hang-command N; version MAJOR MINOR; version own; hints [clear]";
 
 /// Serves any number of clients at once. Returns only if the socket fails.
 pub fn serve(engine: &'static Engine, listener: UnixListener) -> io::Error {
@@ -99,20 +103,37 @@ fn execute_on_card(
         }
         ["link", state @ ("up" | "down")] => model.set_pulled(number, now, state == "down"),
         ["dead", state @ ("on" | "off")] => device.set_dead(now, state == "on"),
+        ["stall", state @ ("on" | "off")] => device.sabotage.stalled = state == "on",
+        ["fail-command", nth] => trap_command(device, nth, Status::Internal)?,
+        ["hang-command", nth] => trap_command(device, nth, Status::Running)?,
+        ["version", "own"] => device.sabotage.version = None,
+        ["version", major, minor] => {
+            let (major, minor) = (value(major)?, value(minor)?);
+            device.sabotage.version = Some(Version { major, minor });
+        }
         ["drop-interrupts", count] => device.bus.interrupts_to_drop = value(count)?,
         _ => return Err(format!("unknown request `{}`; try `help`", words.join(" "))),
     }
     Ok(String::new())
 }
 
+fn trap_command(device: &mut Device, nth: &str, status: Status) -> Result<(), String> {
+    device
+        .sabotage
+        .trap_command(NonZeroU64::new(value(nth)?), status);
+    Ok(())
+}
+
 fn status(model: &Model, number: usize) -> String {
     let (device, port) = (&model.devices[number], &model.ports[number]);
     format!(
-        "link={} dead={} bus-master={} resets={} frames-sent={} interrupts={} dma-faults={}",
+        "link={} dead={} bus-master={} resets={} commands={} frames-sent={} \
+         interrupts={} dma-faults={}",
         if port.has_link() { "up" } else { "down" },
         on_or_off(device.is_dead()),
         on_or_off(device.bus.config.is_bus_master()),
         device.resets,
+        device.sabotage.commands(),
         port.outbound.arrived(),
         device.bus.activity.interrupts,
         device.bus.activity.dma_faults,

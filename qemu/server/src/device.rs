@@ -4,6 +4,7 @@
 use scenic_card::{Card, Config, Progress, Time, Wire};
 
 use crate::pci::{Bus, ConfigSpace, Doorbells, Effect};
+use crate::sabotage::Sabotage;
 
 /// A part of the function that the host can address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +19,7 @@ pub enum Space {
 pub struct Device {
     card: Card,
     pub bus: Bus,
+    pub sabotage: Sabotage,
     pub number: usize,
     pub resets: u64,
     link: bool,
@@ -29,6 +31,7 @@ impl Device {
         Self {
             card: Card::new(Config { mac }),
             bus: Bus::new(number, doorbells),
+            sabotage: Sabotage::default(),
             number,
             resets: 0,
             link: false,
@@ -42,7 +45,10 @@ impl Device {
             _ if self.dead => data.fill(u8::MAX),
             Space::Config => self.bus.config.read(offset, data)?,
             Space::Doorbells => self.bus.doorbells.read(offset, data)?,
-            Space::Registers => self.card.read_register(now, offset, data),
+            Space::Registers => {
+                self.card.read_register(now, offset, data);
+                self.sabotage.falsify(offset, data);
+            }
             Space::Msix => data.fill(0),
         }
         log::trace!(
@@ -65,6 +71,7 @@ impl Device {
                 Effect::None => {}
             },
             Space::Doorbells => self.bus.doorbells.write(offset, data)?,
+            Space::Registers if !self.sabotage.lets_through(offset, data) => {}
             Space::Registers => self.card.write_register(&mut self.bus, now, offset, data),
             Space::Msix => {}
         }
@@ -80,6 +87,7 @@ impl Device {
     }
 
     fn reset_core(&mut self, now: Time) {
+        self.sabotage.reset();
         self.card.reset(&mut self.bus);
         self.card.set_link(&mut self.bus, now, self.link);
     }
@@ -98,7 +106,7 @@ impl Device {
 
     /// Whether the card can have work, which it cannot do without DMA.
     pub fn is_running(&self) -> bool {
-        !self.dead && self.bus.config.is_bus_master()
+        !self.dead && !self.sabotage.stalled && self.bus.config.is_bus_master()
     }
 
     pub fn set_link(&mut self, now: Time, up: bool) {

@@ -12,6 +12,7 @@ mod model;
 mod options;
 mod os;
 mod pci;
+mod sabotage;
 mod socket;
 mod vfio;
 mod wire;

@@ -6,11 +6,12 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixListener;
 
+use scenic_card::Time;
 use vfio_bindings::bindings::vfio::{
     vfio_region_info, vfio_region_sparse_mmap_area, VFIO_DMA_UNMAP_FLAG_ALL, VFIO_IRQ_INFO_EVENTFD,
     VFIO_IRQ_SET_ACTION_TRIGGER, VFIO_IRQ_SET_DATA_EVENTFD, VFIO_PCI_CONFIG_REGION_INDEX,
-    VFIO_PCI_MSIX_IRQ_INDEX, VFIO_PCI_NUM_IRQS, VFIO_PCI_NUM_REGIONS, VFIO_REGION_INFO_FLAG_MMAP,
-    VFIO_REGION_INFO_FLAG_READ, VFIO_REGION_INFO_FLAG_WRITE,
+    VFIO_PCI_ERR_IRQ_INDEX, VFIO_PCI_MSIX_IRQ_INDEX, VFIO_PCI_NUM_IRQS, VFIO_PCI_NUM_REGIONS,
+    VFIO_REGION_INFO_FLAG_MMAP, VFIO_REGION_INFO_FLAG_READ, VFIO_REGION_INFO_FLAG_WRITE,
 };
 use vfio_user::{
     DmaMapFlags, DmaUnmapFlags, IrqInfo, Server, ServerBackend, ServerRegion, SparseArea,
@@ -19,7 +20,6 @@ use vfio_user::{
 use crate::device::{Device, Space};
 use crate::engine::{self, Engine};
 use crate::pci::{Rights, CONFIG_SIZE, DOORBELL_BAR, MSIX_BAR, REGISTER_BAR, VECTORS};
-use scenic_card::Time;
 
 /// Serves card `number` to one QEMU after another. Returns only if the socket fails.
 pub fn serve(engine: &Engine, number: usize, listener: UnixListener, doorbells: File) -> io::Error {
@@ -88,6 +88,8 @@ fn region(index: u32, doorbells: &File) -> ServerRegion {
 fn interrupts(index: u32) -> IrqInfo {
     let (flags, count) = match index {
         VFIO_PCI_MSIX_IRQ_INDEX => (VFIO_IRQ_INFO_EVENTFD, VECTORS as u32),
+        // It is never raised, but QEMU warns of a PCI Express device that lacks it.
+        VFIO_PCI_ERR_IRQ_INDEX => (VFIO_IRQ_INFO_EVENTFD, 1),
         _ => (0, 0),
     };
     IrqInfo {

@@ -3,13 +3,13 @@
 
 use std::ops::Range;
 
+use scenic_abi::registers::{DEVICE_ID, VENDOR_ID};
+
 use super::{Bar, BARS, MSIX_BAR, MSIX_PENDING_OFFSET, VECTORS};
 
 /// Bytes in a PCI Express function's configuration space.
 pub const SIZE: usize = 4096;
 
-const VENDOR: u32 = 0x1234;
-const DEVICE: u32 = 0x5ce1;
 const REVISION: u32 = 1;
 const CLASS_ETHERNET: u32 = 0x02_00_00;
 
@@ -108,12 +108,12 @@ mod tph {
 
 /// The first dword of a capability in the classic list.
 const fn capability(id: u32, next: usize) -> u32 {
-    id | (next as u32) << 8
+    id | ((next as u32) << 8)
 }
 
 /// The first dword of a capability in the extended list.
 const fn extended_capability(id_and_version: u32, next: usize) -> u32 {
-    id_and_version | (next as u32) << 20
+    id_and_version | ((next as u32) << 20)
 }
 
 /// What a write to configuration space asks of the rest of the function.
@@ -195,7 +195,7 @@ impl ConfigSpace {
 
     fn define_header(&mut self) {
         use header::*;
-        let ids = VENDOR | DEVICE << 16;
+        let ids = u32::from(VENDOR_ID) | (u32::from(DEVICE_ID) << 16);
         let command = COMMAND_MEMORY
             | COMMAND_BUS_MASTER
             | COMMAND_PARITY
@@ -203,7 +203,7 @@ impl ConfigSpace {
             | COMMAND_INTX_DISABLE;
         self.define(IDS, ids, 0);
         self.define(COMMAND, STATUS_HAS_CAPABILITIES, command);
-        self.define(REVISION_AND_CLASS, REVISION | CLASS_ETHERNET << 8, 0);
+        self.define(REVISION_AND_CLASS, REVISION | (CLASS_ETHERNET << 8), 0);
         self.define(CACHE_LINE_SIZE, 0, u8::MAX.into());
         for Bar { index, size } in BARS {
             self.define(BAR0 + index as usize * size_of::<u32>(), 0, !(size - 1));
@@ -307,7 +307,7 @@ mod tests {
             ids
         };
         let first = space.dword(0x34) as usize;
-        assert_eq!(walk(first, 0xff, |d| d >> 8 & 0xff), [0x01, 0x11, 0x10]);
+        assert_eq!(walk(first, 0xff, |d| (d >> 8) & 0xff), [0x01, 0x11, 0x10]);
         assert_eq!(walk(0x100, 0xffff, |d| d >> 20), [0x01, 0x17]);
     }
 

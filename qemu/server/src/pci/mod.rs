@@ -10,6 +10,7 @@ use std::fs::File;
 use std::io::Write;
 use std::sync::atomic::AtomicU32;
 
+use scenic_abi::registers;
 use scenic_card::{Atomic, CacheHint, DmaError, Host};
 
 pub use self::config::{ConfigSpace, Effect, SIZE as CONFIG_SIZE};
@@ -24,15 +25,15 @@ pub struct Bar {
 }
 
 pub const DOORBELL_BAR: Bar = Bar {
-    index: 0,
+    index: registers::DOORBELL_BAR,
     size: 4 << 20,
 };
 pub const REGISTER_BAR: Bar = Bar {
-    index: 2,
-    size: 64 << 10,
+    index: registers::REGISTER_BAR,
+    size: registers::REGISTER_BAR_SIZE as u32,
 };
 pub const MSIX_BAR: Bar = Bar {
-    index: 4,
+    index: registers::MSIX_BAR,
     size: 4 << 10,
 };
 pub const BARS: [Bar; 3] = [DOORBELL_BAR, REGISTER_BAR, MSIX_BAR];

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 const MAGIC_NANOSECONDS: u32 = 0xa1b2_3c4d;
-const VERSION_2_4: u32 = 2 | 4 << 16;
+const VERSION_2_4: u32 = 2 | (4 << 16);
 const SNAPSHOT_LENGTH: u32 = 1 << 18;
 const LINK_TYPE_ETHERNET: u32 = 1;
 const BUFFER_SIZE: usize = 1 << 18;

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: MIT
+//! Faults of the card's registers, staged in front of a core that itself stays sound.
+
+use std::num::NonZeroU64;
+
+use scenic_abi::command::Status;
+use scenic_abi::registers::{
+    Control, Version, COMMAND_DB, COMMAND_STATUS, CONTROL, CQ_DB, EQ_DB, QP_CTX_DB, VERSION,
+};
+
+#[derive(Default)]
+pub struct Sabotage {
+    /// What the card reports in place of its own version.
+    pub version: Option<Version>,
+    /// Whether the card has stopped serving its queues, until it is reset.
+    pub stalled: bool,
+    /// How many commands have been started.
+    commands: u64,
+    /// The value of `commands` at which one is not run, and the status that it gets instead.
+    trap: Option<(u64, Status)>,
+    /// The latest command's status, if that command was trapped.
+    status: Option<Status>,
+}
+
+impl Sabotage {
+    /// Gives the `nth` command from now `status`, without running it. [`Status::Running`] hangs
+    /// the command interface until a reset.
+    pub fn trap_command(&mut self, nth: Option<NonZeroU64>, status: Status) {
+        self.trap = nth.map(|nth| (self.commands.saturating_add(nth.get()), status));
+    }
+
+    pub fn commands(&self) -> u64 {
+        self.commands
+    }
+
+    /// Ends the faults that a reset would cure.
+    pub fn reset(&mut self) {
+        self.stalled = false;
+        self.status = None;
+    }
+
+    /// Changes what the core answered to a register read.
+    pub fn falsify(&self, offset: u64, data: &mut [u8]) {
+        let value = match offset as usize {
+            VERSION => self.version.map(Version::raw),
+            COMMAND_STATUS => self.status.map(Status::raw),
+            _ => None,
+        };
+        if let (Some(value), Some(word)) = (value, data.first_chunk_mut()) {
+            *word = value.to_le_bytes();
+        }
+    }
+
+    /// Whether a register write reaches the core.
+    pub fn lets_through(&mut self, offset: u64, data: &[u8]) -> bool {
+        let Ok(value) = data.try_into().map(u32::from_le_bytes) else {
+            return true;
+        };
+        match offset as usize {
+            QP_CTX_DB | CQ_DB | EQ_DB | COMMAND_DB => return self.lets_command_through(),
+            CONTROL if Control(value).contains(Control::RESET) => self.reset(),
+            _ => {}
+        }
+        true
+    }
+
+    fn lets_command_through(&mut self) -> bool {
+        if self.status != Some(Status::Running) {
+            self.commands += 1;
+            let sprung = self.trap.take_if(|(due, _)| *due == self.commands);
+            self.status = sprung.map(|(_, status)| status);
+        }
+        self.status.is_none()
+    }
+}
