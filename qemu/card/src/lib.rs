@@ -10,6 +10,7 @@
 #![warn(missing_docs)]
 
 mod card;
+pub mod eth;
 mod host;
 pub mod net;
 pub mod roce;

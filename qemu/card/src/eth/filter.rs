@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: MIT
+
+//! The port's settings, and which frames they let in (§10.1).
+
+use scenic_abi::command::ethernet::{Fec, PortFlags, SetAddressFilter, SetPort, SetVlanFilter};
+use scenic_abi::command::Status;
+
+use super::headers::{is_group, ADDRESSES_SIZE, BROADCAST};
+use super::packet::{word, Packet};
+use super::{require, MTU};
+use crate::net::{Mac, ETHERNET_HEADER, ETHERTYPE_VLAN, VLAN_ID_MASK, VLAN_TAG};
+
+const SMALLEST_MTU: u32 = 68;
+const DEFAULT_MTU: usize = 1500;
+const ETHERTYPE_SERVICE_VLAN: u16 = 0x88a8;
+/// How many tags a frame may carry on top of the MTU.
+pub const MOST_TAGS: usize = 2;
+
+pub struct Filter {
+    pub flags: PortFlags,
+    own_address: Mac,
+    mtu: usize,
+    addresses: Vec<Mac>,
+    vlans: SetVlanFilter,
+}
+
+impl Filter {
+    pub fn new(own_address: Mac) -> Self {
+        Self {
+            flags: PortFlags::NONE,
+            own_address,
+            mtu: DEFAULT_MTU,
+            addresses: Vec::new(),
+            vlans: SetVlanFilter::default(),
+        }
+    }
+
+    pub fn set_port(&mut self, port: &SetPort) -> Result<(), Status> {
+        // The model's wire has no bit errors, so every kind of FEC does the same on it.
+        let is_valid = port.flags.is_valid()
+            && (SMALLEST_MTU..=MTU).contains(&port.mtu)
+            && Fec::from_raw(port.fec).is_some()
+            && port.reserved == [0; 3];
+        require(is_valid, Status::BadField)?;
+        (self.flags, self.own_address, self.mtu) = (port.flags, port.mac, port.mtu as usize);
+        Ok(())
+    }
+
+    pub fn set_addresses(&mut self, filter: &SetAddressFilter) -> Result<(), Status> {
+        let addresses = filter.addresses.get(..filter.count as usize);
+        self.addresses = addresses.ok_or(Status::BadField)?.to_vec();
+        Ok(())
+    }
+
+    pub fn set_vlans(&mut self, filter: &SetVlanFilter) {
+        self.vlans = *filter;
+    }
+
+    pub fn fits(&self, frame: &[u8]) -> bool {
+        let is_tag = |tag: &usize| {
+            let ether_type = word(frame, ADDRESSES_SIZE + tag * VLAN_TAG);
+            matches!(ether_type, Some(ETHERTYPE_VLAN | ETHERTYPE_SERVICE_VLAN))
+        };
+        let tags = (0..MOST_TAGS).take_while(is_tag).count();
+        frame.len() <= ETHERNET_HEADER + tags * VLAN_TAG + self.mtu
+    }
+
+    pub fn accepts(&self, packet: &Packet) -> bool {
+        self.accepts_address(&packet.destination)
+            && packet
+                .vlan_tci
+                .is_none_or(|tci| self.accepts_vlan(tci & VLAN_ID_MASK))
+    }
+
+    fn accepts_address(&self, address: &Mac) -> bool {
+        [self.own_address, BROADCAST].contains(address)
+            || self.flags.contains(PortFlags::PROMISCUOUS)
+            || (self.flags.contains(PortFlags::ALL_MULTICAST) && is_group(address))
+            || self.addresses.contains(address)
+    }
+
+    fn accepts_vlan(&self, vlan: u16) -> bool {
+        let (byte, bit) = (u32::from(vlan) / u8::BITS, u32::from(vlan) % u8::BITS);
+        vlan == 0
+            || !self.flags.contains(PortFlags::FILTER_VLANS)
+            || self.vlans.vlans[byte as usize] & (1 << bit) != 0
+    }
+}

@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: MIT
+
+//! The Ethernet port and its offloads (§10).
+//!
+//! The port deals in frames. Ethernet QPs are queues like any other, and stay outside it: their
+//! owner feeds it packets through [`Port::send`], and it fills their buffers through [`Queues`].
+
+mod checksum;
+mod coalesce;
+mod filter;
+mod headers;
+mod mac;
+mod packet;
+mod receive;
+mod steering;
+mod toeplitz;
+mod transmit;
+
+use scenic_abi::command::counters::PortCounters;
+use scenic_abi::command::ethernet::{
+    PortFlags, SetAddressFilter, SetChannels, SetFlowRule, SetPort, SetRss, SetVlanFilter,
+    MAX_CHANNELS,
+};
+use scenic_abi::command::qp::FIRST_ETHERNET_QP;
+use scenic_abi::command::Status;
+use scenic_abi::cqe::{CompletionStatus, Cqe};
+use scenic_abi::wqe::{SendHeader, SendOpcode};
+
+use self::filter::Filter;
+use self::mac::Controller;
+use self::receive::{Delivery, Receiver};
+use self::transmit::Transmitter;
+use crate::net::Mac;
+use crate::{Time, Wire, MAX_FRAME};
+
+/// How many Ethernet QPs there can be: two sets, for a swap.
+pub const QPS: u32 = 512;
+/// How many channels there can be.
+pub const CHANNELS: u32 = MAX_CHANNELS as u32;
+/// The most entries in an Ethernet ring.
+pub const DEPTH: u32 = 4096;
+/// The most bytes in a frame's payload.
+pub const MTU: u32 = 9000;
+/// The most bytes in a TCP packet that the port segments.
+pub const SEGMENTATION_SIZE: u32 = 256 << 10;
+/// How many RSS contexts there can be.
+pub const RSS_CONTEXTS: u32 = 64;
+/// How many flow rules there can be.
+pub const FLOW_RULES: u32 = 256;
+
+/// The speed that the port reports. It sends as fast as its wire takes frames.
+pub const SPEED_MBITS: u32 = 100_000;
+
+/// The receive queues of the Ethernet QPs.
+pub trait Queues {
+    /// Writes `frame` to the next buffers of `qp`, the last of which completes with what
+    /// `description` says of the frame. Gives `false` if the frame was dropped.
+    fn deliver(&mut self, qp: u32, frame: &[u8], description: Cqe) -> bool;
+}
+
+/// The card's one port.
+pub struct Port {
+    controller: Controller,
+    transmitter: Transmitter,
+    receiver: Receiver,
+    /// Each channel's QP.
+    channels: Vec<Option<u32>>,
+    /// Where a frame is built that is looped back.
+    looped: Box<[u8; MAX_FRAME]>,
+}
+
+impl Port {
+    /// The port after a reset, with no carrier.
+    pub fn new(address: Mac) -> Self {
+        Self {
+            controller: Controller::default(),
+            transmitter: Transmitter::default(),
+            receiver: Receiver::new(Filter::new(address)),
+            channels: Vec::new(),
+            looped: Box::new([0; MAX_FRAME]),
+        }
+    }
+
+    /// Whether there is a carrier.
+    pub fn link(&self) -> bool {
+        self.controller.link
+    }
+
+    /// Without a carrier, frames that are sent are dropped.
+    pub fn set_link(&mut self, up: bool) {
+        self.controller.link = up;
+    }
+
+    /// The reply to `QueryPortCounters`.
+    pub fn counters(&self) -> PortCounters {
+        self.controller.counters
+    }
+
+    /// The port's share of `RX_DROP_CNT`.
+    pub fn rx_drops(&self) -> u64 {
+        let counters = &self.controller.counters;
+        counters.rx_undersize + counters.rx_oversize + counters.rx_no_buffer
+    }
+
+    /// Runs `SetPort`.
+    pub fn set_port(&mut self, port: &SetPort) -> Result<(), Status> {
+        self.receiver.filter.set_port(port)?;
+        self.controller.obeys_pause = port.flags.contains(PortFlags::OBEY_PAUSE);
+        Ok(())
+    }
+
+    /// Runs `SetChannels`. `exists` tells whether a number is that of an Ethernet QP.
+    pub fn set_channels(
+        &mut self,
+        channels: &SetChannels,
+        exists: impl Fn(u32) -> bool,
+    ) -> Result<(), Status> {
+        let qps = channels
+            .qps
+            .get(..channels.count as usize)
+            .ok_or(Status::BadField)?;
+        let qps = qps.iter().map(|&qp| FIRST_ETHERNET_QP + u32::from(qp));
+        require(qps.clone().all(exists), Status::BadField)?;
+        self.channels = qps.map(Some).collect();
+        Ok(())
+    }
+
+    /// Leaves the channels of a destroyed QP without one (§10.4).
+    pub fn forget_qp(&mut self, qp: u32) {
+        for channel in &mut self.channels {
+            channel.take_if(|number| *number == qp);
+        }
+    }
+
+    /// Runs `SetAddressFilter`.
+    pub fn set_address_filter(&mut self, filter: &SetAddressFilter) -> Result<(), Status> {
+        self.receiver.filter.set_addresses(filter)
+    }
+
+    /// Runs `SetVlanFilter`.
+    pub fn set_vlan_filter(&mut self, filter: &SetVlanFilter) {
+        self.receiver.filter.set_vlans(filter);
+    }
+
+    /// Runs `SetRss`.
+    pub fn set_rss(&mut self, number: u32, context: &SetRss) -> Result<(), Status> {
+        self.receiver.steering.set_rss(number, context)
+    }
+
+    /// Runs `ClearRss`.
+    pub fn clear_rss(&mut self, number: u32) -> Result<(), Status> {
+        self.receiver.steering.clear_rss(number)
+    }
+
+    /// Runs `SetFlowRule`.
+    pub fn set_flow_rule(&mut self, number: u32, rule: &SetFlowRule) -> Result<(), Status> {
+        self.receiver.steering.set_flow_rule(number, rule)
+    }
+
+    /// Runs `ClearFlowRule`.
+    pub fn clear_flow_rule(&mut self, number: u32) -> Result<(), Status> {
+        self.receiver.steering.clear_flow_rule(number)
+    }
+
+    /// Counts a frame from the wire, and gives whether it is for the transport or [`Self::receive`].
+    pub fn admit(&mut self, frame: &[u8], now: Time) -> bool {
+        self.controller.admit(frame, now)
+    }
+
+    /// Takes an admitted frame that is not the transport's.
+    pub fn receive(&mut self, frame: &[u8], queues: &mut dyn Queues) {
+        if !self.is_looped_back() {
+            let mut delivery = Delivery::new(&self.channels, queues, &mut self.controller.counters);
+            self.receiver.receive(frame, &mut delivery);
+        }
+    }
+
+    /// Delivers the coalesced frames that no segment has joined since the last call, which comes
+    /// once a step. Gives whether any frame was held.
+    pub fn release_quiet_flows(&mut self, queues: &mut dyn Queues) -> bool {
+        let held_any = !self.receiver.coalescer.is_empty();
+        let mut delivery = Delivery::new(&self.channels, queues, &mut self.controller.counters);
+        self.receiver.coalescer.flush_quiet(&mut delivery);
+        held_any
+    }
+
+    /// `wire` as the transport must use it, so that its frames are padded, paused and counted.
+    pub fn mac<'a>(&'a mut self, wire: &'a mut dyn Wire, now: Time) -> impl Wire + 'a {
+        self.controller.sender(wire, now)
+    }
+
+    /// When the port may send again, if a PAUSE frame holds it back.
+    pub fn paused_until(&self, now: Time) -> Option<Time> {
+        self.controller.paused_until(now)
+    }
+
+    /// Whether the last packet has left, so that [`Self::send`] can take another.
+    pub fn can_send(&self) -> bool {
+        self.transmitter.is_idle()
+    }
+
+    /// Takes the packet of a send WQE, which `gather` fetches. The WQE is then complete.
+    pub fn send(
+        &mut self,
+        header: &SendHeader,
+        gather: impl FnOnce(&mut [u8]) -> Result<(), CompletionStatus>,
+    ) -> Result<(), CompletionStatus> {
+        require(
+            header.opcode == SendOpcode::Frame.raw(),
+            CompletionStatus::LocalOperation,
+        )?;
+        let (len, operands) = (header.length as usize, header.operands.into());
+        if let Some(segments) = self.transmitter.load(len, &operands, gather)? {
+            self.controller.counters.tx_segmented_packets += 1;
+            self.controller.counters.tx_segments += segments as u64;
+        }
+        Ok(())
+    }
+
+    /// Sends the packet's next frame, and gives whether there was one and the wire had room.
+    pub fn transmit(&mut self, wire: &mut dyn Wire, queues: &mut dyn Queues, now: Time) -> bool {
+        if self.transmitter.is_idle() {
+            return false;
+        }
+        if self.is_looped_back() {
+            return self.loop_back(queues);
+        }
+        let mut sender = self.controller.sender(wire, now);
+        let len = sender
+            .buffer()
+            .and_then(|buffer| self.transmitter.next_frame(buffer));
+        len.map(|len| sender.send(len)).is_some()
+    }
+
+    fn is_looped_back(&self) -> bool {
+        self.receiver.filter.flags.contains(PortFlags::LOOPBACK)
+    }
+
+    fn loop_back(&mut self, queues: &mut dyn Queues) -> bool {
+        let Some(len) = self.transmitter.next_frame(&mut self.looped) else {
+            return false;
+        };
+        let mut delivery = Delivery::new(&self.channels, queues, &mut self.controller.counters);
+        self.receiver
+            .receive(mac::pad(&mut self.looped, len), &mut delivery);
+        true
+    }
+}
+
+fn require<E>(condition: bool, error: E) -> Result<(), E> {
+    condition.then_some(()).ok_or(error)
+}

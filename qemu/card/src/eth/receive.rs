@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: MIT
+
+//! A frame's way from the wire to a receive queue (§10.3).
+
+use scenic_abi::command::counters::PortCounters;
+use scenic_abi::command::ethernet::PortFlags;
+use scenic_abi::cqe::{Coalesced, CompletionFlags, Cqe};
+
+use super::coalesce::Coalescer;
+use super::filter::Filter;
+use super::headers::{Version, ADDRESSES_SIZE};
+use super::packet::Packet;
+use super::steering::{Route, Steering};
+use super::Queues;
+use crate::net::VLAN_TAG;
+
+/// What the card has learnt of a frame, and cannot tell from its bytes as they are delivered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arrival {
+    route: Route,
+    stripped_tag: Option<u16>,
+}
+
+/// A frame that is ready for the host.
+pub enum Ready<'a> {
+    Single(&'a Packet<'a>),
+    Joined(&'a [u8], Version, Coalesced),
+}
+
+/// The way from a channel to the host.
+pub struct Delivery<'a> {
+    /// Each channel's QP.
+    channels: &'a [Option<u32>],
+    queues: &'a mut dyn Queues,
+    counters: &'a mut PortCounters,
+}
+
+impl<'a> Delivery<'a> {
+    pub fn new(
+        channels: &'a [Option<u32>],
+        queues: &'a mut dyn Queues,
+        counters: &'a mut PortCounters,
+    ) -> Self {
+        Self {
+            channels,
+            queues,
+            counters,
+        }
+    }
+
+    pub fn deliver(&mut self, ready: Ready, arrival: Arrival) {
+        let Route { channel, hash } = arrival.route;
+        let (frame, mut cqe) = describe(&ready);
+        cqe.data = hash.value;
+        cqe.vlan_tci = arrival.stripped_tag.unwrap_or(0);
+        cqe.flags |= hash
+            .kind
+            .with(CompletionFlags::VLAN, arrival.stripped_tag.is_some());
+
+        let qp = self.channels.get(channel).copied().flatten();
+        let is_delivered = qp.is_some_and(|qp| self.queues.deliver(qp, frame, cqe));
+        let segments = cqe.coalesced().map(|made_of| u64::from(made_of.segments));
+        if !is_delivered {
+            self.counters.rx_no_buffer += segments.unwrap_or(1);
+        } else if let Some(segments) = segments {
+            self.counters.rx_coalesced_frames += 1;
+            self.counters.rx_coalesced_segments += segments;
+        }
+    }
+}
+
+/// The frame's bytes, and what its completion says of them.
+fn describe<'a>(ready: &Ready<'a>) -> (&'a [u8], Cqe) {
+    let flag = |version| match version {
+        Version::V4 => CompletionFlags::IPV4,
+        Version::V6 => CompletionFlags::IPV6,
+    };
+    let mut cqe = Cqe::default();
+    let frame = match *ready {
+        Ready::Single(packet) => {
+            let (sum, is_right) = packet.checksum();
+            let version = packet
+                .ip
+                .as_ref()
+                .map(|ip| flag(ip.version))
+                .unwrap_or_default();
+            cqe.flags = version.with(CompletionFlags::CHECKSUM_OK, is_right);
+            cqe.checksum = sum.bytes();
+            packet.frame
+        }
+        Ready::Joined(frame, version, made_of) => {
+            cqe.flags = flag(version) | CompletionFlags::CHECKSUM_OK | CompletionFlags::COALESCED;
+            cqe.source = made_of.raw();
+            frame
+        }
+    };
+    (frame, cqe)
+}
+
+pub struct Receiver {
+    pub filter: Filter,
+    pub steering: Steering,
+    pub coalescer: Coalescer,
+    /// Where a frame is put without its tag.
+    untagged: Vec<u8>,
+}
+
+impl Receiver {
+    pub fn new(filter: Filter) -> Self {
+        Self {
+            filter,
+            steering: Steering::default(),
+            coalescer: Coalescer::default(),
+            untagged: Vec::new(),
+        }
+    }
+
+    pub fn receive(&mut self, frame: &[u8], delivery: &mut Delivery) {
+        let counters = &mut *delivery.counters;
+        if !self.filter.fits(frame) {
+            counters.rx_oversize += 1;
+            return;
+        }
+        let Some(mut packet) = Packet::parse(frame) else {
+            counters.rx_undersize += 1;
+            return;
+        };
+        let route = self
+            .filter
+            .accepts(&packet)
+            .then(|| self.steering.route(&packet));
+        let Some(route) = route.flatten() else {
+            counters.rx_filtered += 1;
+            return;
+        };
+
+        let flags = self.filter.flags;
+        let stripped_tag = packet
+            .vlan_tci
+            .filter(|_| flags.contains(PortFlags::STRIP_VLAN));
+        if stripped_tag.is_some() {
+            frame[..ADDRESSES_SIZE].clone_into(&mut self.untagged);
+            self.untagged.extend(&frame[ADDRESSES_SIZE + VLAN_TAG..]);
+            let Some(untagged) = Packet::parse(&self.untagged) else {
+                counters.rx_undersize += 1;
+                return;
+            };
+            packet = untagged;
+        }
+
+        let arrival = Arrival {
+            route,
+            stripped_tag,
+        };
+        if flags.contains(PortFlags::COALESCE) {
+            self.coalescer.receive(&packet, arrival, delivery);
+        } else {
+            self.coalescer.flush(delivery);
+            delivery.deliver(Ready::Single(&packet), arrival);
+        }
+    }
+}

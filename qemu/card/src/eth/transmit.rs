@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: MIT
+
+//! Turns a packet that software sends into frames: checksum, segmentation and tag (§10.2).
+
+use scenic_abi::cqe::CompletionStatus;
+use scenic_abi::wqe::{Frame, Offloads};
+
+use super::checksum::Sum;
+use super::filter::MOST_TAGS;
+use super::headers::{ipv4, put, tcp, TcpLayout, Version, ADDRESSES_SIZE};
+use super::{require, MTU, SEGMENTATION_SIZE};
+use crate::net::{ETHERNET_HEADER, ETHERTYPE_VLAN, VLAN_TAG};
+use crate::MAX_FRAME;
+
+const LINK_HEADERS: usize = ETHERNET_HEADER + MOST_TAGS * VLAN_TAG;
+const LONGEST_FRAME: usize = LINK_HEADERS + MTU as usize;
+const LONGEST_PACKET: usize = LINK_HEADERS + SEGMENTATION_SIZE as usize;
+/// The most header bytes that segments repeat.
+const LONGEST_HEADERS: usize = 256;
+
+const _: () = assert!(LONGEST_FRAME + VLAN_TAG <= MAX_FRAME);
+
+/// How far the cutting of a TCP packet has come.
+struct Segmentation {
+    layout: TcpLayout,
+    segment_size: usize,
+    fixed_id: bool,
+    /// How many segments have been built.
+    done: usize,
+}
+
+struct Job {
+    len: usize,
+    vlan_tci: Option<u16>,
+    segmentation: Option<Segmentation>,
+}
+
+/// Holds one packet, from when it is fetched until its last frame has left.
+pub struct Transmitter {
+    packet: Box<[u8]>,
+    job: Option<Job>,
+}
+
+impl Default for Transmitter {
+    fn default() -> Self {
+        Self {
+            packet: vec![0; LONGEST_PACKET].into(),
+            job: None,
+        }
+    }
+}
+
+impl Transmitter {
+    pub fn is_idle(&self) -> bool {
+        self.job.is_none()
+    }
+
+    /// Takes a packet of `len` bytes, which `gather` fetches. Gives the number of segments that
+    /// will be made of it, if it asks for segmentation.
+    pub fn load(
+        &mut self,
+        len: usize,
+        operands: &Frame,
+        gather: impl FnOnce(&mut [u8]) -> Result<(), CompletionStatus>,
+    ) -> Result<Option<usize>, CompletionStatus> {
+        let offloads = operands.offloads;
+        require(offloads.is_valid(), CompletionStatus::LocalOperation)?;
+        let segments = offloads.contains(Offloads::SEGMENT);
+        let longest = if segments {
+            LONGEST_PACKET
+        } else {
+            LONGEST_FRAME
+        };
+        require(
+            (ETHERNET_HEADER..=longest).contains(&len),
+            CompletionStatus::LocalLength,
+        )?;
+        let packet = &mut self.packet[..len];
+        gather(packet)?;
+
+        let malformed = CompletionStatus::LocalOperation;
+        let mut segmentation = None;
+        if segments {
+            segmentation = Some(Segmentation::plan(packet, operands).ok_or(malformed)?);
+        } else if offloads.contains(Offloads::CHECKSUM) {
+            complete_checksum(packet, operands).ok_or(malformed)?;
+        }
+        let count = segmentation.as_ref().map(|plan| plan.count(len));
+        self.job = Some(Job {
+            len,
+            vlan_tci: offloads
+                .contains(Offloads::VLAN)
+                .then_some(operands.vlan_tci),
+            segmentation,
+        });
+        Ok(count)
+    }
+
+    /// Builds the next frame in `buffer` and gives its length, or `None` if there is none.
+    pub fn next_frame(&mut self, buffer: &mut [u8; MAX_FRAME]) -> Option<usize> {
+        let job = self.job.as_mut()?;
+        let packet = &self.packet[..job.len];
+        let tag_size = job.vlan_tci.map_or(0, |_| VLAN_TAG);
+        // Leaving room in front means that a tag moves only the addresses.
+        let untagged = &mut buffer[tag_size..];
+        let (len, is_last) = match &mut job.segmentation {
+            Some(segmentation) => segmentation.next(packet, untagged),
+            None => {
+                untagged[..packet.len()].copy_from_slice(packet);
+                (packet.len(), true)
+            }
+        };
+        if let Some(tci) = job.vlan_tci {
+            buffer.copy_within(VLAN_TAG..VLAN_TAG + ADDRESSES_SIZE, 0);
+            put(buffer, ADDRESSES_SIZE, ETHERTYPE_VLAN.to_be_bytes());
+            put(buffer, ETHERNET_HEADER, tci.to_be_bytes());
+        }
+        if is_last {
+            self.job = None;
+        }
+        Some(tag_size + len)
+    }
+}
+
+/// Sums from the start to the end, the field included: software has left the pseudo-header there.
+fn complete_checksum(packet: &mut [u8], operands: &Frame) -> Option<()> {
+    let summed = packet.get_mut(operands.checksum_start.into()..)?;
+    let checksum = match Sum::of(summed).checksum() {
+        // To UDP, zero means that there is no checksum. All ones is the same number.
+        [0, 0] => [u8::MAX; 2],
+        checksum => checksum,
+    };
+    *summed
+        .get_mut(operands.checksum_offset.into()..)?
+        .first_chunk_mut()? = checksum;
+    Some(())
+}
+
+impl Segmentation {
+    /// Gives `None` if the operands do not fit the packet.
+    fn plan(packet: &[u8], operands: &Frame) -> Option<Self> {
+        let network = usize::from(operands.network_start);
+        let transport = usize::from(operands.checksum_start);
+        let payload = usize::from(operands.header_length);
+        let segment_size = usize::from(operands.segment_size);
+        let ip_header = packet.get(network..transport)?;
+        let version = Version::of(ip_header)?;
+        let is_sound = operands.offloads.contains(Offloads::CHECKSUM)
+            && usize::from(operands.checksum_offset) == tcp::CHECKSUM
+            && network >= ETHERNET_HEADER
+            && ip_header.len() >= version.header_size()
+            && (version == Version::V6 || ipv4::header_length(ip_header) == ip_header.len())
+            && packet.get(transport..payload)?.len() >= tcp::HEADER
+            && segment_size > 0
+            && payload <= LONGEST_HEADERS
+            && packet.len().min(payload + segment_size) <= LONGEST_FRAME;
+        is_sound.then_some(Self {
+            layout: TcpLayout {
+                version,
+                network,
+                transport,
+                payload,
+            },
+            segment_size,
+            fixed_id: operands.offloads.contains(Offloads::FIXED_ID),
+            done: 0,
+        })
+    }
+
+    fn count(&self, packet_len: usize) -> usize {
+        let payload = packet_len - self.layout.payload;
+        payload.div_ceil(self.segment_size).max(1)
+    }
+
+    /// Builds the next segment, and gives its length and whether it is the last.
+    fn next(&mut self, packet: &[u8], buffer: &mut [u8]) -> (usize, bool) {
+        let layout = self.layout;
+        let (headers, payload) = packet.split_at(layout.payload);
+        let offset = self.done * self.segment_size;
+        let part = offset..payload.len().min(offset + self.segment_size);
+        let is_last = part.end == payload.len();
+
+        let frame = &mut buffer[..headers.len() + part.len()];
+        frame[..headers.len()].copy_from_slice(headers);
+        frame[headers.len()..].copy_from_slice(&payload[part]);
+        layout.advance(
+            frame,
+            offset,
+            if self.fixed_id { 0 } else { self.done as u16 },
+        );
+        if self.done > 0 {
+            frame[layout.flags()] &= !tcp::CWR;
+        }
+        if !is_last {
+            frame[layout.flags()] &= !(tcp::FIN | tcp::PSH);
+        }
+        layout.seal(frame);
+        self.done += 1;
+        (frame.len(), is_last)
+    }
+}
