@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One card: how it is set up, started and stopped.
+
+use super::{
+    identity::{self, Identity},
+    monitor::{Listeners, Signals},
+    queue::QueueNumbers,
+    routes::Routes,
+    vector::{Handler, Parts},
+    Doorbells, Numbers, Ring, Vector,
+};
+use kernel::{
+    device::Device,
+    prelude::*,
+    str::CString,
+    sync::{
+        atomic::{Acquire, AtomicFlag, Full, Release},
+        new_mutex, Arc, Mutex,
+    },
+};
+use kext::{
+    binding::{Binding, Registered},
+    dma::{Buffer, Lent},
+    irq,
+    pci::Bar,
+    work::Work,
+};
+use scenic_abi::{
+    eqe::Eqe,
+    registers::{Capabilities, DOORBELL_BAR, REGISTER_BAR},
+    PAGE_SIZE,
+};
+
+/// The entries of an EQ. The card holds events back while it is full.
+const EQ_DEPTH: u32 = 1024;
+
+#[pin_data]
+pub(crate) struct Card {
+    binding: Arc<Binding>,
+    identity: Identity,
+    /// Set only after DMA has stopped.
+    dead: AtomicFlag,
+    pub(super) registers: Bar,
+    #[pin]
+    pub(super) mailbox: Mutex<Lent<Buffer>>,
+    doorbells: Arc<Doorbells>,
+    vectors: KVec<Arc<Vector>>,
+    pub(super) numbers: QueueNumbers,
+    pub(super) routes: Arc<Routes>,
+    pub(super) signals: Arc<Signals>,
+    #[pin]
+    pub(super) listeners: Mutex<Listeners>,
+}
+
+/// Keeps a card's interrupts and its monitor running. Dropping it leaves the card reset and dead.
+pub(crate) struct Running {
+    card: Arc<Card>,
+    _monitor: Registered,
+    _interrupts: Registered,
+}
+
+impl Running {
+    /// Checks, resets and starts the card, with up to `vectors` vectors.
+    pub(crate) fn probe(binding: &Arc<Binding>, vectors: u32) -> Result<Self> {
+        let (card, interrupts) = Card::new(binding, vectors)?;
+        let watched = card.clone();
+        let running = Self {
+            _monitor: card
+                .signals
+                .monitor
+                .attach(binding, move || watched.monitor())?,
+            _interrupts: interrupts,
+            card,
+        };
+        running.card.start()?;
+        Ok(running)
+    }
+
+    pub(crate) fn card(&self) -> &Arc<Card> {
+        &self.card
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if self.card.stop() {
+            // A failure is logged, and harmless now that DMA has stopped.
+            let _ = identity::reset(self.card.device(), &self.card.registers);
+        }
+    }
+}
+
+impl Card {
+    /// Makes a card that is dead until it is started, and requests its interrupts.
+    fn new(binding: &Arc<Binding>, wanted_vectors: u32) -> Result<(Arc<Self>, Registered)> {
+        let dev = binding.device();
+        let registers = Bar::map(binding, REGISTER_BAR, c"scenic registers")?;
+        let identity = Identity::reset_and_read(dev, &registers)?;
+        let doorbell_bar = Arc::new(
+            Bar::map(binding, DOORBELL_BAR, c"scenic doorbells")?,
+            GFP_KERNEL,
+        )?;
+        identity.check_limits(dev, &doorbell_bar)?;
+
+        let caps = &identity.caps;
+        let own_queues = caps.eqs + caps.ethernet_qps + identity.ethernet_cqs();
+        let pages = Numbers::new(0, caps.doorbell_pages)?;
+        let doorbells = Doorbells::with_room(doorbell_bar, pages, own_queues)?;
+        let (routes, signals) = (Routes::new(caps)?, Signals::new()?);
+
+        let eq = Eqe::ring(EQ_DEPTH.min(caps.completion_depth)).ok_or(EINVAL)?;
+        let mut vectors = KVec::new();
+        let interrupts =
+            irq::request_msix(binding, 1, wanted_vectors.min(caps.eqs), |index, irq| {
+                let cpu = irq::spread(binding, index)?;
+                let vector = Vector::new(Parts {
+                    index,
+                    irq,
+                    cpu,
+                    ring: Lent::new(binding, Ring::allocate(binding, eq)?),
+                    doorbell: doorbells.take()?,
+                    routes: routes.clone(),
+                    signals: signals.clone(),
+                })?;
+                vectors.push(vector.clone(), GFP_KERNEL)?;
+                Ok(irq::Request {
+                    name: CString::try_from_fmt(fmt!("scenic-{}@pci:{}", index, dev.name()))?,
+                    cpu,
+                    handler: Handler(vector),
+                })
+            })
+            .inspect_err(|error| dev_err!(dev, "cannot set up MSI-X vectors: {:?}\n", error))?;
+
+        let mailbox = Lent::new(binding, Buffer::new(binding, PAGE_SIZE)?);
+        let numbers = QueueNumbers::new(&identity)?;
+        let card = pin_init!(Self {
+            binding: binding.clone(),
+            identity,
+            dead: AtomicFlag::new(true),
+            registers,
+            mailbox <- new_mutex!(mailbox),
+            doorbells,
+            vectors,
+            numbers,
+            routes,
+            signals,
+            listeners <- new_mutex!(Listeners::default()),
+        });
+        Ok((Arc::pin_init(card, GFP_KERNEL)?, interrupts))
+    }
+
+    /// Brings a freshly reset card to life, with its EQs and nothing else.
+    fn start(&self) -> Result {
+        let mut listeners = self.listeners.lock();
+        let mailbox = self.mailbox.lock();
+        self.set_mailbox(&mailbox)?;
+        self.binding.start_dma()?;
+        *self.signals.fault.lock() = None;
+        listeners.know_of_death = false;
+        self.dead.store(false, Release);
+        drop((mailbox, listeners));
+
+        self.vectors
+            .iter()
+            .try_for_each(|vector| vector.start(self))?;
+        self.signals.link_changed();
+        Ok(())
+    }
+
+    /// Stops the card's DMA, and makes it dead. Tells whether it was alive.
+    pub(super) fn stop(&self) -> bool {
+        self.binding.stop_dma();
+        !self.dead.xchg(true, Full)
+    }
+
+    /// Makes the card dead on purpose. On return its listeners know, and no command is running.
+    pub(crate) fn halt(&self) {
+        self.stop();
+        drop(self.mailbox.lock());
+        self.announce_death();
+    }
+
+    /// Resets a halted card and starts it again. Every queue and key is gone from it.
+    pub(crate) fn restart(&self) -> Result {
+        if Identity::reset_and_read(self.device(), &self.registers)? != self.identity {
+            dev_err!(
+                self.device(),
+                "the card came back as a different one: bind the driver again\n"
+            );
+            return Err(ENODEV);
+        }
+        self.start().inspect_err(|_| self.halt())
+    }
+
+    /// Whether the card is dead. If so, its DMA has stopped. Works in any context.
+    #[inline]
+    pub(crate) fn is_dead(&self) -> bool {
+        self.dead.load(Acquire)
+    }
+
+    pub(crate) fn binding(&self) -> &Arc<Binding> {
+        &self.binding
+    }
+
+    /// The device, for logging.
+    pub(crate) fn device(&self) -> &Device {
+        self.binding.device()
+    }
+
+    /// The card's versions, address and limits.
+    pub(crate) fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub(crate) fn caps(&self) -> &Capabilities {
+        &self.identity.caps
+    }
+
+    /// The vectors, of which there is at least one. Ethernet and RDMA share them.
+    pub(crate) fn vectors(&self) -> &[Arc<Vector>] {
+        &self.vectors
+    }
+
+    /// The driver's own doorbell pages, with room kept for every EQ and every Ethernet queue.
+    pub(crate) fn doorbells(&self) -> &Arc<Doorbells> {
+        &self.doorbells
+    }
+
+    /// Triggered when a vector has moved to another CPU.
+    pub(crate) fn vector_moved(&self) -> &Work {
+        &self.signals.moved
+    }
+
+    /// Triggered when the card has died.
+    pub(crate) fn health_changed(&self) -> &Work {
+        &self.signals.health
+    }
+
+    /// Reads a register. A vanished card gives all ones.
+    pub(crate) fn read32(&self, offset: usize) -> u32 {
+        self.registers.read32(offset)
+    }
+
+    /// Reads a 64-bit counter. A vanished card gives all ones.
+    pub(crate) fn read64(&self, offset: usize) -> u64 {
+        self.registers.read64(offset)
+    }
+}

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command channel (§3): one command at a time, through one mailbox.
+
+use super::Card;
+use kernel::{io::poll::read_poll_timeout, prelude::*, time::Delta};
+use kext::dma;
+use scenic_abi::{
+    command::{Command, Opcode, Status, TIMEOUT_MS},
+    registers::{COMMAND_STATUS, MAILBOX_HIGH, MAILBOX_LOW},
+    PAGE_SIZE,
+};
+
+const POLL_INTERVAL: Delta = Delta::from_micros(20);
+
+/// Why a command had no effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CommandError {
+    /// The card is dead, perhaps as of this command. Its DMA has stopped.
+    Dead,
+    /// The card answered with this status, and changed nothing.
+    Refused(Status),
+}
+
+impl From<CommandError> for Error {
+    fn from(error: CommandError) -> Self {
+        match error {
+            CommandError::Refused(Status::BadObject | Status::BadField | Status::BadState) => {
+                EINVAL
+            }
+            CommandError::Refused(Status::BadOpcode) => EOPNOTSUPP,
+            CommandError::Refused(Status::InUse) => EBUSY,
+            CommandError::Refused(Status::NoResources) => ENOMEM,
+            CommandError::Refused(_) | CommandError::Dead => EIO,
+        }
+    }
+}
+
+impl Card {
+    /// Runs `command` on `object`, and sleeps until it ends. A card that does not answer within
+    /// [`TIMEOUT_MS`] is dead from then on.
+    pub(crate) fn command<C: Command>(
+        &self,
+        object: u32,
+        command: &C,
+    ) -> Result<C::Reply, CommandError> {
+        const_assert!(size_of::<C>() <= PAGE_SIZE && size_of::<C::Reply>() <= PAGE_SIZE);
+        let unreachable_mailbox = |_| CommandError::Refused(Status::BadAddress);
+
+        let mailbox = self.mailbox.lock();
+        mailbox.write(0, command).map_err(unreachable_mailbox)?;
+        self.execute(C::OPCODE, object)?;
+        mailbox.read(0).map_err(unreachable_mailbox)
+    }
+
+    /// Runs a command that destroys `object`. This is a fence, and it cannot fail: on return the
+    /// card will not touch the object's memory again, because it has either said so or is dead.
+    pub(crate) fn destroy<C: Command>(&self, object: u32, command: &C) {
+        match self.command(object, command) {
+            // The card knows no such object if it has been reset since.
+            Ok(_) | Err(CommandError::Dead | CommandError::Refused(Status::BadObject)) => {}
+            Err(CommandError::Refused(_)) => self.fail(c"it refused to destroy an object"),
+        }
+    }
+
+    /// Starts the command in the mailbox, whose lock the caller holds, and waits for its status.
+    fn execute(&self, opcode: Opcode, object: u32) -> Result<(), CommandError> {
+        if self.is_dead() {
+            return Err(CommandError::Dead);
+        }
+        let start = opcode
+            .start(object)
+            .ok_or(CommandError::Refused(Status::BadObject))?;
+        self.registers.write32(opcode.register(), start);
+        let status = read_poll_timeout(
+            || Ok(Status::from_raw(self.read32(COMMAND_STATUS))),
+            |&status| status != Some(Status::Running) || self.is_dead(),
+            POLL_INTERVAL,
+            Delta::from_millis(TIMEOUT_MS.into()),
+        );
+        dev_dbg!(
+            self.device(),
+            "{:?} on {:#x}: {:?}\n",
+            opcode,
+            object,
+            status
+        );
+        let fault = match status {
+            _ if self.is_dead() => return Err(CommandError::Dead),
+            Ok(Some(Status::Success)) => return Ok(()),
+            Ok(Some(status)) => return Err(CommandError::Refused(status)),
+            Ok(None) => c"it stopped answering",
+            Err(_) => c"a command timed out",
+        };
+        self.fail(fault);
+        Err(CommandError::Dead)
+    }
+
+    /// Tells a freshly reset card where `mailbox` is.
+    pub(super) fn set_mailbox(&self, mailbox: &dma::Buffer) -> Result {
+        let address = mailbox.address(0)?;
+        // CAST: Each register takes one half.
+        self.registers.write32(MAILBOX_LOW, address as u32);
+        self.registers
+            .write32(MAILBOX_HIGH, (address >> u32::BITS) as u32);
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Recognising and resetting a card (§2).
+
+use kernel::{device::Device, io::poll::read_poll_timeout, prelude::*, time::Delta};
+use kext::pci::Bar;
+use scenic_abi::{
+    registers::{self as reg, Capabilities, CardStatus, Control, Version},
+    Mac, PAGE_SIZE,
+};
+
+/// The most objects of one kind that the driver keeps tables for.
+const MAX_OBJECTS: u32 = 1 << 20;
+
+const RESET_POLL_INTERVAL: Delta = Delta::from_millis(1);
+
+/// What a card says of itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Identity {
+    /// The version of the specification that it implements.
+    pub(crate) interface: Version,
+    pub(crate) firmware: Version,
+    /// The factory address.
+    pub(crate) mac: Mac,
+    pub(crate) caps: Capabilities,
+}
+
+impl Identity {
+    /// Checks that the card is one that we can drive, resets it, and reads its description.
+    /// A refusal logs its cause.
+    pub(super) fn reset_and_read(dev: &Device, registers: &Bar) -> Result<Self> {
+        // Nothing is written to a device until it is known to be ours.
+        let interface = recognise(dev, registers)?;
+        reset(dev, registers)?;
+        Ok(Self {
+            interface,
+            firmware: Version::from_raw(registers.read32(reg::FIRMWARE_VERSION)),
+            mac: reg::mac_from_words(
+                registers.read32(reg::MAC_LOW),
+                registers.read32(reg::MAC_HIGH),
+            ),
+            caps: Capabilities::read(|offset| Ok::<_, Error>(registers.read32(offset)))?,
+        })
+    }
+
+    /// The CQs that are kept for Ethernet, two for each of its QPs, so RDMA cannot starve it.
+    pub(super) fn ethernet_cqs(&self) -> u32 {
+        self.caps.ethernet_qps.saturating_mul(2)
+    }
+
+    /// Refuses limits that the driver's tables cannot be sized by.
+    pub(super) fn check_limits(&self, dev: &Device, doorbells: &Bar) -> Result {
+        let caps = &self.caps;
+        let pages_in_bar = u32::try_from(doorbells.size() / PAGE_SIZE).unwrap_or(u32::MAX);
+        let limits = [
+            ("doorbell pages", caps.doorbell_pages, 1..=pages_in_bar),
+            ("EQs", caps.eqs, 1..=u16::MAX.into()),
+            ("Ethernet QPs", caps.ethernet_qps, 1..=MAX_OBJECTS),
+            (
+                "CQs",
+                caps.cqs,
+                self.ethernet_cqs().saturating_add(1)..=MAX_OBJECTS,
+            ),
+            ("QPs", caps.qps, 1..=MAX_OBJECTS),
+            ("SRQs", caps.srqs, 0..=MAX_OBJECTS),
+            ("CQ entries", caps.completion_depth, 1..=u32::MAX),
+        ];
+        match limits
+            .iter()
+            .find(|(_, value, range)| !range.contains(value))
+        {
+            None => Ok(()),
+            Some((name, value, range)) => {
+                let (least, most) = (range.start(), range.end());
+                dev_err!(
+                    dev,
+                    "the card claims {} {}, and the driver needs {} to {}\n",
+                    value,
+                    name,
+                    least,
+                    most
+                );
+                Err(ENODEV)
+            }
+        }
+    }
+}
+
+fn recognise(dev: &Device, registers: &Bar) -> Result<Version> {
+    let magic = registers.read32(reg::MAGIC);
+    if magic == reg::ALL_ONES {
+        dev_err!(
+            dev,
+            "the card does not answer: its registers read as all ones\n"
+        );
+        return Err(ENODEV);
+    }
+    if magic != reg::MAGIC_VALUE {
+        dev_err!(
+            dev,
+            "this is not a SCENIC card: its magic number is {:#010x}\n",
+            magic
+        );
+        return Err(ENODEV);
+    }
+    let version = Version::from_raw(registers.read32(reg::VERSION));
+    if version.major != Version::CURRENT.major {
+        dev_err!(
+            dev,
+            "the card has interface version {}.{}, and this driver knows only {}.x\n",
+            version.major,
+            version.minor,
+            Version::CURRENT.major
+        );
+        return Err(ENODEV);
+    }
+    Ok(version)
+}
+
+/// Whether the card is present and takes commands.
+pub(super) fn is_ready(registers: &Bar) -> bool {
+    // A vanished card reads as all ones, which includes `FAILED`.
+    let status = CardStatus(registers.read32(reg::STATUS));
+    status.contains(CardStatus::READY) && !status.contains(CardStatus::FAILED)
+}
+
+/// Makes the card forget every object and address (§2.2).
+pub(super) fn reset(dev: &Device, registers: &Bar) -> Result {
+    registers.write32(reg::CONTROL, Control::RESET.0);
+    let timeout = Delta::from_millis(reg::RESET_TIMEOUT_MS.into());
+    read_poll_timeout(
+        || Ok(is_ready(registers)),
+        |&ready| ready,
+        RESET_POLL_INTERVAL,
+        timeout,
+    )
+    .inspect_err(|_| dev_err!(dev, "the card did not come out of reset\n"))
+    .map(drop)
+}

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Page lists (§4.1), and rings in the kernel's memory (§4.2).
+
+use super::Card;
+use kernel::{prelude::*, sync::Arc};
+use kext::{binding::Binding, dma};
+use scenic_abi::{
+    memory::{RingDescriptor, ADDRESSES_PER_LIST_PAGE, LIST_LINK_OFFSET},
+    ring::{stamp, Geometry},
+    Layout, PAGE_SIZE,
+};
+
+// A doorbell page is mapped into a process by itself, and a buffer's pages are the card's.
+static_assert!(kernel::page::PAGE_SIZE == PAGE_SIZE);
+
+/// The DMA addresses of a ring or a region. The card copies the list during the command that
+/// names it, so it may be dropped as soon as that returns.
+pub(crate) struct PageList {
+    chain: dma::Buffer,
+    address: u64,
+}
+
+impl PageList {
+    /// Lists the first `count` of `addresses`. Fails with `EINVAL` if there are fewer.
+    pub(crate) fn new(
+        card: &Card,
+        count: usize,
+        mut addresses: impl Iterator<Item = u64>,
+    ) -> Result<Self> {
+        let pages = count.div_ceil(ADDRESSES_PER_LIST_PAGE).max(1);
+        let size = pages.checked_mul(PAGE_SIZE).ok_or(EINVAL)?;
+        let chain = dma::Buffer::new(card.binding(), size)?;
+        let list = Self {
+            address: chain.address(0)?,
+            chain,
+        };
+        for (page, next) in list.chain.addresses().skip(1).enumerate() {
+            list.chain
+                .write(page * PAGE_SIZE + LIST_LINK_OFFSET, &next)?;
+        }
+        for i in 0..count {
+            let (page, word) = (i / ADDRESSES_PER_LIST_PAGE, i % ADDRESSES_PER_LIST_PAGE);
+            let address = addresses.next().ok_or(EINVAL)?;
+            list.chain
+                .write(page * PAGE_SIZE + word * size_of::<u64>(), &address)?;
+        }
+        Ok(list)
+    }
+
+    /// The DMA address of the list's first page.
+    pub(crate) fn address(&self) -> u64 {
+        self.address
+    }
+}
+
+/// The memory of a ring: a [`Ring`], or pages that a process has had pinned. It stays mapped for
+/// DMA until it is dropped.
+pub(crate) trait RingMemory: Send + Sync {
+    /// The ring's shape.
+    fn geometry(&self) -> Geometry;
+
+    /// Lists its [`Geometry::pages`] pages.
+    fn page_list(&self, card: &Card) -> Result<PageList>;
+}
+
+/// A ring as a context names it, with the page list that the command needs.
+#[derive(Default)]
+pub(super) struct Described {
+    pub(super) descriptor: RingDescriptor,
+    _list: Option<PageList>,
+}
+
+impl Described {
+    pub(super) fn new(card: &Card, ring: &dyn RingMemory) -> Result<Self> {
+        let list = ring.page_list(card)?;
+        Ok(Self {
+            descriptor: RingDescriptor::new(list.address(), ring.geometry()),
+            _list: Some(list),
+        })
+    }
+
+    pub(super) fn optional(card: &Card, ring: Option<&dyn RingMemory>) -> Result<Self> {
+        ring.map_or_else(|| Ok(Self::default()), |ring| Self::new(card, ring))
+    }
+}
+
+/// A zeroed ring in the kernel's memory. It has no lock and no indices: those are its user's.
+/// Entries are named by free-running index, and the accessors work in any context.
+pub(crate) struct Ring {
+    geometry: Geometry,
+    buffer: dma::Buffer,
+}
+
+impl Ring {
+    pub(crate) fn new(card: &Card, geometry: Geometry) -> Result<Arc<Self>> {
+        Ok(Arc::new(
+            Self::allocate(card.binding(), geometry)?,
+            GFP_KERNEL,
+        )?)
+    }
+
+    pub(super) fn allocate(binding: &Arc<Binding>, geometry: Geometry) -> Result<Self> {
+        let buffer = dma::Buffer::new(binding, geometry.size())?;
+        Ok(Self { geometry, buffer })
+    }
+
+    #[inline]
+    pub(crate) fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
+    /// The memory itself, addressed by [`Geometry::offset`].
+    #[inline]
+    pub(crate) fn buffer(&self) -> &dma::Buffer {
+        &self.buffer
+    }
+
+    /// Copies `value` to `offset` bytes into entry `index`. Fails if it would overrun the entry.
+    #[inline]
+    pub(crate) fn write<T: Layout>(&self, index: u32, offset: usize, value: &T) -> Result {
+        if offset.saturating_add(size_of::<T>()) > self.geometry.stride() {
+            return Err(EINVAL);
+        }
+        self.buffer
+            .write(self.geometry.offset(index) + offset, value)
+    }
+
+    /// Copies out the CQE or EQE with this index, if the card has written it.
+    #[inline]
+    pub(crate) fn poll<T: Layout>(&self, index: u32) -> Option<T> {
+        let entry = self.geometry.offset(index);
+        let last_word = entry + size_of::<T>().checked_sub(size_of::<u32>())?;
+        if self.buffer.read::<u32>(last_word).ok()? != stamp(index) {
+            return None;
+        }
+        dma::rmb();
+        self.buffer.read(entry).ok()
+    }
+}
+
+impl RingMemory for Ring {
+    fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
+    fn page_list(&self, card: &Card) -> Result<PageList> {
+        PageList::new(card, self.geometry.pages(), self.buffer.addresses())
+    }
+}

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An MSI-X vector with its EQ (§6.1), and the cache hint of the queues that it serves (§4.3).
+
+use super::{
+    monitor::Signals,
+    ring::Described,
+    routes::{Routes, Target},
+    Card, CommandError, Doorbell, Ring,
+};
+use kernel::{
+    cpu::CpuId,
+    prelude::*,
+    rbtree::{RBTree, RBTreeNodeReservation},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq,
+    },
+};
+use kext::{dma::Lent, irq};
+use scenic_abi::{
+    command::{
+        qp::HintQp,
+        queue::{CreateEq, HintCq, HintEq},
+    },
+    doorbell::Slot,
+    eqe::{Eqe, EventKind},
+    memory::CacheHint,
+    ring::FIRST_INDEX,
+};
+
+/// A vector and its EQ, which have the same number. Both last from probe to unbind, so a vector
+/// keeps its affinity whatever happens to the queues on it.
+#[pin_data]
+pub(crate) struct Vector {
+    index: u32,
+    irq: u32,
+    cpu: Atomic<u32>,
+    ring: Lent<Ring>,
+    doorbell: Arc<Doorbell>,
+    routes: Arc<Routes>,
+    signals: Arc<Signals>,
+    #[pin]
+    consumer: SpinLockIrq<u32>,
+    #[pin]
+    steering: Mutex<Steering>,
+}
+
+/// A hint, and the queues whose contexts carry it.
+struct Steering {
+    hint: CacheHint,
+    followers: RBTree<Target, ()>,
+}
+
+/// What a [`Vector`] is made of.
+pub(super) struct Parts {
+    pub(super) index: u32,
+    pub(super) irq: u32,
+    pub(super) cpu: CpuId,
+    pub(super) ring: Lent<Ring>,
+    pub(super) doorbell: Arc<Doorbell>,
+    pub(super) routes: Arc<Routes>,
+    pub(super) signals: Arc<Signals>,
+}
+
+impl Vector {
+    pub(super) fn new(parts: Parts) -> Result<Arc<Self>> {
+        let vector = pin_init!(Self {
+            index: parts.index,
+            irq: parts.irq,
+            cpu: Atomic::new(parts.cpu.as_u32()),
+            ring: parts.ring,
+            doorbell: parts.doorbell,
+            routes: parts.routes,
+            signals: parts.signals,
+            consumer <- new_spinlock_irq!(FIRST_INDEX),
+            steering <- new_mutex!(Steering {
+                hint: CacheHint::default(),
+                followers: RBTree::new(),
+            }),
+        });
+        Arc::pin_init(vector, GFP_KERNEL)
+    }
+
+    pub(crate) fn index(&self) -> u32 {
+        self.index
+    }
+
+    /// The Linux interrupt number.
+    pub(crate) fn irq(&self) -> u32 {
+        self.irq
+    }
+
+    /// The CPU that serves the vector now.
+    pub(crate) fn cpu(&self) -> u32 {
+        self.cpu.load(Relaxed)
+    }
+
+    /// The hint that its queues carry. May sleep.
+    pub(crate) fn hint(&self) -> CacheHint {
+        self.steering.lock().hint
+    }
+
+    /// Creates the EQ on a freshly reset card.
+    pub(super) fn start(&self, card: &Card) -> Result {
+        let mut consumer = self.consumer.lock();
+        self.ring.buffer().clear();
+        *consumer = FIRST_INDEX;
+        drop(consumer);
+
+        let ring = Described::new(card, &*self.ring)?;
+        let steering = self.steering.lock();
+        let context = CreateEq {
+            ring: ring.descriptor,
+            doorbell: self.doorbell.record(),
+            hint: steering.hint,
+            vector: self.index.try_into()?,
+            ..Default::default()
+        };
+        Ok(card.command(self.index, &context)?)
+    }
+
+    /// Creates `target` through `create`, which is given the hint, and keeps that hint current.
+    pub(super) fn add_follower(
+        &self,
+        target: Target,
+        create: impl FnOnce(CacheHint) -> Result,
+    ) -> Result {
+        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
+        let mut steering = self.steering.lock();
+        create(steering.hint)?;
+        steering.followers.insert(node.into_node(target, ()));
+        Ok(())
+    }
+
+    pub(super) fn remove_follower(&self, target: Target) {
+        self.steering.lock().followers.remove(&target);
+    }
+
+    /// Gives `hint` to the EQ and to every queue on it. A dead card gets it when it starts again.
+    pub(crate) fn steer(&self, card: &Card, hint: CacheHint) {
+        let mut steering = self.steering.lock();
+        if core::mem::replace(&mut steering.hint, hint) == hint {
+            return;
+        }
+        let followers = steering.followers.keys().map(|&target| match target {
+            Target::Cq(number) => card.command(number, &HintCq { hint }),
+            Target::Qp(number) => card.command(number, &HintQp { hint }),
+            Target::Srq(_) => Ok(()),
+        });
+        let results = Iterator::chain(followers, [card.command(self.index, &HintEq { hint })]);
+        let refused = results.filter(|result| matches!(result, Err(CommandError::Refused(_))));
+        match refused.count() {
+            0 => {}
+            count => dev_warn!(card.device(), "{} queues refused a cache hint\n", count),
+        }
+    }
+
+    /// Delivers the events that are waiting.
+    fn drain(&self) {
+        let mut consumer = self.consumer.lock();
+        let first = *consumer;
+        // The card cannot lap the ring before the doorbell below, so this takes all that it wrote.
+        for _ in 0..self.ring.geometry().depth() {
+            let Some(eqe) = self.ring.poll::<Eqe>(*consumer) else {
+                break;
+            };
+            *consumer = consumer.wrapping_add(1);
+            self.deliver(&eqe);
+        }
+        if *consumer != first {
+            self.doorbell.ring(Slot::Consumer, *consumer);
+        }
+    }
+
+    fn deliver(&self, eqe: &Eqe) {
+        let Some(kind) = EventKind::from_raw(eqe.kind) else {
+            return self.signals.fault(c"it wrote an event of no known kind");
+        };
+        match Target::of(kind, eqe.object) {
+            Some(target) => self.routes.deliver(target, kind, eqe),
+            None => self.signals.link_changed(),
+        }
+    }
+}
+
+/// Serves a vector's interrupt.
+pub(super) struct Handler(pub(super) Arc<Vector>);
+
+impl irq::Handler for Handler {
+    fn interrupt(&self) {
+        self.0.drain();
+    }
+
+    fn moved(&self, cpu: CpuId) {
+        self.0.cpu.store(cpu.as_u32(), Relaxed);
+        self.0.signals.moved.schedule();
+    }
+}

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One PCI function: what is set up at probe, and what is redone around a reset.
+
+use crate::{
+    core::Running,
+    devlink::Devlink,
+    hints::{Following, Hints},
+    module_parameters,
+};
+use kernel::{pci::IdTable, prelude::*, sync::Arc};
+use kext::{
+    binding::Binding,
+    irq,
+    pci::{self, Pause},
+};
+use scenic_abi::registers::{DEVICE_ID, VENDOR_ID};
+
+kernel::pci_device_table!(PCI_TABLE, (), [(pci::device_id(VENDOR_ID, DEVICE_ID), ())]);
+
+/// A bound card. Teardown is the order of the fields.
+pub(crate) struct Function {
+    _devlink: Devlink,
+    _hints: Following,
+    running: Running,
+}
+
+impl pci::Driver for Function {
+    const ID_TABLE: IdTable<()> = &PCI_TABLE;
+    const DMA_BITS: u32 = u64::BITS;
+
+    fn probe(binding: &Arc<Binding>) -> Result<Self> {
+        let vectors = match module_parameters::vectors.value() {
+            0 => irq::online_cpus(),
+            asked => asked,
+        };
+        let running = Running::probe(binding, vectors)?;
+        let card = running.card();
+        let (hints, following) = Hints::start(card)?;
+        let devlink = Devlink::register(card, hints)?;
+
+        let firmware = card.identity().firmware;
+        dev_info!(
+            card.device(),
+            "firmware {}.{}, {} MSI-X vectors\n",
+            firmware.major,
+            firmware.minor,
+            card.vectors().len()
+        );
+        binding.log_link_status();
+        Ok(Self {
+            _devlink: devlink,
+            _hints: following,
+            running,
+        })
+    }
+
+    fn pause(&self, _why: Pause) {
+        self.running.card().halt();
+    }
+
+    fn resume(&self) -> Result {
+        let card = self.running.card();
+        card.restart()?;
+        card.health_changed().schedule();
+        dev_info!(card.device(), "the card is running again\n");
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Cache hints (§4.3): each queue's writes are aimed at the CPU that serves its vector.
+//!
+//! The tags are PCIe TPH steering tags if the platform has them, and else legacy DCA tags for as
+//! long as there is a provider.
+
+use crate::core::Card;
+use kernel::{
+    cpu::CpuId,
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+};
+use kext::{binding::Registered, dca, tph::Tph};
+use scenic_abi::memory::{CacheHint, HintMode};
+
+#[pin_data]
+pub(crate) struct Hints {
+    card: Arc<Card>,
+    dca: Arc<dca::Requester>,
+    #[pin]
+    settings: Mutex<Settings>,
+}
+
+struct Settings {
+    enabled: bool,
+    tph: Option<Tph>,
+    /// The mode that was last applied.
+    mode: HintMode,
+}
+
+/// Keeps the hints current as vectors move and DCA providers come and go.
+pub(crate) struct Following {
+    _provider: Registered,
+    _refresh: Registered,
+}
+
+impl Hints {
+    pub(crate) fn start(card: &Arc<Card>) -> Result<(Arc<Self>, Following)> {
+        let hints = try_pin_init!(Self {
+            card: card.clone(),
+            dca: dca::Requester::new(card.binding())?,
+            settings <- new_mutex!(Settings {
+                enabled: false,
+                tph: None,
+                mode: HintMode::None,
+            }),
+        });
+        let hints = Arc::pin_init(hints, GFP_KERNEL)?;
+        let (on_move, on_provider) = (hints.clone(), hints.clone());
+        let following = Following {
+            _refresh: card
+                .vector_moved()
+                .attach(card.binding(), move || on_move.refresh())?,
+            _provider: hints.dca.watch(move || on_provider.refresh())?,
+        };
+        hints.set_enabled(true);
+        Ok((hints, following))
+    }
+
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.settings.lock().enabled
+    }
+
+    /// Switches hints on or off. Every queue has the result on return.
+    pub(crate) fn set_enabled(&self, enabled: bool) {
+        let mut settings = self.settings.lock();
+        settings.enabled = enabled;
+        if enabled && settings.tph.is_none() {
+            // A root port may take hints on a machine whose firmware has no tags to give.
+            let tph = Tph::enable(self.card.binding()).ok();
+            settings.tph =
+                tph.filter(|tph| CpuId::from_u32(0).is_some_and(|cpu| tph.tag(cpu).is_ok()));
+        }
+        self.apply(&mut settings);
+        if !enabled {
+            settings.tph = None;
+        }
+    }
+
+    /// The name of the mode in use.
+    pub(crate) fn mode(&self) -> &'static CStr {
+        mode_name(self.settings.lock().mode)
+    }
+
+    fn refresh(&self) {
+        self.apply(&mut self.settings.lock());
+    }
+
+    fn apply(&self, settings: &mut Settings) {
+        let mut in_use = HintMode::None;
+        for vector in self.card.vectors() {
+            let tagged = CpuId::from_u32(vector.cpu()).and_then(|cpu| self.tag(settings, cpu));
+            let (mode, tag) = tagged.unwrap_or((HintMode::None, 0));
+            let hint = CacheHint {
+                mode: mode.raw(),
+                tag,
+                ..Default::default()
+            };
+            vector.steer(&self.card, hint);
+            if tagged.is_some() {
+                in_use = mode;
+            }
+        }
+        if core::mem::replace(&mut settings.mode, in_use) != in_use {
+            dev_info!(self.card.device(), "cache hints: {}\n", mode_name(in_use));
+        }
+    }
+
+    fn tag(&self, settings: &Settings, cpu: CpuId) -> Option<(HintMode, u16)> {
+        match &settings.tph {
+            _ if !settings.enabled => None,
+            Some(tph) => Some((HintMode::Tph, tph.tag(cpu).ok()?)),
+            None => Some((HintMode::Dca, self.dca.tag(cpu)?.into())),
+        }
+    }
+}
+
+fn mode_name(mode: HintMode) -> &'static CStr {
+    match mode {
+        HintMode::None => c"none",
+        HintMode::Dca => c"dca",
+        HintMode::Tph => c"tph",
+    }
+}
