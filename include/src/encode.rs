@@ -10,8 +10,8 @@ use zerocopy::IntoBytes;
 use crate::command::qp::QpType;
 use crate::ring::Geometry;
 use crate::wqe::{
-    AddressVector, Operands, ReceiveHeader, Segment, SendFlags, SendHeader, SendOpcode, BLOCK_SIZE,
-    MAX_INLINE, MAX_MESSAGE, MAX_SEGMENTS, MAX_STRIDE,
+    AddressVector, Datagram, Operands, ReceiveHeader, Segment, SendFlags, SendHeader, SendOpcode,
+    BLOCK_SIZE, MAX_INLINE, MAX_MESSAGE, MAX_SEGMENTS, MAX_STRIDE,
 };
 
 /// Why a request does not fit in a WQE.
@@ -200,6 +200,14 @@ impl<'a, E: Entry> Encoder<'a, E> {
             self.entry
                 .write(size_of::<SendHeader>(), address.as_bytes());
         }
+    }
+
+    /// Sets both the path and the peer of a UD send that an earlier encoder has completed.
+    #[inline]
+    pub fn redirect(mut self, address: &AddressVector, peer: Datagram) {
+        self.address(address);
+        self.entry
+            .write(core::mem::offset_of!(SendHeader, operands), peer.as_bytes());
     }
 
     /// Completes a send WQE. [`SendFlags::INLINE`] follows the payload, whatever `flags` says.
