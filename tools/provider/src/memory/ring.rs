@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: MIT
+//! Rings (§4.2). The process allocates them, and the driver pins them for the card.
+
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{fence, Ordering};
+use std::sync::Arc;
+
+use scenic_abi::cqe::Cqe;
+use scenic_abi::encode::{Encoder, Entry, WorkQueue};
+use scenic_abi::ring::{stamp, Geometry};
+use scenic_abi::uverbs::UserRing;
+use scenic_abi::PAGE_SIZE;
+
+use super::mapping::Mapping;
+use crate::error::{Result, EINVAL};
+
+/// An application's own source of ring memory.
+///
+/// # Safety
+///
+/// Memory from `allocate` must be page-aligned, and the caller's alone until it calls `free`.
+pub unsafe trait Allocator: Send + Sync {
+    /// Gives `None` to leave this ring to the provider.
+    fn allocate(&self, size: usize) -> Result<Option<NonNull<u8>>>;
+
+    /// # Safety
+    ///
+    /// `memory` must come from `allocate`, and is not used again.
+    unsafe fn free(&self, memory: NonNull<u8>);
+}
+
+/// Where rings come from. Each ring holds its heap, so the count tells whether any is left.
+#[derive(Default)]
+pub struct Heap(pub Option<Box<dyn Allocator>>);
+
+/// A zeroed ring.
+struct Ring {
+    base: *mut u8,
+    geometry: Geometry,
+    heap: Arc<Heap>,
+    /// `None` if the memory is the allocator's.
+    mapping: Option<Mapping>,
+}
+
+// SAFETY: The ring owns its memory. The types around it say who may access which entry.
+unsafe impl Send for Ring {}
+// SAFETY: As above.
+unsafe impl Sync for Ring {}
+
+impl Ring {
+    fn new(heap: &Arc<Heap>, geometry: Geometry) -> Result<Self> {
+        let size = geometry.pages() * PAGE_SIZE;
+        let custom = heap
+            .0
+            .as_ref()
+            .map_or(Ok(None), |custom| custom.allocate(size))?;
+        let (base, mapping) = if let Some(memory) = custom {
+            // SAFETY: The allocator has just given us `size` bytes.
+            unsafe { memory.write_bytes(0, size) };
+            (memory.as_ptr(), None)
+        } else {
+            let mapping = Mapping::anonymous(size)?;
+            (mapping.base(), Some(mapping))
+        };
+        Ok(Self {
+            base,
+            geometry,
+            heap: heap.clone(),
+            mapping,
+        })
+    }
+
+    fn describe(&self) -> UserRing {
+        UserRing::new(self.base as u64, self.geometry)
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        if let (None, Some(custom), Some(base)) =
+            (&self.mapping, &self.heap.0, NonNull::new(self.base))
+        {
+            // SAFETY: Without a mapping, the memory came from this allocator.
+            unsafe { custom.free(base) };
+        }
+    }
+}
+
+/// A ring of WQEs, which the process only writes.
+pub struct WorkRing {
+    ring: Ring,
+    shape: WorkQueue,
+}
+
+pub type WorkEncoder<'a> = Encoder<'a, WorkEntry<'a>>;
+
+impl WorkRing {
+    pub fn new(heap: &Arc<Heap>, shape: WorkQueue) -> Result<Self> {
+        Ok(Self {
+            ring: Ring::new(heap, shape.geometry())?,
+            shape,
+        })
+    }
+
+    pub fn describe(&self) -> UserRing {
+        self.ring.describe()
+    }
+
+    pub fn shape(&self) -> &WorkQueue {
+        &self.shape
+    }
+
+    /// Starts a WQE. The exclusive borrow makes the encoder the ring's only writer.
+    #[inline]
+    pub fn encoder(&mut self, index: u32) -> WorkEncoder<'_> {
+        let start = self
+            .ring
+            .base
+            .wrapping_add(self.shape.geometry().offset(index));
+        Encoder::new(&self.shape, WorkEntry(start, PhantomData))
+    }
+}
+
+/// An entry of a [`WorkRing`]. It exists only inside an encoder for that ring's shape.
+pub struct WorkEntry<'a>(*mut u8, PhantomData<&'a mut WorkRing>);
+
+impl Entry for WorkEntry<'_> {
+    #[inline]
+    fn write(&mut self, offset: usize, bytes: &[u8]) {
+        // SAFETY: The encoder stays within the stride, and no reference points into the ring.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), self.0.add(offset), bytes.len()) };
+    }
+}
+
+/// A ring of CQEs (§6.2).
+pub struct CompletionRing(Ring);
+
+impl CompletionRing {
+    pub fn new(heap: &Arc<Heap>, entries: u32) -> Result<Self> {
+        Ring::new(heap, Cqe::ring(entries).ok_or(EINVAL)?).map(Self)
+    }
+
+    pub fn describe(&self) -> UserRing {
+        self.0.describe()
+    }
+
+    pub fn depth(&self) -> u32 {
+        self.0.geometry.depth()
+    }
+
+    pub fn heap(&self) -> &Arc<Heap> {
+        &self.0.heap
+    }
+
+    #[inline]
+    fn entry(&self, index: u32) -> *mut Cqe {
+        self.0
+            .base
+            .cast::<Cqe>()
+            .wrapping_add(self.0.geometry.position(index))
+    }
+
+    /// A copy of entry `index`, if the card has written it.
+    #[inline]
+    pub fn get(&self, index: u32) -> Option<Cqe> {
+        let entry = self.entry(index);
+        // SAFETY: The entry lies in the ring, and is aligned.
+        if unsafe { (&raw const (*entry).stamp).read_volatile() } != stamp(index) {
+            return None;
+        }
+        fence(Ordering::Acquire);
+        // SAFETY: As above. The card writes the stamp last, and then leaves the entry alone.
+        Some(unsafe { entry.read() })
+    }
+
+    /// Makes `cqe` entry `index`, which the card must be past.
+    pub fn set(&mut self, index: u32, cqe: Cqe) {
+        // SAFETY: The entry lies in the ring, and is aligned.
+        unsafe {
+            self.entry(index).write_volatile(Cqe {
+                stamp: stamp(index),
+                ..cqe
+            })
+        };
+    }
+}

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: MIT
+//! A QP's send or receive queue (§8.3, §8.4).
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use scenic_abi::doorbell::Slot;
+use scenic_abi::ring::{distance, FIRST_INDEX};
+
+use crate::error::{ensure, Result, ENOMEM};
+use crate::lock::{Guard, SpinLock};
+use crate::memory::{Doorbell, WorkEncoder, WorkRing};
+
+pub struct WorkQueue {
+    ring: SpinLock<WorkRing>,
+    doorbell: Doorbell,
+    /// The `wr_id` of each entry. It never passes through the card.
+    ids: Box<[AtomicU64]>,
+    /// Written under the ring's lock.
+    producer: AtomicU32,
+    /// Written under the CQ's lock.
+    consumer: AtomicU32,
+}
+
+impl WorkQueue {
+    pub fn new(ring: WorkRing, doorbell: Doorbell) -> Self {
+        let depth = ring.shape().geometry().depth();
+        Self {
+            ring: SpinLock::new(ring),
+            doorbell,
+            ids: (0..depth).map(|_| AtomicU64::new(0)).collect(),
+            producer: AtomicU32::new(FIRST_INDEX),
+            consumer: AtomicU32::new(FIRST_INDEX),
+        }
+    }
+
+    /// Locks the queue for posting.
+    #[inline]
+    pub fn batch(&self) -> Batch<'_> {
+        let ring = self.ring.lock();
+        Batch {
+            queue: self,
+            ring,
+            next: self.producer.load(Relaxed),
+        }
+    }
+
+    #[inline]
+    fn id(&self, index: u32) -> &AtomicU64 {
+        &self.ids[index as usize & (self.ids.len() - 1)]
+    }
+
+    /// Retires request `index` and the unsignalled ones before it, and gives its `wr_id`, unless
+    /// it is not outstanding.
+    #[inline]
+    pub(super) fn retire_through(&self, index: u32) -> Option<u64> {
+        let oldest = self.consumer.load(Relaxed);
+        if distance(oldest, index) >= distance(oldest, self.producer.load(Acquire)) {
+            return None;
+        }
+        let id = self.id(index).load(Relaxed);
+        self.consumer.store(index.wrapping_add(1), Release);
+        Some(id)
+    }
+
+    pub(super) fn retire_oldest(&self) -> Option<u64> {
+        self.retire_through(self.consumer.load(Relaxed))
+    }
+
+    pub(super) fn reset(&self) {
+        let _ring = self.ring.lock();
+        self.producer.store(FIRST_INDEX, Release);
+        self.consumer.store(FIRST_INDEX, Release);
+    }
+}
+
+/// Requests that the card has not yet heard of. Dropping the batch discards them.
+pub struct Batch<'a> {
+    queue: &'a WorkQueue,
+    ring: Guard<'a, WorkRing>,
+    next: u32,
+}
+
+impl Batch<'_> {
+    /// Starts the next entry, or starts it afresh.
+    #[inline]
+    pub fn encoder(&mut self) -> Result<WorkEncoder<'_>> {
+        let outstanding = distance(self.queue.consumer.load(Acquire), self.next);
+        ensure((outstanding as usize) < self.queue.ids.len(), ENOMEM)?;
+        Ok(self.ring.encoder(self.next))
+    }
+
+    /// Adds the entry that [`Self::encoder`] has finished to the batch.
+    #[inline]
+    pub fn push(&mut self, wr_id: u64) {
+        self.queue.id(self.next).store(wr_id, Relaxed);
+        self.next = self.next.wrapping_add(1);
+    }
+
+    /// Hands the batch to the card. Doorbells are levels (§5), so an empty batch does no harm.
+    #[inline]
+    pub fn commit(self, slot: Slot) {
+        self.queue.producer.store(self.next, Release);
+        self.queue.doorbell.ring(slot, self.next);
+    }
+}

@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: MIT
+//! Arming and polling, classic and extended.
+
+use std::ffi::c_int;
+
+use scenic_abi::cqe::CompletionFlags;
+
+use super::cq::Cq;
+use super::object::Object;
+use crate::error::{ensure, status, Result, EINVAL, ENOENT};
+use crate::queue::{Completion, Poller};
+use crate::sys;
+
+/// Where a VLAN tag holds the priority, which RoCE reports as the service level.
+const PRIORITY_SHIFT: u32 = 13;
+
+/// The verbs' flags for each combination of the three lowest of ours.
+const WC_FLAGS: [u32; 8] = {
+    let mut table = [0; 8];
+    let mut bits = 0;
+    while bits < table.len() {
+        let flags = CompletionFlags(bits as u16);
+        table[bits] = (flags.contains(CompletionFlags::IMMEDIATE) as u32 * sys::IBV_WC_WITH_IMM)
+            | (flags.contains(CompletionFlags::INVALIDATED) as u32 * sys::IBV_WC_WITH_INV)
+            | (flags.contains(CompletionFlags::NETWORK_HEADER) as u32 * sys::IBV_WC_GRH);
+        bits += 1;
+    }
+    table
+};
+
+impl From<Completion> for sys::ibv_wc {
+    /// The card's kinds and statuses have the values of the verbs (§6.2).
+    #[inline]
+    fn from(Completion { wr_id, cqe }: Completion) -> Self {
+        Self {
+            wr_id,
+            status: cqe.status.into(),
+            opcode: cqe.kind.into(),
+            vendor_err: 0,
+            byte_len: cqe.length,
+            __bindgen_anon_1: sys::ibv_wc__bindgen_ty_1 { imm_data: cqe.data },
+            qp_num: cqe.qp,
+            src_qp: cqe.source,
+            wc_flags: WC_FLAGS[usize::from(cqe.flags.0) % WC_FLAGS.len()],
+            pkey_index: 0,
+            slid: 0,
+            sl: (cqe.vlan_tci >> PRIORITY_SHIFT) as u8,
+            dlid_path_bits: 0,
+        }
+    }
+}
+
+pub unsafe extern "C" fn arm(cq: *mut sys::ibv_cq, solicited_only: c_int) -> c_int {
+    // SAFETY: The verbs contract.
+    unsafe { Cq::of(cq) }.queue.arm(solicited_only != 0);
+    0
+}
+
+pub unsafe extern "C" fn poll(
+    cq: *mut sys::ibv_cq,
+    room: c_int,
+    output: *mut sys::ibv_wc,
+) -> c_int {
+    // SAFETY: The verbs contract.
+    let mut poller = unsafe { Cq::of(cq) }.queue.poller();
+    let mut count = 0;
+    while count < room {
+        match poller.next(count == 0) {
+            // SAFETY: `output` has room for `room` completions.
+            Ok(Some(completion)) => unsafe { output.add(count as usize).write(completion.into()) },
+            Ok(None) => break,
+            Err(errno) => return -errno.0,
+        }
+        count += 1;
+    }
+    count
+}
+
+/// An extended poll, and the completion that it stands at.
+pub struct Poll<'a> {
+    poller: Poller<'a>,
+    current: sys::ibv_wc,
+}
+
+/// Takes a completion, and publishes the fields that the application reads without a call.
+///
+/// # Safety
+///
+/// `poller` must be that of `cq`.
+#[inline]
+unsafe fn advance(cq: *mut sys::ibv_cq_ex, poller: &mut Poller<'_>) -> Result<sys::ibv_wc> {
+    let wc = sys::ibv_wc::from(poller.next(true)?.ok_or(ENOENT)?);
+    // SAFETY: The poller's lock protects these fields.
+    unsafe { ((*cq).wr_id, (*cq).status) = (wc.wr_id, wc.status) };
+    Ok(wc)
+}
+
+unsafe extern "C" fn start(
+    cq: *mut sys::ibv_cq_ex,
+    attributes: *mut sys::ibv_poll_cq_attr,
+) -> c_int {
+    // SAFETY: The verbs contract. The CQ outlives the poll, and the poller holds its lock.
+    status(|| unsafe {
+        ensure(
+            attributes
+                .as_ref()
+                .is_none_or(|attributes| attributes.comp_mask == 0),
+            EINVAL,
+        )?;
+        let ours = Cq::of(cq);
+        let mut poller = ours.queue.poller();
+        let current = advance(cq, &mut poller)?;
+        ours.poll.park(Poll { poller, current });
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn next(cq: *mut sys::ibv_cq_ex) -> c_int {
+    // SAFETY: The verbs contract: this thread has started a poll.
+    status(|| unsafe {
+        Cq::of(cq)
+            .poll
+            .with(|poll| advance(cq, &mut poll.poller).map(|wc| poll.current = wc))
+    })
+}
+
+unsafe extern "C" fn end(cq: *mut sys::ibv_cq_ex) {
+    // SAFETY: The verbs contract: this thread has started a poll.
+    unsafe { Cq::of(cq).poll.take() };
+}
+
+/// Makes the function that reads a field of the current completion.
+macro_rules! reader {
+    ($type:ty, $($field:ident).+) => {{
+        unsafe extern "C" fn read(cq: *mut sys::ibv_cq_ex) -> $type {
+            // SAFETY: The verbs contract: this thread has started a poll. The members of the one
+            // union are alike.
+            unsafe { Cq::of(cq).poll.with(|poll| poll.current.$($field).+.into()) }
+        }
+        Some(read)
+    }};
+}
+
+/// Fills in the functions of an extended CQ.
+pub fn install(cq: &mut sys::ibv_cq_ex) {
+    cq.start_poll = Some(start);
+    cq.next_poll = Some(next);
+    cq.end_poll = Some(end);
+    cq.read_opcode = reader!(u32, opcode);
+    cq.read_vendor_err = reader!(u32, vendor_err);
+    cq.read_byte_len = reader!(u32, byte_len);
+    cq.read_imm_data = reader!(u32, __bindgen_anon_1.imm_data);
+    cq.read_qp_num = reader!(u32, qp_num);
+    cq.read_src_qp = reader!(u32, src_qp);
+    cq.read_wc_flags = reader!(u32, wc_flags);
+    cq.read_slid = reader!(u32, slid);
+    cq.read_sl = reader!(u8, sl);
+    cq.read_dlid_path_bits = reader!(u8, dlid_path_bits);
+}
