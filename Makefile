@@ -5,27 +5,46 @@
 
 MAKEFLAGS += --no-print-directory
 BUILD := make -f scripts/build.mk
+RUNNER = python3 -m runner $(if $(V),--verbose) $(if $(PATIENCE),--patience $(PATIENCE))
 
-.PHONY: help demo module all check format test test-full shell clean
+.PHONY: help demo module all check format test test-full test-debug shell clean
 
 help: ## List these commands
-	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-10s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-11s %s\n", $$1, $$2 }'
+	@echo
+	@echo "The tests take T=TEXT (only those with it in their name), V=1 (show their output)"
+	@echo "and PATIENCE=FACTOR (stretch their deadlines)."
 	@echo
 	@echo "scripts/vm --help       tells how to run your own commands in guests"
 	@echo "scripts/in-root --help  tells how to run your own commands in the build root"
 
+demo: ## Boot two guests with the card, and show ping, iperf3 and RDMA between them
+	@scripts/vm --timeout 600 scripts/guest/demo
+
 module: ## Build build/module/scenic.ko, or with KDIR=TREE build/module-kdir/scenic.ko
 ifdef KDIR
-	@grep -qsx CONFIG_RUST=y "$(KDIR)/.config" && test -e "$(KDIR)/rust/libkernel.rmeta" || \
-		{ echo "KDIR=$(KDIR) is not a built kernel tree with CONFIG_RUST=y" >&2; exit 1; }
-	@mkdir -p build/module-kdir
-	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" MO="$(CURDIR)/build/module-kdir" modules
+	@scripts/module-for-tree "$(KDIR)"
 else
 	@scripts/in-root $(BUILD) module
 endif
 
 all: ## Build the module, the provider, the model and the tests
 	@scripts/in-root $(BUILD) module programs guest-tools selftests
+
+check: ## Run the lints and the host tests, without a guest
+	@scripts/in-root --with test $(RUNNER) 'host/$(T)'
+
+format: ## Format the Rust and Python code
+	@scripts/in-root --with test $(BUILD) format
+
+test: ## Run `make check` and the quick selftests in guests
+	@scripts/in-root --with test $(RUNNER) '$(T)'
+
+test-full: ## Run `make test` and the slow selftests
+	@scripts/in-root --with test $(RUNNER) --full '$(T)'
+
+test-debug: ## Run the selftests for the debug kernel, which takes 45 CPU-minutes to build
+	@scripts/in-root --with test --with debug $(RUNNER) --full --debug '$(T)'
 
 shell: ## Start a shell in the build root
 	@scripts/in-root

@@ -11,6 +11,7 @@ MODULE_SOURCES := $(shell find $(wildcard Kbuild include rust drivers))
 
 STOCK_KERNEL := -C /cache/kobj KERNELRELEASE=$(KERNEL_RELEASE) CC=$(KERNEL_CC)
 DEBUG_KERNEL := -C /cache/kobj-debug LLVM=1
+KERNEL_CRATES := rust/bindings/lib.rs rust/lib.rs $(wildcard drivers/*/lib.rs)
 
 # $(call kbuild,ARGUMENTS) builds the module in the target's folder. The stamp bears the time of
 # the start, so that an edit during the build is not missed.
@@ -20,7 +21,7 @@ define kbuild
 	@mv $@.new $@
 endef
 
-.PHONY: module module-debug module-clippy programs guest-tools selftests
+.PHONY: module module-debug module-clippy programs guest-tools selftests format
 
 module module-debug module-clippy: %: build/%/.built
 	@:
@@ -46,3 +47,9 @@ build/guest/peer-link: scripts/guest/peer-link.c
 
 selftests:
 	@$(MAKE) -j$(JOBS) -C tools/testing/selftests/scenic OUTPUT=$(CURDIR)/build/selftests
+
+# With CHECK=--check nothing is changed, and a difference is a failure.
+format:
+	cargo fmt --all $(CHECK)
+	rustfmt --edition 2021 $(CHECK) $(KERNEL_CRATES)
+	ruff format --quiet $(CHECK)

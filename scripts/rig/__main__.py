@@ -36,8 +36,13 @@ def _run(options: Options) -> int:
         return status
 
 
+def _stop(*_: object) -> None:
+    raise RigError("told to stop")
+
+
 def main() -> int:
     options = parse(sys.argv[1:])
+    signal.signal(signal.SIGTERM, _stop)
     try:
         if options.build:
             build(_targets(options))

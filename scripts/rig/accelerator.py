@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Chooses between KVM and emulation. /dev/kvm can exist and not work, so KVM has to prove itself."""
+"""Chooses between KVM and emulation. /dev/kvm can exist and not work, so KVM is tried first."""
 
 import os
 import subprocess

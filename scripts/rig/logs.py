@@ -5,6 +5,7 @@ import re
 import sys
 from itertools import takewhile
 from pathlib import Path
+from typing import BinaryIO
 
 TROUBLE = re.compile(
     r"\bWARNING:|\bBUG:|\bOops\b|kernel BUG at|Kernel panic|rust_kernel: panicked|UBSAN:"
@@ -18,12 +19,12 @@ TAIL_LINES = 20
 
 
 class Follower:
-    """Copies what is new in a file to a descriptor."""
+    """Copies what is new in a file to a stream."""
 
-    def __init__(self, path: Path, destination: int) -> None:
+    def __init__(self, path: Path, destination: BinaryIO) -> None:
         path.touch()
         self._source = path.open("rb")
-        self._destination = open(destination, "wb", closefd=False)
+        self._destination = destination
 
     def copy(self) -> None:
         self._destination.write(self._source.read())

@@ -26,12 +26,12 @@ class Session:
         self._reports = dict.fromkeys(self._machines, "")
         self._deadline = time.monotonic() + (options.timeout or math.inf)
         self._followers = [
-            logs.Follower(workspace.log("stdout"), sys.stdout.fileno()),
-            logs.Follower(workspace.log("stderr"), sys.stderr.fileno()),
+            logs.Follower(workspace.log("stdout"), sys.stdout.buffer),
+            logs.Follower(workspace.log("stderr"), sys.stderr.buffer),
         ]
         if options.verbose:
             paths = [workspace.log("model"), *(machine.kernel_log for machine in self._machines)]
-            self._followers += [logs.Follower(path, sys.stderr.fileno()) for path in paths]
+            self._followers += [logs.Follower(path, sys.stderr.buffer) for path in paths]
 
     def run(self) -> int:
         """Returns the command's exit status."""

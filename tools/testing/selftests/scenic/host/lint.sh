@@ -1,0 +1,44 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# Formatting and lints, for every language in the project.
+# shellcheck source=../lib.sh
+. "$(dirname "$0")/../lib.sh"
+
+build() {
+	make -s -f scripts/build.mk "$@"
+}
+
+# sources [EXPRESSION...]: runs find over the project's own files.
+sources() {
+	find . \( -path ./build -o -path ./target -o -name '.git' -o -name '*_cache' \
+		-o -name __pycache__ \) -prune -o -type f "$@"
+}
+
+shell_scripts() {
+	sources -exec awk 'FNR <= 3 && /^#!\/bin\/(ba)?sh|^# shellcheck shell=/ { print FILENAME }' {} + |
+		xargs shellcheck
+}
+
+c_warnings() {
+	build guest-tools
+	make -s -C tools/testing/selftests/scenic OUTPUT="$PWD/build/selftests-lint" \
+		EXTRA_CFLAGS=-Werror
+}
+
+licence_lines() {
+	local bare
+
+	bare=$(sources ! -name Cargo.lock ! -path './LICENSES/*' ! -name COPYING \
+		-exec grep -L SPDX-License-Identifier: {} + || true)
+	[[ -z $bare ]] || fail "these have no SPDX line: $bare"
+}
+
+add_case "rustfmt and ruff format" build format CHECK=--check
+add_case "clippy on user space" cargo clippy --quiet --workspace --all-targets -- -D warnings
+add_case "clippy on the module" build module-clippy
+add_case "ruff" ruff check
+add_case "mypy" mypy --strict --cache-dir build/mypy scripts
+add_case "shellcheck" shell_scripts
+add_case "warnings in C" c_warnings
+add_case "licence lines" licence_lines
+run_cases
