@@ -1,3 +1,63 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include "../bindings/rdma.h"
+
+__kext_helper int kext_helper_ib_no_udata_io(struct ib_udata *udata)
+{
+	return ib_no_udata_io(udata);
+}
+
+__kext_helper struct uverbs_attr_bundle *
+kext_helper_rdma_udata_to_uverbs_attr_bundle(struct ib_udata *udata)
+{
+	return rdma_udata_to_uverbs_attr_bundle(udata);
+}
+
+__kext_helper u16 kext_helper_rdma_get_udp_sport(u32 flow_label, u32 local, u32 remote)
+{
+	return rdma_get_udp_sport(flow_label, local, remote);
+}
+
+__kext_helper enum ib_mtu kext_helper_iboe_get_mtu(int mtu)
+{
+	return iboe_get_mtu(mtu);
+}
+
+__kext_helper struct ib_umem *kext_helper_ib_umem_get_va(struct ib_device *device,
+							 unsigned long address, size_t size,
+							 int access)
+{
+	return ib_umem_get_va(device, address, size, access);
+}
+
+__kext_helper void kext_helper___rdma_umem_block_iter_start(struct ib_block_iter *iter,
+							    struct ib_umem *umem,
+							    unsigned long block_size)
+{
+	__rdma_umem_block_iter_start(iter, umem, block_size);
+}
+
+__kext_helper bool kext_helper___rdma_umem_block_iter_next(struct ib_block_iter *iter)
+{
+	return __rdma_umem_block_iter_next(iter);
+}
+
+__kext_helper dma_addr_t kext_helper_rdma_block_iter_dma_address(struct ib_block_iter *iter)
+{
+	return rdma_block_iter_dma_address(iter);
+}
+
+__kext_helper pgprot_t kext_helper_pgprot_noncached(pgprot_t prot)
+{
+	return pgprot_noncached(prot);
+}
+
+__kext_helper phys_addr_t kext_helper_page_to_phys(struct page *page)
+{
+	return page_to_phys(page);
+}
+
+__kext_helper void *kext_helper_page_address(const struct page *page)
+{
+	return page_address(page);
+}

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The RDMA device: set-up for every consumer, and the data path for those in the kernel.
+//!
+//! A process brings its own rings, and posts and polls through the provider library. So all that
+//! the driver keeps for its queues is what the card was told.
+//!
+//! The device lives no longer than the card's state: a reset unregisters it, and a new one is
+//! registered afterwards. If the card dies first, consumers are told, and [`datapath`] completes
+//! what the card no longer will.
+//!
+//! # Lock order
+//!
+//! 1. A QP's attributes; a context's doorbell offsets; the flusher's CQs (mutexes).
+//! 2. A queue's handle, which is held while its consumer is called (spinlock).
+//! 3. A kernel CQ's state, then one work queue's ledger (spinlocks, interrupts off).
+
+mod address;
+mod context;
+mod cq;
+mod datapath;
+mod keys;
+mod limits;
+mod qp;
+mod srq;
+mod work_ring;
+
+use crate::core::{Card, Doorbells, Listener, Subscription};
+use context::Status;
+use datapath::Flusher;
+use kernel::{
+    prelude::*,
+    sync::{aref::ARef, Arc, SetOnce},
+};
+use kext::{
+    binding::Registered,
+    rdma::{self, device, gid},
+};
+use scenic_abi::{
+    command::{
+        counters::{QueryRdmaCounters, RdmaCounters},
+        qp::ClearGid,
+    },
+    uverbs::ABI_VERSION,
+};
+
+/// A registered RDMA device. Consumers drain their queues while it is unregistered, and the card
+/// may die meanwhile, so the fields that deal with that are dropped later.
+pub(crate) struct Rdma {
+    _registration: rdma::Registration,
+    _subscription: Subscription,
+    _flushing: Registered,
+}
+
+/// Registers the RDMA device whose port is `netdev`. Drop it before the card is restarted.
+pub(crate) fn probe(card: &Arc<Card>, netdev: ARef<kext::net::Device>) -> Result<Rdma> {
+    let (flusher, flushing) = Flusher::start(card)?;
+    let status = Status::new(card.caps())?;
+    let mourner = Mourner {
+        status: status.clone(),
+        flusher: flusher.clone(),
+        device: SetOnce::new(),
+    };
+    let mourner = Arc::new(mourner, GFP_KERNEL)?;
+    let subscription = card.listen(mourner.clone())?;
+    let device = Device {
+        card: card.clone(),
+        doorbells: Doorbells::new(card)?,
+        pds: context::pd_numbers()?,
+        keys: keys::Keys::new(card)?,
+        status,
+        flusher,
+    };
+    let registration = rdma::Registration::new(card.binding(), c"scenic_%d", netdev, device)?;
+    mourner.device.populate(registration.handle().clone());
+    if card.is_dead() {
+        mourner.died();
+    }
+    Ok(Rdma {
+        _registration: registration,
+        _subscription: subscription,
+        _flushing: flushing,
+    })
+}
+
+/// Tells every consumer when the card has died.
+struct Mourner {
+    status: Arc<Status>,
+    flusher: Arc<Flusher>,
+    device: SetOnce<device::Handle>,
+}
+
+impl Listener for Mourner {
+    fn died(&self) {
+        self.status.mark_dead();
+        self.flusher.alarm().raise_if_dead();
+        if let Some(device) = self.device.as_ref() {
+            device.fatal_error();
+        }
+    }
+}
+
+/// What the objects of one device share.
+pub(crate) struct Device {
+    card: Arc<Card>,
+    /// Those of the kernel's own consumers.
+    doorbells: Arc<Doorbells>,
+    pds: Arc<crate::core::Numbers>,
+    keys: keys::Keys,
+    status: Arc<Status>,
+    flusher: Arc<Flusher>,
+}
+
+#[vtable]
+impl rdma::Driver for Device {
+    const ABI_VERSION: u32 = ABI_VERSION;
+    const COUNTERS: &'static [&'static CStr] = &RdmaCounters::NAMES;
+
+    type Context = context::Context;
+    type Pd = context::Pd;
+    type Cq = cq::Cq;
+    type Qp = qp::Qp;
+    type Srq = srq::Srq;
+    type Mr = keys::Mr;
+    type Mw = keys::Mw;
+    type Ah = address::Ah;
+
+    fn limits(&self) -> device::Limits {
+        limits::of(&self.card)
+    }
+
+    fn add_gid(&self, entry: &gid::Entry) -> Result {
+        Ok(self.card.command(entry.index().into(), &address::gid_entry(entry)?)?)
+    }
+
+    fn delete_gid(&self, entry: &gid::Entry) {
+        self.card.destroy(entry.index().into(), &ClearGid {});
+    }
+
+    fn read_counters(&self, values: &mut [u64]) -> Result {
+        let counters = self.card.command(0, &QueryRdmaCounters {})?;
+        for (value, counter) in values.iter_mut().zip(counters.values()) {
+            *value = counter;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a process owns: its context, its doorbell pages (§5.1), its rings and its PDs.
+
+use super::{limits, Device};
+use crate::core::{Card, Doorbell, DoorbellPage, Doorbells, Number, Numbers, PageList, RingMemory};
+use kernel::{
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+};
+use kext::rdma::{
+    mmap::{Bulletin, Mappable, Mappings, Target},
+    mr::Access,
+    pd, ucontext,
+    umem::{Pinner, Range, Umem},
+    User,
+};
+use scenic_abi::{
+    registers::Capabilities,
+    ring::Geometry,
+    uverbs::{QueueResponse, StatusPage, UserRing, STATUS_PAGE_OFFSET},
+    PAGE_SIZE,
+};
+
+/// The [`StatusPage`], which every context maps.
+pub(super) struct Status(Bulletin);
+
+impl Status {
+    pub(super) fn new(caps: &Capabilities) -> Result<Arc<Self>> {
+        let words: [u32; size_of::<StatusPage>() / size_of::<u32>()] = zerocopy::transmute!(StatusPage {
+            alive: 1,
+            completion_depth: caps.completion_depth,
+            work_depth: caps.work_depth,
+            ..Default::default()
+        });
+        let bulletin = Bulletin::new()?;
+        bulletin.write(0, &words);
+        Ok(Arc::new(Self(bulletin), GFP_KERNEL)?)
+    }
+
+    /// Tells providers to flush. The card's DMA must have stopped.
+    pub(super) fn mark_dead(&self) {
+        self.0.write(core::mem::offset_of!(StatusPage, alive), &[0]);
+    }
+}
+
+impl Mappable for Status {
+    fn target(&self) -> Target<'_> {
+        Target::Bulletin(&self.0)
+    }
+}
+
+impl Mappable for DoorbellPage {
+    fn target(&self) -> Target<'_> {
+        Target::Bar(self.bar(), self.index() as usize)
+    }
+}
+
+#[pin_data]
+pub(crate) struct Context {
+    doorbells: Arc<Doorbells>,
+    /// The index and the `mmap` offset of each doorbell page that the process has been offered.
+    #[pin]
+    offsets: Mutex<KVec<(u32, u64)>>,
+}
+
+impl ucontext::Operations<Device> for Context {
+    type Request = ();
+    type Response = ();
+
+    fn open(device: &Device, mappings: &Mappings, (): ()) -> impl PinInit<Self, Error> {
+        // The first page of a context gets this offset.
+        const_assert!(STATUS_PAGE_OFFSET == 0);
+        try_pin_init!(Self {
+            _: { mappings.insert(device.status.clone())?; },
+            doorbells: Doorbells::new(&device.card)?,
+            offsets <- new_mutex!(KVec::new()),
+        })
+    }
+
+    fn response(&self) {}
+}
+
+impl Context {
+    /// The `mmap` offset of `page`, which is offered if it has not been.
+    fn offset(&self, mappings: &Mappings, page: &Arc<DoorbellPage>) -> Result<u64> {
+        let mut offsets = self.offsets.lock();
+        if let Some((_, offset)) = offsets.iter().find(|(index, _)| *index == page.index()) {
+            return Ok(*offset);
+        }
+        offsets.reserve(1, GFP_KERNEL)?;
+        let offset = mappings.insert(page.clone())?;
+        offsets.push((page.index(), offset), GFP_KERNEL)?;
+        Ok(offset)
+    }
+}
+
+/// A queue's doorbell record, in a page of the queue's owner.
+pub(super) struct OwnedDoorbell {
+    pub(super) doorbell: Arc<Doorbell>,
+    /// Where a process maps the page.
+    offset: u64,
+}
+
+impl OwnedDoorbell {
+    pub(super) fn take<R>(device: &Device, user: Option<&User<'_, Device, R>>) -> Result<Self> {
+        let owner = user.map_or(&device.doorbells, |user| &user.context.doorbells);
+        let doorbell = owner.take()?;
+        let offset = user.map_or(Ok(0), |user| user.context.offset(user.mappings, doorbell.page()))?;
+        Ok(Self { doorbell, offset })
+    }
+
+    /// Describes queue `number` to its process.
+    pub(super) fn response(&self, number: u32) -> QueueResponse {
+        QueueResponse {
+            doorbell_offset: self.offset,
+            doorbell: self.doorbell.record(),
+            number,
+        }
+    }
+}
+
+/// A ring in a process's memory.
+pub(super) struct PinnedRing {
+    geometry: Geometry,
+    memory: Umem,
+}
+
+impl PinnedRing {
+    /// Pins `ring`, whose shape the caller has checked. `access` says if the card writes to it.
+    pub(super) fn pin(pinner: Pinner<'_>, ring: &UserRing, access: Access) -> Result<Arc<dyn RingMemory>> {
+        let geometry = ring.geometry().ok_or(EINVAL)?;
+        let range = Range {
+            address: ring.address,
+            length: geometry.size().try_into()?,
+            iova: ring.address,
+        };
+        let memory = pinner.pin(range, access, PAGE_SIZE.try_into()?)?;
+        Ok(Arc::new(Self { geometry, memory }, GFP_KERNEL)?)
+    }
+}
+
+impl RingMemory for PinnedRing {
+    fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
+    fn page_list(&self, card: &Card) -> Result<PageList> {
+        PageList::new(card, self.geometry.pages(), self.memory.blocks())
+    }
+}
+
+pub(super) fn pd_numbers() -> Result<Arc<Numbers>> {
+    // Ethernet QPs have PD 0.
+    Numbers::new(1, limits::PDS)
+}
+
+/// A protection domain is only a number (§7.1).
+pub(crate) struct Pd(Number);
+
+impl Pd {
+    pub(super) fn number(&self) -> u32 {
+        self.0.get()
+    }
+}
+
+impl pd::Operations<Device> for Pd {
+    fn alloc(device: &Device) -> impl PinInit<Self, Error> {
+        device.pds.take().map(Self)
+    }
+}

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs (§8.1).
+
+mod attributes;
+
+use super::{
+    context::OwnedDoorbell,
+    datapath::KernelQp,
+    work_ring::{Need, WorkRing},
+    Device,
+};
+use crate::core::{self as card, Card, CommandError, Events, QpSpec};
+use kernel::{
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+};
+use kext::rdma::{
+    gid::Gid,
+    qp::{self, Attributes, Capacity, Changes, Event, Handle, State, Type},
+    wr::{Receives, Sends},
+};
+use scenic_abi::{
+    command::qp::{AttachMulticast, DetachMulticast, QpFlags, QpType, QueryQp},
+    eqe::EventKind,
+    uverbs::{QpRequest, QueueResponse},
+};
+
+type User<'a> = kext::rdma::User<'a, Device, QpRequest>;
+pub(super) type Init<'a> = qp::Init<'a, Device>;
+
+impl Events for Handle {
+    fn event(&self, kind: EventKind) {
+        let event = match kind {
+            EventKind::QpRequestError => Event::InvalidRequest,
+            EventKind::QpAccessError => Event::AccessViolation,
+            EventKind::QpEstablished => Event::Established,
+            EventKind::QpDrained => Event::Drained,
+            EventKind::QpLastWqe => Event::LastReceiveReached,
+            _ => Event::Fatal,
+        };
+        Handle::event(self, event);
+    }
+}
+
+fn card_type(kind: Type) -> QpType {
+    match kind {
+        Type::Rc => QpType::Rc,
+        Type::Uc => QpType::Uc,
+        Type::Ud | Type::Gsi => QpType::Ud,
+    }
+}
+
+/// The rings of a new QP.
+pub(super) struct Rings {
+    pub(super) send: Option<WorkRing>,
+    pub(super) receive: Option<WorkRing>,
+}
+
+impl Rings {
+    fn new(card: &Card, init: &Init<'_>, user: Option<&User<'_>>) -> Result<Self> {
+        let sends = Need {
+            sends: Some(card_type(init.kind)),
+            requests: init.capacity.sends,
+            segments: init.capacity.send_sges,
+            inline: init.capacity.inline_bytes,
+        };
+        let receives = Need::receives(init.capacity.receives, init.capacity.receive_sges);
+        let brought = user.map(|user| (user.pinner, user.request.receive));
+        Ok(Self {
+            receive: match init.srq {
+                None => WorkRing::optional(card, receives, brought)?,
+                Some(_) if brought.is_some_and(|(_, ring)| !ring.is_absent()) => return Err(EINVAL),
+                Some(_) => None,
+            },
+            send: WorkRing::optional(card, sends, user.map(|user| (user.pinner, user.request.send)))?,
+        })
+    }
+
+    fn capacity(&self) -> Capacity {
+        let (send, receive) = (self.send.as_ref(), self.receive.as_ref());
+        Capacity {
+            sends: send.map_or(0, WorkRing::depth),
+            receives: receive.map_or(0, WorkRing::depth),
+            send_sges: send.map_or(0, |ring| ring.shape.max_segments()),
+            receive_sges: receive.map_or(0, |ring| ring.shape.max_segments()),
+            inline_bytes: send.map_or(0, |ring| ring.shape.max_inline()),
+        }
+    }
+}
+
+#[pin_data]
+pub(crate) struct Qp {
+    /// First, so that the card has written its last completion before `kernel` purges them.
+    queue: card::Qp,
+    /// The data path, if the consumer is in the kernel.
+    kernel: Option<KernelQp>,
+    card: Arc<Card>,
+    doorbell: OwnedDoorbell,
+    capacity: Capacity,
+    /// Whom to tell that a dead card takes no more from the SRQ, if there is one.
+    srq_consumer: Option<Handle>,
+    #[pin]
+    attributes: Mutex<Attributes>,
+}
+
+impl Qp {
+    fn new(device: &Device, init: Init<'_>, user: Option<User<'_>>) -> Result<impl PinInit<Self, Error>> {
+        let card = device.card.clone();
+        let rings = Rings::new(&card, &init, user.as_ref())?;
+        let doorbell = OwnedDoorbell::take(device, user.as_ref())?;
+        let spec = QpSpec {
+            qp_type: card_type(init.kind),
+            gsi: init.kind == Type::Gsi,
+            flags: QpFlags::NONE.with(QpFlags::PRIVILEGED, user.is_none()),
+            pd: init.pd.number(),
+            send_ring: rings.send.as_ref().map(|ring| ring.memory.clone()),
+            receive_ring: rings.receive.as_ref().map(|ring| ring.memory.clone()),
+            send_cq: &init.send_cq.queue,
+            receive_cq: &init.receive_cq.queue,
+            srq: init.srq.map(|srq| &srq.queue),
+            doorbell: doorbell.doorbell.clone(),
+            events: Arc::new(init.handle.clone(), GFP_KERNEL)?,
+        };
+        let queue = card::Qp::create(&card, spec)?;
+        let kernel = user
+            .is_none()
+            .then(|| KernelQp::new(device, queue.number(), &init, &rings, &doorbell.doorbell))
+            .transpose()?;
+        let (capacity, srq_consumer) = (rings.capacity(), init.srq.and(Some(init.handle)));
+        Ok(try_pin_init!(Self {
+            queue,
+            kernel,
+            card,
+            doorbell,
+            capacity,
+            srq_consumer,
+            attributes <- new_mutex!(Attributes::RESET),
+        }))
+    }
+
+    fn kernel(&self) -> Result<&KernelQp> {
+        self.kernel.as_ref().ok_or(EINVAL)
+    }
+
+    /// Brings `known` up to date. Every QP of a dead card is in the error state.
+    fn refresh(&self, known: &mut Attributes) -> Result {
+        match self.card.command(self.queue.number(), &QueryQp {}) {
+            Err(CommandError::Dead) if known.state == State::Reset => {}
+            Err(CommandError::Dead) => known.state = State::Error,
+            reply => attributes::refresh(known, &reply?)?,
+        }
+        Ok(())
+    }
+
+    /// Has the card make `changes`. Consumers must be able to wind a QP up on a dead one too.
+    fn apply(&self, changes: &Changes<'_>, new: &Attributes) -> Result {
+        let command = attributes::command(self.queue.number(), changes, new)?;
+        match (self.card.command(self.queue.number(), &command), new.state) {
+            (Err(CommandError::Dead), State::Reset) => {}
+            (Err(CommandError::Dead), State::Error) => {
+                if let Some(consumer) = &self.srq_consumer {
+                    consumer.event(Event::LastReceiveReached);
+                }
+            }
+            (result, _) => result?,
+        }
+        Ok(())
+    }
+}
+
+#[vtable]
+impl qp::Operations<Device> for Qp {
+    type Request = QpRequest;
+    type Response = QueueResponse;
+
+    fn create(device: &Device, init: Init<'_>, user: Option<User<'_>>) -> impl PinInit<Self, Error> {
+        pin_init::pin_init_scope(move || Self::new(device, init, user))
+    }
+
+    fn number(&self) -> u32 {
+        self.queue.number()
+    }
+
+    fn capacity(&self) -> Capacity {
+        self.capacity
+    }
+
+    fn response(&self) -> QueueResponse {
+        self.doorbell.response(self.queue.number())
+    }
+
+    fn modify(&self, changes: &Changes<'_>) -> Result {
+        let mut known = self.attributes.lock();
+        // A QP that sends may have moved to SQE or ERR by itself, which decides what is allowed.
+        let winds_up = matches!(changes.state, Some(State::Reset | State::Error));
+        if matches!(known.state, State::Rts | State::Sqd) && !winds_up {
+            self.refresh(&mut known)?;
+        }
+        let new = match changes.next_state(known.state)? {
+            State::Reset => Attributes::RESET,
+            _ => changes.applied_to(&known),
+        };
+        self.apply(changes, &new)?;
+        *known = new;
+        if let Some(kernel) = &self.kernel {
+            kernel.enter(new.state);
+        }
+        Ok(())
+    }
+
+    fn query(&self) -> Result<Attributes> {
+        let mut known = self.attributes.lock();
+        self.refresh(&mut known)?;
+        Ok(*known)
+    }
+
+    fn post_send(&self, requests: &mut Sends<Device>) -> Result {
+        self.kernel()?.post_sends(requests)
+    }
+
+    fn post_receive(&self, requests: &mut Receives) -> Result {
+        self.kernel()?.post_receives(requests)
+    }
+
+    fn attach(&self, group: Gid) -> Result {
+        let group = group.octets();
+        Ok(self.card.command(self.queue.number(), &AttachMulticast { group })?)
+    }
+
+    fn detach(&self, group: Gid) -> Result {
+        let group = group.octets();
+        match self.card.command(self.queue.number(), &DetachMulticast { group }) {
+            // The core destroys no QP that is still attached.
+            Err(CommandError::Dead) => Ok(()),
+            result => Ok(result?),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a device can do.
+
+use crate::{bindings, rdma::port};
+use kernel::{impl_flags, pci, prelude::*};
+
+impl_flags!(
+    /// A set of [`Feature`]s.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub struct Features(usize);
+
+    /// An optional ability of a device.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub enum Feature {
+        /// It tells a requester when no receive is posted.
+        RnrNak = bindings::ib_device_cap_flags_IB_DEVICE_RC_RNR_NAK_GEN,
+        /// Fast registration, and local and remote invalidation.
+        MemoryManagement = bindings::ib_device_cap_flags_IB_DEVICE_MEM_MGT_EXTENSIONS,
+        /// Memory windows of type 1.
+        Windows = bindings::ib_device_cap_flags_IB_DEVICE_MEM_WINDOW,
+        /// Memory windows of type 2, checked by queue pair and domain.
+        Windows2B = bindings::ib_device_cap_flags_IB_DEVICE_MEM_WINDOW_TYPE_2B,
+        /// Flushing a peer's writes until they are visible.
+        FlushGlobal = bindings::ib_device_cap_flags_IB_DEVICE_FLUSH_GLOBAL,
+        /// Flushing a peer's writes until they are persistent.
+        FlushPersistent = bindings::ib_device_cap_flags_IB_DEVICE_FLUSH_PERSISTENT,
+        /// Writing eight bytes atomically.
+        AtomicWrite = bindings::ib_device_cap_flags_IB_DEVICE_ATOMIC_WRITE,
+    }
+);
+
+/// The version of a device's firmware.
+#[derive(Clone, Copy)]
+pub struct Version {
+    /// The first number.
+    pub major: u16,
+    /// The second.
+    pub minor: u16,
+    /// The third.
+    pub patch: u16,
+}
+
+/// The identity and the limits of a device.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// What it is, in a few words.
+    pub description: &'static CStr,
+    /// Its EUI-64.
+    pub guid: [u8; 8],
+    /// Its firmware.
+    pub firmware: Version,
+    /// Its optional abilities.
+    pub features: Features,
+    /// Its port.
+    pub port: port::Limits,
+    /// Completion vectors.
+    pub completion_vectors: u16,
+    /// Protection domains.
+    pub pds: u32,
+    /// Queue pairs.
+    pub qps: u32,
+    /// Requests in either queue of a queue pair.
+    pub qp_requests: u32,
+    /// Entries in the gather list of a send, or the scatter list of a read.
+    pub send_sges: u32,
+    /// Entries in the scatter list of a receive.
+    pub receive_sges: u32,
+    /// Reads and atomics in progress on a queue pair, in each direction.
+    pub read_depth: u8,
+    /// Whether it has atomics, which are atomic among its own operations.
+    pub atomics: bool,
+    /// It acknowledges within 4.096 µs times two to this power.
+    pub ack_delay: u8,
+    /// Completion queues.
+    pub cqs: u32,
+    /// Completions in each.
+    pub cq_entries: u32,
+    /// The largest count that moderation takes.
+    pub moderation_count: u16,
+    /// The longest time that moderation takes, in microseconds.
+    pub moderation_period: u16,
+    /// Shared receive queues.
+    pub srqs: u32,
+    /// Requests in each.
+    pub srq_requests: u32,
+    /// Memory regions.
+    pub mrs: u32,
+    /// Bytes in each.
+    pub mr_size: u64,
+    /// A bit for each page size that a region may have.
+    pub page_sizes: u64,
+    /// Pages in a fast registration.
+    pub fast_registration_pages: u32,
+    /// Memory windows.
+    pub mws: u32,
+    /// Address handles.
+    pub ahs: u32,
+    /// Multicast groups.
+    pub multicast_groups: u32,
+    /// Queue pairs in each.
+    pub multicast_members: u32,
+    /// Memberships of all groups together.
+    pub multicast_attachments: u32,
+}
+
+impl Limits {
+    pub(super) fn write_to(&self, pci: &pci::Device, raw: &mut bindings::ib_device_attr) {
+        let Version { major, minor, patch } = self.firmware;
+        raw.fw_ver = (u64::from(major) << 32) | (u64::from(minor) << 16) | u64::from(patch);
+        raw.sys_image_guid = u64::from_ne_bytes(self.guid);
+        raw.vendor_id = pci.vendor_id().as_raw().into();
+        raw.vendor_part_id = pci.device_id().into();
+        raw.hw_ver = pci.revision_id().into();
+        raw.device_cap_flags = (usize::from(self.features)
+            | bindings::ib_device_cap_flags_IB_DEVICE_SYS_IMAGE_GUID
+            | bindings::ib_device_cap_flags_IB_DEVICE_PORT_ACTIVE_EVENT) as u64;
+        raw.max_pkeys = 1;
+        raw.max_pd = self.pds;
+        raw.max_ah = self.ahs;
+        raw.max_mr = self.mrs;
+        raw.max_mw = self.mws;
+        raw.max_mr_size = self.mr_size;
+        raw.page_size_cap = self.page_sizes;
+        raw.max_fast_reg_page_list_len = self.fast_registration_pages;
+        raw.max_mcast_grp = self.multicast_groups;
+        raw.max_mcast_qp_attach = self.multicast_members;
+        raw.max_total_mcast_qp_attach = self.multicast_attachments;
+        self.write_queues(raw);
+    }
+
+    fn write_queues(&self, raw: &mut bindings::ib_device_attr) {
+        raw.max_qp = self.qps;
+        raw.max_qp_wr = self.qp_requests;
+        raw.max_send_sge = self.send_sges;
+        raw.max_sge_rd = self.send_sges;
+        raw.max_recv_sge = self.receive_sges;
+        raw.max_qp_rd_atom = self.read_depth.into();
+        raw.max_qp_init_rd_atom = self.read_depth.into();
+        raw.max_res_rd_atom = self.qps.saturating_mul(self.read_depth.into());
+        if self.atomics {
+            raw.atomic_cap = bindings::ib_atomic_cap_IB_ATOMIC_HCA;
+        }
+        raw.local_ca_ack_delay = self.ack_delay;
+        raw.max_cq = self.cqs;
+        raw.max_cqe = self.cq_entries;
+        raw.cq_caps.max_cq_moderation_count = self.moderation_count;
+        raw.cq_caps.max_cq_moderation_period = self.moderation_period;
+        raw.max_srq = self.srqs;
+        raw.max_srq_wr = self.srq_requests;
+        raw.max_srq_sge = self.receive_sges;
+    }
+}

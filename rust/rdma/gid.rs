@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Global identifiers: the IP addresses of a RoCE port.
+//!
+//! C header: [`include/rdma/ib_cache.h`](srctree/include/rdma/ib_cache.h)
+
+use super::{device, Driver};
+use crate::bindings;
+use core::net::Ipv6Addr;
+use kernel::{
+    error::{from_result, to_result},
+    prelude::*,
+    types::Opaque,
+};
+
+/// A GID. An IPv4 address has its IPv4-mapped form.
+pub type Gid = Ipv6Addr;
+
+/// An Ethernet address.
+pub type Mac = [u8; 6];
+
+/// What the core reports as the VLAN of an untagged interface.
+const NO_VLAN: u16 = 0xffff;
+
+pub(super) fn from_raw(gid: bindings::ib_gid) -> Gid {
+    // SAFETY: Both members of the union are sixteen plain bytes.
+    Gid::from(unsafe { gid.raw })
+}
+
+/// How the interface that has a GID appears on the wire.
+#[derive(Clone, Copy)]
+pub struct Interface {
+    /// Its Ethernet address.
+    pub mac: Mac,
+    /// Its VLAN, or that of the interface below it.
+    pub vlan: Option<u16>,
+}
+
+/// An entry of the port's GID table.
+///
+/// # Invariants
+///
+/// It wraps a valid `struct ib_gid_attr`.
+#[repr(transparent)]
+pub struct Entry(Opaque<bindings::ib_gid_attr>);
+
+impl Entry {
+    /// # Safety
+    ///
+    /// `raw` must be null, or valid during `'a`.
+    pub(super) unsafe fn from_raw<'a>(raw: *const bindings::ib_gid_attr) -> Result<&'a Self> {
+        // SAFETY: By the safety requirements, and since the type is transparent.
+        unsafe { raw.cast::<Self>().as_ref() }.ok_or(EINVAL)
+    }
+
+    /// Its place in the table.
+    pub fn index(&self) -> u16 {
+        // SAFETY: The entry is valid, and the field never changes.
+        unsafe { (*self.0.get()).index }
+    }
+
+    /// The GID.
+    pub fn gid(&self) -> Gid {
+        // SAFETY: The entry is valid, and the field never changes.
+        from_raw(unsafe { (*self.0.get()).gid })
+    }
+
+    /// The interface that has the GID. Fails with `ENODEV` once the entry has been deleted.
+    pub fn interface(&self) -> Result<Interface> {
+        // `ether_addr_copy` wants its destination aligned.
+        let mut mac = [0u16; size_of::<Mac>() / size_of::<u16>()];
+        let mut vlan = NO_VLAN;
+        // SAFETY: The entry is valid, and `mac` has room for an Ethernet address.
+        to_result(unsafe {
+            bindings::rdma_read_gid_l2_fields(self.0.get(), &mut vlan, mac.as_mut_ptr().cast())
+        })?;
+        Ok(Interface {
+            mac: zerocopy::transmute!(mac),
+            vlan: (vlan != NO_VLAN).then_some(vlan),
+        })
+    }
+}
+
+pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
+    if D::HAS_ADD_GID {
+        ops.add_gid = Some(change_gid::<D, true>);
+        ops.del_gid = Some(change_gid::<D, false>);
+    }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `add_gid` or `del_gid` of a device of `D`.
+unsafe extern "C" fn change_gid<D: Driver, const ADD: bool>(
+    raw: *const bindings::ib_gid_attr,
+    _context: *mut *mut c_void,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The core passes a valid entry of the device.
+        let (entry, device) = unsafe { (Entry::from_raw(raw)?, device::data::<D>((*raw).device)) };
+        if ADD {
+            device.add_gid(entry)?;
+        } else {
+            device.delete_gid(entry);
+        }
+        Ok(0)
+    })
+}

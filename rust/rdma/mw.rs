@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory windows.
+
+use super::{object::Object, pd, udata::Udata, Driver};
+use crate::bindings;
+use kernel::{error::from_result, prelude::*};
+
+c_enum! {
+    /// How a window is bound.
+    pub enum Type {
+        /// By a verb, for every queue pair of its domain.
+        One = ib_mw_type_IB_MW_TYPE_1,
+        /// By a work request, for the queue pair that it was posted to.
+        Two = ib_mw_type_IB_MW_TYPE_2,
+    }
+}
+
+/// The driver's data of a memory window.
+pub trait Operations<D: Driver>: Send + Sync + Sized {
+    /// Allocates an unbound window.
+    fn alloc(device: &D, pd: &D::Pd, kind: Type) -> impl PinInit<Self, Error>;
+
+    /// Its first key.
+    fn key(&self) -> u32;
+}
+
+type Slot<D> = Object<bindings::ib_mw, <D as Driver>::Mw>;
+
+pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
+    ops.size_ib_mw = Slot::<D>::SIZE;
+    ops.alloc_mw = Some(alloc_mw::<D>);
+    ops.dealloc_mw = Some(dealloc_mw::<D>);
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `alloc_mw` of a device of `D`.
+unsafe extern "C" fn alloc_mw<D: Driver>(
+    raw: *mut bindings::ib_mw,
+    udata: *mut bindings::ib_udata,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The core passes this call's buffers.
+        unsafe { Udata::new(udata) }.unused()?;
+        // SAFETY: The core has set the window's type and its domain, which it holds.
+        let ((device, pd), kind) = unsafe { (pd::data::<D>((*raw).pd), (*raw).type_) };
+        let mw = D::Mw::alloc(device, pd, kind.try_into()?);
+        // SAFETY: The core allocated `size_ib_mw` bytes, and calls `dealloc_mw`. Nothing else
+        // knows of the window yet.
+        unsafe {
+            Slot::<D>::init(raw, mw)?;
+            (*raw).rkey = Slot::<D>::data(raw).key();
+        }
+        Ok(0)
+    })
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `dealloc_mw` of a device of `D`.
+unsafe extern "C" fn dealloc_mw<D: Driver>(raw: *mut bindings::ib_mw) -> c_int {
+    // SAFETY: This is the last use of a window that `alloc_mw` initialised.
+    unsafe { Slot::<D>::destroy(raw) };
+    0
+}

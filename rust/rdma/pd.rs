@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Protection domains.
+
+use super::{device, object::Object, udata::Udata, Driver};
+use crate::bindings;
+use kernel::{error::from_result, prelude::*};
+
+/// The driver's data of a protection domain. It outlives the objects in the domain.
+pub trait Operations<D: Driver>: Send + Sync + Sized {
+    /// Allocates a domain.
+    fn alloc(device: &D) -> impl PinInit<Self, Error>;
+}
+
+type Slot<D> = Object<bindings::ib_pd, <D as Driver>::Pd>;
+
+/// Borrows the driver's data of a domain and of its device.
+///
+/// # Safety
+///
+/// `raw` must be a domain of a device of `D` that stays allocated during `'a`.
+pub(super) unsafe fn data<'a, D: Driver>(raw: *mut bindings::ib_pd) -> (&'a D, &'a D::Pd) {
+    // SAFETY: `alloc_pd` has initialised the domain, and its device outlives it.
+    unsafe { (device::data::<D>((*raw).device), Slot::<D>::data(raw)) }
+}
+
+pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
+    ops.size_ib_pd = Slot::<D>::SIZE;
+    ops.alloc_pd = Some(alloc_pd::<D>);
+    ops.dealloc_pd = Some(super::object::destroy::<_, D::Pd>);
+}
+
+/// # Safety
+///
+/// Only the core may call this, as `alloc_pd` of a device of `D`.
+unsafe extern "C" fn alloc_pd<D: Driver>(
+    raw: *mut bindings::ib_pd,
+    udata: *mut bindings::ib_udata,
+) -> c_int {
+    from_result(|| {
+        // SAFETY: The core passes this call's buffers, and a domain whose device is set.
+        let (udata, device) = unsafe { (Udata::new(udata), device::data::<D>((*raw).device)) };
+        udata.unused()?;
+        let pd = D::Pd::alloc(device);
+        // SAFETY: The core allocated `size_ib_pd` bytes, and calls `dealloc_pd`.
+        unsafe { Slot::<D>::init(raw, pd) }.map(|()| 0)
+    })
+}

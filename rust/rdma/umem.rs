@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory of a process, pinned and mapped for DMA.
+//!
+//! C header: [`include/rdma/ib_umem.h`](srctree/include/rdma/ib_umem.h)
+
+use super::mr::Access;
+use crate::{binding::Binding, bindings};
+use core::{marker::PhantomData, ptr::NonNull};
+use kernel::{
+    device::Device,
+    error::from_err_ptr,
+    prelude::*,
+    sync::{aref::ARef, Arc},
+    types::NotThreadSafe,
+};
+
+/// Pins memory of the process whose system call is being served.
+///
+/// # Invariants
+///
+/// `device` is registered under `binding`, and the current task is in a system call on it.
+#[derive(Clone, Copy)]
+pub struct Pinner<'a> {
+    device: *mut bindings::ib_device,
+    binding: &'a Arc<Binding>,
+    _this_task: NotThreadSafe,
+}
+
+impl<'a> Pinner<'a> {
+    /// # Safety
+    ///
+    /// The invariants must hold during `'a`.
+    pub(super) unsafe fn new(device: *mut bindings::ib_device, binding: &'a Arc<Binding>) -> Self {
+        Self {
+            device,
+            binding,
+            _this_task: PhantomData,
+        }
+    }
+
+    /// Pins `length` bytes at `address`, and charges them to `RLIMIT_MEMLOCK`.
+    ///
+    /// The device will know the first byte as `iova`, and the memory as blocks of the largest size
+    /// that suits both. `block_sizes` has a bit set for each size that it supports.
+    pub fn pin(self, range: Range, access: Access, block_sizes: u64) -> Result<Umem> {
+        let (address, length) = (range.address.try_into()?, range.length.try_into()?);
+        let sizes = usize::try_from(block_sizes)?;
+        // SAFETY: By the invariants the device is valid, and the task has an address space.
+        let raw = from_err_ptr(unsafe {
+            bindings::ib_umem_get_va(self.device, address, length, u32::from(access) as c_int)
+        })?;
+        // SAFETY: An `ib_device` embeds a `struct device`, whose count keeps it allocated.
+        let owner = unsafe { Device::get_device((&raw mut (*self.device).__bindgen_anon_1).cast()) };
+        let mut umem = Umem {
+            raw: NonNull::new(raw).ok_or(ENOMEM)?,
+            block_size: 0,
+            binding: self.binding.clone(),
+            _owner: owner,
+        };
+        // SAFETY: `raw` is valid, and not shared yet.
+        umem.block_size = unsafe { bindings::ib_umem_find_best_pgsz(raw, sizes, range.iova) };
+        if umem.block_size == 0 {
+            return Err(EINVAL);
+        }
+        Ok(umem)
+    }
+}
+
+/// A range of a process's memory.
+#[derive(Clone, Copy)]
+pub struct Range {
+    /// Where the process has it.
+    pub address: u64,
+    /// Its length in bytes.
+    pub length: u64,
+    /// The address that work requests use for its first byte.
+    pub iova: u64,
+}
+
+/// Pinned memory. Dropping it may sleep; after unbind that leaks it.
+///
+/// # Invariants
+///
+/// `raw` is an owned umem of the `ib_device` in `_owner`, mapped for the device of `binding`.
+pub struct Umem {
+    raw: NonNull<bindings::ib_umem>,
+    block_size: usize,
+    binding: Arc<Binding>,
+    _owner: ARef<Device>,
+}
+
+// SAFETY: Any thread may release a umem.
+unsafe impl Send for Umem {}
+// SAFETY: Shared access only reads it.
+unsafe impl Sync for Umem {}
+
+impl Umem {
+    /// The size of each of its blocks, a power of two.
+    pub fn block_size(&self) -> usize {
+        self.block_size
+    }
+
+    /// The DMA address of each block that it touches, in order.
+    pub fn blocks(&self) -> Blocks<'_> {
+        let mut iter = pin_init::zeroed();
+        // SAFETY: The umem is valid, and the core chose the size for it.
+        unsafe { bindings::__rdma_umem_block_iter_start(&mut iter, self.raw.as_ptr(), self.block_size) };
+        // INVARIANT: Just started.
+        Blocks(iter, PhantomData)
+    }
+
+    /// Checks that it was pinned with the rights that `access` needs.
+    pub fn allows(&self, access: Access) -> Result {
+        let change = bindings::ib_mr_rereg_flags_IB_MR_REREG_ACCESS as c_int;
+        // SAFETY: The umem is valid.
+        kernel::error::to_result(unsafe {
+            bindings::ib_umem_check_rereg(self.raw.as_ptr(), change, u32::from(access) as c_int)
+        })
+    }
+}
+
+impl Drop for Umem {
+    fn drop(&mut self) {
+        // SAFETY: The umem is ours, its `ib_device` is allocated and its DMA device is bound.
+        let release = |_: &_| unsafe { bindings::ib_umem_release(self.raw.as_ptr()) };
+        if self.binding.with_bound(release).is_err() {
+            dev_warn!(self.binding.device(), "leaking pinned memory that outlived the driver\n");
+        }
+    }
+}
+
+/// The blocks of a [`Umem`].
+///
+/// # Invariants
+///
+/// The iterator was started on the borrowed umem.
+pub struct Blocks<'a>(bindings::ib_block_iter, PhantomData<&'a Umem>);
+
+impl Iterator for Blocks<'_> {
+    type Item = u64;
+
+    fn next(&mut self) -> Option<u64> {
+        // SAFETY: By the invariants.
+        unsafe {
+            (self.len() != 0 && bindings::__rdma_umem_block_iter_next(&mut self.0))
+                .then(|| bindings::rdma_block_iter_dma_address(&mut self.0))
+        }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.0.__sg_numblocks, Some(self.0.__sg_numblocks))
+    }
+}
+
+impl ExactSizeIterator for Blocks<'_> {}
