@@ -77,9 +77,15 @@ impl Binding {
     /// Resets the function, between [`Driver::pause`] and [`Driver::resume`].
     ///
     /// Fails with `EAGAIN` rather than wait for the device lock, so unbinding may wait for a
-    /// caller.
+    /// caller. Fails with `ENODEV` if the device has left the bus: the reset would save all ones
+    /// as its configuration, and wait a minute for it.
     pub fn try_reset_function(&self) -> Result {
         // SAFETY: The device is valid and ours to reset while it is bound.
-        to_result(self.with_bound(|_| unsafe { bindings::pci_try_reset_function(self.raw_pci()) })?)
+        self.with_bound(|_| unsafe {
+            match bindings::pci_device_is_present(self.raw_pci()) {
+                true => to_result(bindings::pci_try_reset_function(self.raw_pci())),
+                false => Err(ENODEV),
+            }
+        })?
     }
 }

@@ -13,11 +13,13 @@ STOCK_KERNEL := -C /cache/kobj KERNELRELEASE=$(KERNEL_RELEASE) CC=$(KERNEL_CC)
 DEBUG_KERNEL := -C /cache/kobj-debug LLVM=1
 KERNEL_CRATES := rust/bindings/lib.rs rust/lib.rs $(wildcard drivers/*/lib.rs)
 
-# $(call kbuild,ARGUMENTS) builds the module in the target's folder. The stamp bears the time of
-# the start, so that an edit during the build is not missed.
+PLATFORM := tools/testing/selftests/scenic/core/platform
+
+# $(call kbuild,ARGUMENTS[,/FOLDER]) builds modules in the target's folder. The stamp bears the
+# time of the start, so that an edit during the build is not missed.
 define kbuild
 	@mkdir -p $(@D) && touch $@.new
-	@$(MAKE) -j$(JOBS) $(1) M=$(CURDIR) MO=$(CURDIR)/$(@D) modules
+	@$(MAKE) -j$(JOBS) $(1) M=$(CURDIR)$(2) MO=$(CURDIR)/$(@D) modules
 	@mv $@.new $@
 endef
 
@@ -34,6 +36,20 @@ build/module-debug/.built: $(MODULE_SOURCES) /cache/kobj-debug/Module.symvers
 
 build/module-clippy/.built: $(MODULE_SOURCES) /cache/kobj/rust/libkernel.rmeta
 	$(call kbuild,$(STOCK_KERNEL) CLIPPY=1 KRUSTFLAGS=-Dwarnings)
+
+# What stands in for the chipset and the firmware in the tests of cache hints.
+selftests: build/module-platform/.built
+module-debug: build/module-debug-platform/.built build/module-debug-platform/tph.aml
+
+build/module-platform/.built: $(wildcard $(PLATFORM)/*) /cache/kobj/rust/libkernel.rmeta
+	$(call kbuild,$(STOCK_KERNEL),/$(PLATFORM))
+
+build/module-debug-platform/.built: $(wildcard $(PLATFORM)/*) /cache/kobj-debug/Module.symvers
+	$(call kbuild,$(DEBUG_KERNEL),/$(PLATFORM))
+
+build/module-debug-platform/tph.aml: $(PLATFORM)/tph.asl
+	@mkdir -p $(@D)
+	iasl -vs -p $(basename $@) $<
 
 programs:
 	@cargo build --release --workspace

@@ -103,6 +103,11 @@ impl<T: Driver> Adapter<T> {
             let dev = crate::binding::raw_device(device.as_ref());
             let mask = DmaMask::try_new(T::DMA_BITS)?;
 
+            // SAFETY: The device is valid.
+            if !unsafe { bindings::pci_device_is_present(pdev) } {
+                dev_err!(device, "the device does not answer: it reads as all ones\n");
+                return Err(ENODEV);
+            }
             // SAFETY: The device is ours during probe, and no DMA call is running yet.
             to_result(unsafe { bindings::dma_set_mask_and_coherent(dev, mask.value()) })?;
             // SAFETY: As above.

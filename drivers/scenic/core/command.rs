@@ -92,6 +92,12 @@ impl Card {
             Ok(None) => c"it stopped answering",
             Err(_) => c"a command timed out",
         };
+        dev_err!(
+            self.device(),
+            "no answer to {:?} on object {:#x}\n",
+            opcode,
+            object
+        );
         self.fail(fault);
         Err(CommandError::Dead)
     }

@@ -1,0 +1,139 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+#
+# Usage: hints.sh dca|tph
+#
+# Cache hints, judged by the tags on the card's DMA writes. The modules and the ACPI table in
+# platform/ stand in for the chipset and the firmware. TPH needs the debug kernel and that table.
+
+# shellcheck source=tools/testing/selftests/scenic/core/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+MODULES=$(dirname "$RIG_MODULE")-platform
+declare -A FIRST_TAG=([dca]=0x40 [tph]=0x80)
+
+switch_hints() { devlink dev param set pci/$CARD name cache_hints value "$1" cmode runtime; }
+
+load() {
+	insmod "$MODULES/$1.ko"
+	defer unload "$1"
+}
+
+unload() { [[ ! -d /sys/module/$1 ]] || rmmod "$1"; }
+
+# The driver looks for TPH at probe, and when hints are switched on.
+look_for_tph() {
+	switch_hints false
+	switch_hints true
+}
+
+provide() {
+	case $1 in
+	dca) load dca_provider ;;
+	tph)
+		defer look_for_tph
+		load tph_completer
+		look_for_tph
+		;;
+	esac
+}
+
+move_vectors() {
+	local irq
+
+	for irq in $(card_irqs); do
+		defer sh -c "cat /proc/irq/$irq/affinity_hint >/proc/irq/$irq/smp_affinity"
+		echo "$1" >"/proc/irq/$irq/smp_affinity_list"
+	done
+}
+
+# tags_under COMMAND...: prints the tags that the card's writes carry while the command runs.
+tags_under() {
+	model-control hints clear
+	"$@"
+	model-control hints | { grep -oP 'tag-\K[0-9]+' || true; } | xargs
+}
+
+pings_carry() { [[ $(tags_under pings) == "$1" ]]; }
+
+expect_hints() {
+	local mode=$1 cpu=$2
+
+	wait_until pings_carry $((FIRST_TAG[$mode] + cpu))
+	expect_eq "$(diagnosis .cache_hints)" "$mode" mode
+}
+
+expect_no_hints() {
+	expect_eq "$(tags_under pings)" "" tags
+	expect_eq "$(diagnosis .cache_hints)" none mode
+}
+
+follows_affinity() {
+	local cpu
+
+	provide "$1"
+	for cpu in 1 0; do
+		move_vectors $cpu
+		expect_hints "$1" $cpu
+	done
+}
+
+reaches_new_queues() {
+	provide "$1"
+	move_vectors 1
+	expect_hints "$1" 1
+	expect_eq "$(tags_under rdma_works)" $((FIRST_TAG[$1] + 1)) "tags of RDMA"
+	echo 1 >$CARD_DIR/reset
+	expect_hints "$1" 1
+}
+
+can_be_switched_off() {
+	provide "$1"
+	move_vectors 1
+	defer switch_hints true
+	switch_hints false
+	expect_no_hints
+	expect_match "$(model-control hints)" tph=off "the TPH requester"
+	switch_hints true
+	expect_hints "$1" 1
+}
+
+provider_comes_and_goes() {
+	local round
+
+	move_vectors 0
+	for round in 1 2; do
+		echo "round $round"
+		expect_no_hints
+		provide dca
+		expect_hints dca 0
+		unload dca_provider
+	done
+	expect_no_hints
+}
+
+found_at_probe() {
+	provide "$1"
+	unbind
+	restore_rig
+	move_vectors 1
+	expect_hints "$1" 1
+}
+
+tph_comes_first() {
+	provide dca
+	provide tph
+	move_vectors 1
+	expect_hints tph 1
+}
+
+add_case "no hints without the platform's support" expect_no_hints
+add_case "$1 tags follow the interrupts' affinity" follows_affinity "$1"
+add_case "$1 tags reach new queues, and survive a reset" reaches_new_queues "$1"
+add_case "$1 can be switched off" can_be_switched_off "$1"
+add_case "$1 is found at probe" found_at_probe "$1"
+case $1 in
+dca) add_case "a provider may come and go" provider_comes_and_goes ;;
+tph) add_case "tph is preferred to dca" tph_comes_first ;;
+esac
+run_cases
