@@ -15,6 +15,9 @@ use kernel::{
     types::Opaque,
 };
 
+/// Without the DCA core there is never a provider, and no call into it is compiled.
+const HAS_CORE: bool = cfg!(CONFIG_DCA);
+
 /// A device's standing with the DCA core.
 ///
 /// # Invariants
@@ -43,7 +46,11 @@ impl Requester {
         self: &Arc<Self>,
         changed: impl Fn() + Send + Sync + 'static,
     ) -> Result<Registered> {
-        self.binding.register(|_| Watch::new(self.clone(), changed))
+        self.binding.register(|_| {
+            HAS_CORE
+                .then(|| Watch::new(self.clone(), changed))
+                .transpose()
+        })
     }
 
     /// The tag for `cpu`, if a provider serves the device. May sleep.
@@ -52,18 +59,21 @@ impl Requester {
         // Without a provider, `dca3_get_tag` returns an errno that looks like a tag.
         let served = self.served.lock();
         // SAFETY: The device is a valid PCI device.
-        served.then(|| unsafe { bindings::dca3_get_tag(self.binding.raw_device(), cpu) })
+        (HAS_CORE && *served)
+            .then(|| unsafe { bindings::dca3_get_tag(self.binding.raw_device(), cpu) })
     }
 
     fn join(&self) {
         let mut served = self.served.lock();
-        // SAFETY: The device is a valid PCI device, and the `Watch` removes it before unbind.
-        *served = *served || unsafe { bindings::dca_add_requester(self.binding.raw_device()) } == 0;
+        if HAS_CORE && !*served {
+            // SAFETY: The device is a valid PCI device, and the `Watch` removes it before unbind.
+            *served = unsafe { bindings::dca_add_requester(self.binding.raw_device()) } == 0;
+        }
     }
 
     fn leave(&self) {
         let mut served = self.served.lock();
-        if core::mem::take(&mut *served) {
+        if HAS_CORE && core::mem::take(&mut *served) {
             // SAFETY: The device is a valid PCI device.
             unsafe { bindings::dca_remove_requester(self.binding.raw_device()) };
         }

@@ -8,7 +8,6 @@
 pub(crate) use kext_bindings as bindings;
 
 pub mod binding;
-#[cfg(CONFIG_DCA)]
 pub mod dca;
 pub mod devlink;
 pub mod dma;

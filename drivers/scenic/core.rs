@@ -12,7 +12,7 @@
 //! 6. A CQ's ring; an owner's doorbell pages; a vector's steering.
 //! 7. The mailbox.
 //! 8. The binding's own mutexes.
-//! 9. An EQ's consumer index, then one route (spinlocks, interrupts off).
+//! 9. An EQ's reader, then one route (spinlocks, interrupts off).
 //! 10. The spinlocks of `net` and `verbs`. Event handlers may take them.
 //! 11. A number allocator; the card's fault (spinlocks, interrupts off).
 //!

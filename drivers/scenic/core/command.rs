@@ -78,13 +78,6 @@ impl Card {
             POLL_INTERVAL,
             Delta::from_millis(TIMEOUT_MS.into()),
         );
-        dev_dbg!(
-            self.device(),
-            "{:?} on {:#x}: {:?}\n",
-            opcode,
-            object,
-            status
-        );
         let fault = match status {
             _ if self.is_dead() => return Err(CommandError::Dead),
             Ok(Some(Status::Success)) => return Ok(()),

@@ -125,6 +125,15 @@ impl Card {
             self.signals.health.schedule();
             return;
         }
+        for vector in self.vectors() {
+            if vector.catch_lost_interrupt() {
+                dev_warn!(
+                    self.device(),
+                    "vector {} lost an interrupt\n",
+                    vector.index()
+                );
+            }
+        }
         if self.signals.link_changed.xchg(false, Full) {
             for listener in &self.listeners.lock().all {
                 listener.link_changed();

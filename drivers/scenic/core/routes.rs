@@ -18,7 +18,7 @@ use scenic_abi::{
 
 /// The owner of a queue.
 pub(crate) trait Events: Send + Sync {
-    /// The card has raised `kind` for the queue. Runs in hard interrupt context, one call at a
+    /// The card has raised `kind` for the queue. Runs with interrupts off, one call at a
     /// time for each queue, and never after the queue has been dropped.
     fn event(&self, kind: EventKind);
 }

@@ -41,9 +41,22 @@ pub(crate) struct Vector {
     routes: Arc<Routes>,
     signals: Arc<Signals>,
     #[pin]
-    consumer: SpinLockIrq<u32>,
+    reader: SpinLockIrq<Reader>,
     #[pin]
     steering: Mutex<Steering>,
+}
+
+struct Reader {
+    consumer: u32,
+    /// The event that was waiting when the monitor last looked.
+    waiting: Option<u32>,
+}
+
+impl Reader {
+    const START: Self = Self {
+        consumer: FIRST_INDEX,
+        waiting: None,
+    };
 }
 
 /// A hint, and the queues whose contexts carry it.
@@ -73,7 +86,7 @@ impl Vector {
             doorbell: parts.doorbell,
             routes: parts.routes,
             signals: parts.signals,
-            consumer <- new_spinlock_irq!(FIRST_INDEX),
+            reader <- new_spinlock_irq!(Reader::START),
             steering <- new_mutex!(Steering {
                 hint: CacheHint::default(),
                 followers: RBTree::new(),
@@ -103,10 +116,10 @@ impl Vector {
 
     /// Creates the EQ on a freshly reset card.
     pub(super) fn start(&self, card: &Card) -> Result {
-        let mut consumer = self.consumer.lock();
+        let mut reader = self.reader.lock();
         self.ring.buffer().clear();
-        *consumer = FIRST_INDEX;
-        drop(consumer);
+        *reader = Reader::START;
+        drop(reader);
 
         let ring = Described::new(card, &*self.ring)?;
         let steering = self.steering.lock();
@@ -156,9 +169,22 @@ impl Vector {
         }
     }
 
+    /// Delivers the events if one has been waiting since the last call, and tells whether so.
+    pub(super) fn catch_lost_interrupt(&self) -> bool {
+        let mut reader = self.reader.lock();
+        let waiting = self
+            .ring
+            .poll::<Eqe>(reader.consumer)
+            .map(|_| reader.consumer);
+        let lost = core::mem::replace(&mut reader.waiting, waiting) == waiting && waiting.is_some();
+        if lost {
+            self.drain(&mut reader.consumer);
+        }
+        lost
+    }
+
     /// Delivers the events that are waiting.
-    fn drain(&self) {
-        let mut consumer = self.consumer.lock();
+    fn drain(&self, consumer: &mut u32) {
         let first = *consumer;
         // The card cannot lap the ring before the doorbell below, so this takes all that it wrote.
         for _ in 0..self.ring.geometry().depth() {
@@ -189,7 +215,7 @@ pub(super) struct Handler(pub(super) Arc<Vector>);
 
 impl irq::Handler for Handler {
     fn interrupt(&self) {
-        self.0.drain();
+        self.0.drain(&mut self.0.reader.lock().consumer);
     }
 
     fn moved(&self, cpu: CpuId) {

@@ -71,6 +71,15 @@ waits_for_the_administrator() {
 	expect_service
 }
 
+catches_a_lost_interrupt() {
+	wait_until pings
+	mark_log
+	defer model-control drop-interrupts 0
+	model-control drop-interrupts 1000
+	ping -q -c 1 -W "$WAIT_SECONDS" "$REMOTE_V4" >/dev/null
+	expect_match "$(log_since_mark)" "$CARD: vector [0-9]+ lost an interrupt" "the log"
+}
+
 outlives_a_vanished_card() {
 	start_traffic
 	model-control dead on
@@ -84,5 +93,6 @@ add_case "a function-level reset" recovers_from reset_function
 add_case "a command that times out, as devlink reports it" reports_a_timeout
 add_case "an uncorrectable bus error" recovers_from inject_bus_error
 add_case "recovery by hand" waits_for_the_administrator
+add_case "lost interrupts" catches_a_lost_interrupt
 add_case "a card that vanishes" outlives_a_vanished_card
 run_cases
