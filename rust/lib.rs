@@ -12,6 +12,7 @@ pub mod dca;
 pub mod devlink;
 pub mod dma;
 pub mod irq;
+pub mod net;
 pub mod pci;
 pub mod sync;
 pub mod tph;

@@ -1,0 +1,448 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Channels, and swapping one set of them for another.
+//!
+//! Everything that can fail for want of memory happens while a channel is built, when it is not yet
+//! part of the interface. A set that runs is only disturbed once its successor is complete.
+
+use super::{
+    napi::{self, Poller},
+    page_pool::{Page, Pool},
+    skb::SkBuff,
+    tx, xdp, Device, Driver, Interface, Locked,
+};
+use crate::bindings;
+use core::{cell::UnsafeCell, mem, ptr};
+use kernel::{
+    cpu::CpuId,
+    error::to_result,
+    new_mutex, new_spinlock,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        atomic::{Atomic, Relaxed},
+        Arc, Mutex, SpinLock,
+    },
+};
+
+/// The kernel's parts of a channel, before the driver has added its own.
+pub struct Builder {
+    pool: Pool,
+    ring: tx::Ring,
+    napi: Arc<napi::Instance>,
+    index: u32,
+    dev: ARef<Device>,
+}
+
+impl Builder {
+    /// Starts channel `index` of `dev`, with rings of these sizes. The second is a power of two.
+    pub fn new(dev: &Device, index: u32, rx_buffers: u32, tx_packets: u32) -> Result<Self> {
+        Ok(Self {
+            ring: tx::Ring::new(dev, index, tx_packets)?,
+            pool: Pool::new(dev, index, rx_buffers)?,
+            napi: napi::Instance::new()?,
+            index,
+            dev: dev.into(),
+        })
+    }
+
+    /// What the channel's interrupt handler calls.
+    pub fn trigger(&self) -> napi::Trigger {
+        napi::Trigger(self.napi.clone())
+    }
+
+    /// Allocates a buffer to fill the receive ring with.
+    pub fn alloc_page(&mut self) -> Result<Page> {
+        // SAFETY: The pool is not linked to a NAPI instance yet.
+        unsafe { self.pool.alloc(bindings::NET_GFP_PREFILL) }
+    }
+
+    /// Completes the channel. `irq` is only reported to user space.
+    ///
+    /// The driver's parts are always dropped before the buffers that the hardware was given, so
+    /// dropping them is where the hardware must be stopped.
+    pub fn build<T: Driver>(
+        self,
+        transmitter: T::Transmitter,
+        poller: T::Poller,
+        irq: u32,
+    ) -> Result<Channel<T>> {
+        let slot = KBox::new_uninit(GFP_KERNEL)?;
+        let init = pin_init!(Parts {
+            transmitter: UnsafeCell::new(transmitter),
+            polled <- new_spinlock!(Polled { poller, program: None, pool: self.pool }),
+            ring: self.ring,
+            napi: self.napi,
+            index: self.index,
+            irq,
+            dev: self.dev,
+        });
+        Ok(Channel(slot.write_pin_init(init)?))
+    }
+}
+
+/// A transmit queue, a receive queue, and the NAPI instance that serves both.
+pub struct Channel<T: Driver>(Pin<KBox<Parts<T>>>);
+
+/// What only the poll uses.
+struct Polled<P> {
+    poller: P,
+    program: Option<ARef<xdp::Program>>,
+    pool: Pool,
+}
+
+/// The order of the fields is that of teardown.
+#[pin_data(PinnedDrop)]
+struct Parts<T: Driver> {
+    /// Protected by the transmit queue's lock.
+    transmitter: UnsafeCell<T::Transmitter>,
+    /// NAPI alone does not give exclusion: once a poll has completed, the next may start on another
+    /// CPU while the first still rearms. Taken with bottom halves off, and all but uncontended.
+    #[pin]
+    polled: SpinLock<Polled<T::Poller>>,
+    ring: tx::Ring,
+    napi: Arc<napi::Instance>,
+    index: u32,
+    irq: u32,
+    dev: ARef<Device>,
+}
+
+#[pinned_drop]
+impl<T: Driver> PinnedDrop for Parts<T> {
+    fn drop(self: Pin<&mut Self>) {
+        self.napi.wait_for_readers();
+    }
+}
+
+/// Runs `f` with bottom halves off.
+fn without_bottom_halves<R>(f: impl FnOnce() -> R) -> R {
+    // SAFETY: Balanced below.
+    unsafe { bindings::local_bh_disable() };
+    let result = f();
+    // SAFETY: Balances the call above.
+    unsafe { bindings::local_bh_enable() };
+    result
+}
+
+impl<T: Driver> Parts<T> {
+    /// # Safety
+    ///
+    /// Only for the poll of an instance that [`Parts::attach`] added.
+    unsafe extern "C" fn poll(napi: *mut bindings::napi_struct, budget: c_int) -> c_int {
+        // SAFETY: `napi` starts an `Instance`, which points to its channel while it is enabled.
+        let this = unsafe {
+            &*(*napi.cast::<napi::Instance>())
+                .channel
+                .load(Relaxed)
+                .cast::<Self>()
+        };
+        // Netpoll may have interrupted the lock's holder.
+        let polled = match budget {
+            0 => this.polled.try_lock(),
+            _ => Some(this.polled.lock()),
+        };
+        let Some(mut polled) = polled else { return 0 };
+        // SAFETY: Nothing is moved out of the lock.
+        let polled = unsafe { polled.as_mut().get_unchecked_mut() };
+
+        let mut poll = napi::Poll {
+            dev: &this.dev,
+            napi: &this.napi,
+            budget,
+            pool: &mut polled.pool,
+            program: polled.program.as_deref(),
+            ring: &this.ring,
+            transmitter: &this.transmitter,
+            bounced: false,
+            redirected: false,
+        };
+        let done = polled.poller.poll(&mut poll).min(poll.budget()) as c_int;
+        poll.flush();
+        // SAFETY: This is the instance's poll, and it has not used up its budget.
+        if done < budget && unsafe { bindings::napi_complete_done(napi, done) } {
+            polled.poller.rearm();
+        }
+        done
+    }
+
+    /// Gives `f` what the poll uses. `f` must neither sleep nor allocate from the pool.
+    fn with_polled<R>(&self, f: impl FnOnce(&mut Polled<T::Poller>) -> R) -> R {
+        // SAFETY: Nothing that is pinned is moved out of the lock: the driver's poller never is.
+        without_bottom_halves(|| f(unsafe { self.polled.lock().as_mut().get_unchecked_mut() }))
+    }
+
+    fn set_program(&self, program: Option<ARef<xdp::Program>>) {
+        drop(self.with_polled(|polled| mem::replace(&mut polled.program, program)));
+    }
+
+    /// Names `napi` to user space as the instance that serves the channel's queues.
+    ///
+    /// # Safety
+    ///
+    /// The RTNL must be held, and `napi` must be null or stay added until it is replaced here.
+    unsafe fn set_queue_napi(&self, napi: *mut bindings::napi_struct) {
+        for kind in [
+            bindings::netdev_queue_type_NETDEV_QUEUE_TYPE_RX,
+            bindings::netdev_queue_type_NETDEV_QUEUE_TYPE_TX,
+        ] {
+            // SAFETY: The device has this queue; the rest is up to the caller.
+            unsafe { bindings::netif_queue_set_napi(self.dev.as_raw(), self.index, kind, napi) };
+        }
+    }
+
+    /// Makes `channel`, or nothing, the one that this channel's transmit queue feeds.
+    ///
+    /// # Safety
+    ///
+    /// `slot` must be the queue's, and no channel of this queue may be enabled.
+    unsafe fn install(&self, slot: &Atomic<*mut c_void>, channel: *const Self) {
+        let queue = self.ring.queue();
+        // SAFETY: The queue is valid. The limits restart along with the ring, and the ring that
+        // goes will never report a completion again.
+        without_bottom_halves(|| unsafe {
+            tx::with_lock(queue, || {
+                slot.store(channel.cast_mut().cast(), Relaxed);
+                bindings::netdev_tx_reset_queue(queue);
+            })
+        });
+    }
+
+    /// Makes the channel part of its interface, still disabled.
+    ///
+    /// # Safety
+    ///
+    /// The RTNL must be held, `slot` must be the queue's and empty, and the channel must be new. It
+    /// must be detached before it is dropped.
+    unsafe fn attach(&self, slot: &Atomic<*mut c_void>) {
+        let (dev, napi) = (self.dev.as_raw(), self.napi.as_raw());
+        self.napi
+            .channel
+            .store(ptr::from_ref(self).cast_mut().cast(), Relaxed);
+        let pool = self.with_polled(|polled| polled.pool.as_raw());
+        // SAFETY: The instance is pinned and has never been added, the device has a configuration
+        // for each of its queues, and from here on only the poll allocates from the pool.
+        unsafe {
+            bindings::netif_napi_add_config(dev, napi, Some(Self::poll), self.index as c_int);
+            bindings::netif_napi_set_irq(napi, self.irq as c_int);
+            bindings::page_pool_enable_direct_recycling(pool, napi);
+            self.set_queue_napi(napi);
+            self.install(slot, self);
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The RTNL must be held, and the channel must be attached to `slot` and disabled.
+    unsafe fn detach(&self, slot: &Atomic<*mut c_void>) {
+        // SAFETY: Guaranteed by the caller.
+        unsafe {
+            self.install(slot, ptr::null());
+            self.set_queue_napi(ptr::null_mut());
+            self.napi.delete();
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The channel must be attached and disabled.
+    unsafe fn enable(&self) {
+        // SAFETY: Guaranteed by the caller.
+        unsafe { bindings::napi_enable(self.napi.as_raw()) };
+        // An interrupt that came while it was disabled is lost.
+        without_bottom_halves(|| napi::Trigger(self.napi.clone()).schedule());
+    }
+}
+
+/// What the RTNL's holder changes.
+struct Running<T: Driver> {
+    channels: KVec<Channel<T>>,
+    program: Option<ARef<xdp::Program>>,
+}
+
+/// The channels of an interface.
+///
+/// # Invariants
+///
+/// - While `running` is unlocked, its channels are attached and enabled.
+/// - `slots` has an entry for each transmit queue: null, or the `Parts<T>` attached there. The
+///   queue's lock protects it.
+#[pin_data]
+pub(super) struct Set<T: Driver> {
+    #[pin]
+    running: Mutex<Running<T>>,
+    slots: KVec<Atomic<*mut c_void>>,
+}
+
+impl<T: Driver> Set<T> {
+    pub(super) fn new(queues: u32) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            running <- new_mutex!(Running { channels: KVec::new(), program: None }),
+            slots: {
+                let mut slots = KVec::with_capacity(queues as usize, GFP_KERNEL)?;
+                for _ in 0..queues {
+                    slots.push(Atomic::new(ptr::null_mut()), GFP_KERNEL)?;
+                }
+                slots
+            },
+        })
+    }
+}
+
+impl<T: Driver> Unpin for Running<T> {}
+
+impl<T: Driver> Interface<T> {
+    /// The right to fill the ring of transmit queue `index`, if it has one.
+    ///
+    /// # Safety
+    ///
+    /// The queue's lock must be held for as long as the result lives.
+    unsafe fn sender(&self, index: usize) -> Option<tx::Sender<'_, T::Transmitter>> {
+        let channel = self.private().channels.slots.get(index)?.load(Relaxed);
+        // SAFETY: The lock keeps the channel installed, and protects its transmitter.
+        unsafe {
+            let channel = channel.cast::<Parts<T>>().as_ref()?;
+            Some(tx::Sender::new(&channel.ring, &channel.transmitter))
+        }
+    }
+
+    /// Sends or drops `skb`, or gives it back if its ring is full.
+    ///
+    /// # Safety
+    ///
+    /// The lock of the queue that `skb` names must be held.
+    pub(super) unsafe fn transmit(&self, skb: SkBuff) -> Result<(), SkBuff> {
+        // SAFETY: Guaranteed by the caller.
+        unsafe { self.sender(skb.queue()) }.map_or(Ok(()), |mut sender| sender.send(skb))
+    }
+
+    /// Posts `frames` up to the first that is refused, which is forgotten, and returns how many.
+    ///
+    /// # Safety
+    ///
+    /// Bottom halves must be off.
+    pub(super) unsafe fn transmit_frames(
+        &self,
+        frames: impl Iterator<Item = xdp::Frame>,
+        flush: bool,
+    ) -> Result<c_int> {
+        let index = CpuId::current()
+            .as_u32()
+            .checked_rem(self.queues())
+            .ok_or(ENETDOWN)?;
+        let send = || {
+            // SAFETY: This runs under the queue's lock.
+            let mut sender = unsafe { self.sender(index as usize) }.ok_or(ENETDOWN)?;
+            let sent = frames
+                .map(|frame| sender.post_frame(frame).map(xdp::Frame::into_raw))
+                .take_while(Option::is_none)
+                .count();
+            if flush {
+                sender.ring_doorbell();
+            }
+            Ok(sent as c_int)
+        };
+        // SAFETY: The device has this queue, and bottom halves are off.
+        unsafe { tx::with_lock(bindings::netdev_get_tx_queue(self.as_raw(), index), send) }
+    }
+}
+
+impl<T: Driver> Locked<T> {
+    fn resize(&self, queues: u32) -> Result {
+        let before = self.queues();
+        // SAFETY: The device is valid, the RTNL is held, and the function checks the range.
+        to_result(unsafe { bindings::netif_set_real_num_queues(self.as_raw(), queues, queues) })?;
+        self.spread_transmit_queues(before);
+        Ok(())
+    }
+
+    /// Sets the number of queues of an interface that has no channels.
+    pub fn set_queues(&self, queues: u32) -> Result {
+        let running = self.private().channels.running.lock();
+        if !running.channels.is_empty() {
+            return Err(EBUSY);
+        }
+        self.resize(queues)
+    }
+
+    /// Runs `channels`, which are in the order of their indices, in place of those that run now.
+    ///
+    /// `switch` points the hardware at the new set, while neither set runs. If it or anything else
+    /// fails, the old set carries on.
+    pub fn start_channels(
+        &self,
+        channels: KVec<Channel<T>>,
+        switch: impl FnOnce() -> Result,
+    ) -> Result {
+        let belongs = |(channel, index): (&Channel<T>, u32)| {
+            channel.0.index == index && channel.0.dev.as_raw() == self.as_raw()
+        };
+        if channels.is_empty() || !channels.iter().zip(0..).all(belongs) {
+            return Err(EINVAL);
+        }
+        // Each channel has a queue of its own, so the count fits.
+        let (before, after) = (self.queues(), channels.len() as u32);
+        self.replace_channels(channels, || {
+            // Growing can fail and shrinking cannot, so this can always be undone.
+            self.resize(before.max(after))?;
+            let switched = switch();
+            self.resize(if switched.is_ok() { after } else { before })?;
+            switched
+        })
+    }
+
+    /// Stops the channels and drops them.
+    pub fn stop_channels(&self) {
+        // Nothing here can fail.
+        let _ = self.replace_channels(KVec::new(), || Ok(()));
+    }
+
+    /// `channels` must be this interface's, in the order of their indices.
+    fn replace_channels(
+        &self,
+        mut channels: KVec<Channel<T>>,
+        switch: impl FnOnce() -> Result,
+    ) -> Result {
+        let set = &self.private().channels;
+        let mut running = set.running.lock();
+        for channel in &running.channels {
+            // SAFETY: The channel is enabled, by the invariant of the set.
+            unsafe { bindings::napi_disable(channel.0.napi.as_raw()) };
+        }
+        // SAFETY: The device is valid. With no poll running, nothing wakes the queues again.
+        unsafe { bindings::netif_tx_disable(self.as_raw()) };
+
+        let switched = switch();
+        if switched.is_ok() {
+            mem::swap(&mut running.channels, &mut channels);
+            for (old, slot) in channels.iter().zip(&set.slots) {
+                // SAFETY: The RTNL is held, and the channel was attached there and is disabled.
+                unsafe { old.0.detach(slot) };
+            }
+            for (new, slot) in running.channels.iter().zip(&set.slots) {
+                new.0.set_program(running.program.clone());
+                // SAFETY: The RTNL is held and the slot was emptied. The channel is new, since none
+                // that ran is ever handed out, and the set detaches it before dropping it.
+                unsafe { new.0.attach(slot) };
+            }
+        }
+
+        for channel in &running.channels {
+            // SAFETY: The channel is attached, and is either new or was disabled above.
+            unsafe { channel.0.enable() };
+        }
+        if !running.channels.is_empty() {
+            // SAFETY: The device is valid.
+            unsafe { bindings::netif_tx_wake_all_queues(self.as_raw()) };
+        }
+        switched
+    }
+
+    /// Has every channel, present or future, run `program`.
+    pub(super) fn install_program(&self, program: Option<&xdp::Program>) {
+        let mut running = self.private().channels.running.lock();
+        running.program = program.map(ARef::from);
+        for channel in &running.channels {
+            channel.0.set_program(running.program.clone());
+        }
+    }
+}

@@ -1,0 +1,34 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! ethtool.
+//!
+//! The operations come in groups, each a trait. A driver names those that it implements in
+//! [`Driver::ETHTOOL`]. All of them run under the RTNL and may sleep, and their C callbacks rely on
+//! the same [contract](super::driver::Callbacks) as the device's own.
+//!
+//! C header: `include/linux/ethtool.h`
+
+pub mod diagnostics;
+pub mod flow;
+pub mod link;
+pub mod queues;
+pub mod rss;
+
+use super::Driver;
+use crate::bindings;
+use core::marker::PhantomData;
+
+/// The ethtool operations of driver `T`.
+pub struct Ops<T>(pub(super) bindings::ethtool_ops, PhantomData<T>);
+
+impl<T: Driver> Ops<T> {
+    /// What needs nothing of the driver: the carrier, and software timestamps.
+    pub const BASIC: Self = Self(
+        bindings::ethtool_ops {
+            get_link: Some(bindings::ethtool_op_get_link),
+            get_ts_info: Some(bindings::ethtool_op_get_ts_info),
+            ..pin_init::zeroed()
+        },
+        PhantomData,
+    );
+}

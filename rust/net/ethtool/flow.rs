@@ -1,0 +1,305 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Flow steering rules: `ethtool -N ... flow-type`.
+
+use super::Ops;
+use crate::{
+    bindings,
+    net::{Driver, Locked, MacAddress, Refusal},
+};
+use kernel::{error::from_result, prelude::*};
+
+/// What a rule can match, all in wire order.
+#[derive(Clone, Copy, Default)]
+pub struct Fields {
+    /// The source IP address. An IPv4 one fills the first four bytes.
+    pub source_address: [u8; 16],
+    /// The destination IP address, likewise.
+    pub destination_address: [u8; 16],
+    /// The source Ethernet address.
+    pub source_mac: MacAddress,
+    /// The destination Ethernet address.
+    pub destination_mac: MacAddress,
+    /// The EtherType after any 802.1Q tag.
+    pub ether_type: [u8; 2],
+    /// The control field of the 802.1Q tag.
+    pub vlan_tci: [u8; 2],
+    /// The TCP or UDP source port.
+    pub source_port: [u8; 2],
+    /// The TCP or UDP destination port.
+    pub destination_port: [u8; 2],
+    /// The IP protocol.
+    pub protocol: u8,
+    /// The IP traffic class.
+    pub traffic_class: u8,
+}
+
+/// The parts of `flow_type` that are flags.
+const EXTENSIONS: u32 = bindings::FLOW_EXT | bindings::FLOW_MAC_EXT | bindings::FLOW_RSS;
+
+/// `RX_CLS_FLOW_DISC`, which bindgen cannot evaluate.
+const DISCARD: u64 = u64::MAX;
+
+const UNMATCHABLE: Refusal = Refusal::new(
+    EOPNOTSUPP,
+    c"rules cannot match user data, the VLAN EtherType or raw layer 4 bytes",
+);
+
+impl Fields {
+    fn with_addresses(source: &[u32], destination: &[u32], traffic_class: u8) -> Self {
+        let widen =
+            |words: &[u32]| core::array::from_fn(|i| words.as_bytes().get(i).copied().unwrap_or(0));
+        Self {
+            source_address: widen(source),
+            destination_address: widen(destination),
+            traffic_class,
+            ..Self::default()
+        }
+    }
+
+    fn with_ports(self, source: u16, destination: u16) -> Self {
+        Self {
+            source_port: source.to_ne_bytes(),
+            destination_port: destination.to_ne_bytes(),
+            ..self
+        }
+    }
+
+    /// Reads a rule's values, or its masks. Also gives the raw layer 4 bytes that they name.
+    fn read(flow_type: u32, headers: &bindings::ethtool_flow_union) -> Option<(Self, u32)> {
+        // SAFETY: Every member is plain data, and the core has copied the whole union from the user.
+        let (ether, ip4, l4_ip4, ip6, l4_ip6) = unsafe {
+            let h = headers;
+            (
+                h.ether_spec,
+                h.usr_ip4_spec,
+                h.tcp_ip4_spec,
+                h.usr_ip6_spec,
+                h.tcp_ip6_spec,
+            )
+        };
+        Some(match flow_type {
+            bindings::ETHER_FLOW => {
+                let fields = Self {
+                    source_mac: ether.h_source,
+                    destination_mac: ether.h_dest,
+                    ether_type: ether.h_proto.to_ne_bytes(),
+                    ..Self::default()
+                };
+                (fields, 0)
+            }
+            bindings::IPV4_USER_FLOW => {
+                let fields = Self::with_addresses(&[ip4.ip4src], &[ip4.ip4dst], ip4.tos);
+                (
+                    Self {
+                        protocol: ip4.proto,
+                        ..fields
+                    },
+                    ip4.l4_4_bytes,
+                )
+            }
+            bindings::IPV6_USER_FLOW => {
+                let fields = Self::with_addresses(&ip6.ip6src, &ip6.ip6dst, ip6.tclass);
+                (
+                    Self {
+                        protocol: ip6.l4_proto,
+                        ..fields
+                    },
+                    ip6.l4_4_bytes,
+                )
+            }
+            bindings::TCP_V4_FLOW | bindings::UDP_V4_FLOW => {
+                let fields = Self::with_addresses(&[l4_ip4.ip4src], &[l4_ip4.ip4dst], l4_ip4.tos);
+                (fields.with_ports(l4_ip4.psrc, l4_ip4.pdst), 0)
+            }
+            bindings::TCP_V6_FLOW | bindings::UDP_V6_FLOW => {
+                let fields = Self::with_addresses(&l4_ip6.ip6src, &l4_ip6.ip6dst, l4_ip6.tclass);
+                (fields.with_ports(l4_ip6.psrc, l4_ip6.pdst), 0)
+            }
+            _ => return None,
+        })
+    }
+
+    fn extend(&mut self, flow_type: u32, extension: &bindings::ethtool_flow_ext) {
+        if flow_type & bindings::FLOW_EXT != 0 {
+            self.vlan_tci = extension.vlan_tci.to_ne_bytes();
+        }
+        if flow_type & bindings::FLOW_MAC_EXT != 0 {
+            self.destination_mac = extension.h_dest;
+        }
+    }
+}
+
+/// What becomes of a frame that a rule matches.
+#[derive(Clone, Copy)]
+pub enum Action {
+    /// It is dropped.
+    Drop,
+    /// It goes to this queue.
+    Queue(u32),
+    /// It goes to the queue that an RSS context picks, plus an offset.
+    Rss {
+        /// The context, which exists.
+        context: u32,
+        /// The offset.
+        offset: u32,
+    },
+}
+
+/// A rule as the user gave it, which the driver keeps so that it can be shown again.
+#[derive(Clone, Copy)]
+pub struct Rule {
+    spec: bindings::ethtool_rx_flow_spec,
+    rss_context: u32,
+}
+
+impl Rule {
+    /// The values that the rule matches, and the bits of them that count.
+    pub fn pattern(&self) -> Result<(Fields, Fields), Refusal> {
+        let spec = &self.spec;
+        let flow_type = spec.flow_type & !EXTENSIONS;
+        let ((mut value, _), (mut mask, raw_bytes)) = Fields::read(flow_type, &spec.h_u)
+            .zip(Fields::read(flow_type, &spec.m_u))
+            .ok_or(Refusal::new(
+                EOPNOTSUPP,
+                c"the flow types are ether, ip, tcp and udp",
+            ))?;
+        let extended = spec.flow_type & bindings::FLOW_EXT != 0;
+        if raw_bytes != 0 || extended && (spec.m_ext.vlan_etype != 0 || spec.m_ext.data != [0; 2]) {
+            return Err(UNMATCHABLE);
+        }
+        value.extend(spec.flow_type, &spec.h_ext);
+        mask.extend(spec.flow_type, &spec.m_ext);
+
+        let (ether_type, protocol) = match flow_type {
+            bindings::IPV4_USER_FLOW => (bindings::ETH_P_IP, None),
+            bindings::TCP_V4_FLOW => (bindings::ETH_P_IP, Some(bindings::IPPROTO_TCP)),
+            bindings::UDP_V4_FLOW => (bindings::ETH_P_IP, Some(bindings::IPPROTO_UDP)),
+            bindings::IPV6_USER_FLOW => (bindings::ETH_P_IPV6, None),
+            bindings::TCP_V6_FLOW => (bindings::ETH_P_IPV6, Some(bindings::IPPROTO_TCP)),
+            bindings::UDP_V6_FLOW => (bindings::ETH_P_IPV6, Some(bindings::IPPROTO_UDP)),
+            _ => return Ok((value, mask)),
+        };
+        (value.ether_type, mask.ether_type) = ((ether_type as u16).to_be_bytes(), [u8::MAX; 2]);
+        if let Some(protocol) = protocol {
+            (value.protocol, mask.protocol) = (protocol as u8, u8::MAX);
+        }
+        Ok((value, mask))
+    }
+
+    /// What the rule does. A queue's number has not been checked.
+    pub fn action(&self) -> Result<Action, Refusal> {
+        if self.spec.ring_cookie == DISCARD {
+            return Ok(Action::Drop);
+        }
+        let queue = u32::try_from(self.spec.ring_cookie).map_err(|_| {
+            Refusal::new(
+                EOPNOTSUPP,
+                c"a rule can only drop a frame or pick its queue",
+            )
+        })?;
+        Ok(match self.spec.flow_type & bindings::FLOW_RSS {
+            0 => Action::Queue(queue),
+            _ => Action::Rss {
+                context: self.rss_context,
+                offset: queue,
+            },
+        })
+    }
+}
+
+/// A driver with a table of rules, in which the lowest location that matches wins.
+pub trait Flows: Driver {
+    /// The locations in the table.
+    fn rule_capacity(&self) -> u32;
+
+    /// The rule at a location, if there is one.
+    fn rule(&self, location: u32) -> Option<Rule>;
+
+    /// Puts a rule at a location within the table, in place of any that is there.
+    fn insert_rule(&self, dev: &Locked<Self>, location: u32, rule: Rule) -> Result<(), Refusal>;
+
+    /// Removes the rule at a location.
+    fn remove_rule(&self, location: u32) -> Result;
+}
+
+impl<T: Flows> Ops<T> {
+    /// Adds the operations of [`Flows`].
+    pub const fn with_flows(mut self) -> Self {
+        self.0.get_rxnfc = Some(Self::get_rxnfc);
+        self.0.set_rxnfc = Some(Self::set_rxnfc);
+        self
+    }
+
+    /// # Safety
+    ///
+    /// Only for `get_rxnfc`.
+    unsafe extern "C" fn get_rxnfc(
+        dev: *mut bindings::net_device,
+        query: *mut bindings::ethtool_rxnfc,
+        locations: *mut u32,
+    ) -> c_int {
+        // SAFETY: By the contract.
+        let (driver, query) = unsafe { (Locked::<T>::from_raw(dev).driver(), &mut *query) };
+        let capacity = driver.rule_capacity();
+        let used = (0..capacity).filter(|&location| driver.rule(location).is_some());
+        from_result(|| {
+            match query.cmd {
+                bindings::ETHTOOL_GRXCLSRULE => {
+                    let rule = driver.rule(query.fs.location).ok_or(ENOENT)?;
+                    query.fs = rule.spec;
+                    query.__bindgen_anon_1.rss_context = rule.rss_context;
+                }
+                bindings::ETHTOOL_GRXCLSRLCNT => {
+                    query.data = capacity.into();
+                    query.__bindgen_anon_1.rule_cnt = used.count() as u32;
+                }
+                bindings::ETHTOOL_GRXCLSRLALL => {
+                    // SAFETY: Both members of the union are plain numbers.
+                    let room = unsafe { query.__bindgen_anon_1.rule_cnt };
+                    let mut count = 0;
+                    for location in used {
+                        if count == room {
+                            return Err(EMSGSIZE);
+                        }
+                        // SAFETY: For this command the buffer has `room` entries.
+                        unsafe { locations.add(count as usize).write(location) };
+                        count += 1;
+                    }
+                    query.data = capacity.into();
+                    query.__bindgen_anon_1.rule_cnt = count;
+                }
+                _ => return Err(EOPNOTSUPP),
+            }
+            Ok(0)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// Only for `set_rxnfc`.
+    unsafe extern "C" fn set_rxnfc(
+        dev: *mut bindings::net_device,
+        request: *mut bindings::ethtool_rxnfc,
+    ) -> c_int {
+        // SAFETY: By the contract.
+        let (dev, request) = unsafe { (Locked::<T>::from_raw(dev), &*request) };
+        let (driver, location) = (dev.driver(), request.fs.location);
+        let outcome = match request.cmd {
+            bindings::ETHTOOL_SRXCLSRLDEL => driver.remove_rule(location).map_err(Refusal::from),
+            bindings::ETHTOOL_SRXCLSRLINS if location >= driver.rule_capacity() => Err(
+                Refusal::new(ENOSPC, c"the rule's location is beyond the table"),
+            ),
+            bindings::ETHTOOL_SRXCLSRLINS => {
+                let rule = Rule {
+                    spec: request.fs,
+                    // SAFETY: Both members of the union are plain numbers.
+                    rss_context: unsafe { request.__bindgen_anon_1.rss_context },
+                };
+                driver.insert_rule(dev, location, rule)
+            }
+            _ => Err(EOPNOTSUPP.into()),
+        };
+        Refusal::answer_in_log(outcome, dev)
+    }
+}

@@ -1,0 +1,299 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Receive side scaling with the Toeplitz hash: `ethtool -X`, and `ethtool -N ... rx-flow-hash`.
+
+use super::Ops;
+use crate::{
+    bindings,
+    net::{Driver, Locked, Refusal},
+};
+use core::slice;
+use kernel::{error::from_result, prelude::*};
+
+/// The context of frames that no rule steers. It always exists.
+pub const DEFAULT_CONTEXT: u32 = 0;
+
+const TOEPLITZ: u8 = 1 << bindings::ETH_RSS_HASH_TOP_BIT;
+
+/// The bit fields that start a `struct ethtool_ops`, whose setters cannot run at compile time: each
+/// context has its own key and fields, and a rule's queue adds to its context's.
+const CAPABILITIES: [u8; 2] = {
+    const RXFH_PER_CTX_FIELDS: u16 = 1 << 9;
+    const RXFH_PER_CTX_KEY: u16 = 1 << 10;
+    const CAP_RSS_RXNFC_ADDS: u16 = 1 << 11;
+    (RXFH_PER_CTX_FIELDS | RXFH_PER_CTX_KEY | CAP_RSS_RXNFC_ADDS).to_le_bytes()
+};
+
+/// A kind of packet that is hashed in a way of its own.
+#[derive(Clone, Copy)]
+pub enum Class {
+    /// Other IPv4.
+    Ipv4,
+    /// TCP over IPv4.
+    Tcp4,
+    /// UDP over IPv4.
+    Udp4,
+    /// Other IPv6.
+    Ipv6,
+    /// TCP over IPv6.
+    Tcp6,
+    /// UDP over IPv6.
+    Udp6,
+}
+
+impl Class {
+    fn from_flow_type(flow_type: u32) -> Option<Self> {
+        Some(match flow_type {
+            bindings::IPV4_FLOW => Self::Ipv4,
+            bindings::TCP_V4_FLOW => Self::Tcp4,
+            bindings::UDP_V4_FLOW => Self::Udp4,
+            bindings::IPV6_FLOW => Self::Ipv6,
+            bindings::TCP_V6_FLOW => Self::Tcp6,
+            bindings::UDP_V6_FLOW => Self::Udp6,
+            _ => return None,
+        })
+    }
+}
+
+/// Whether a hash covers the source address, the destination address, the source port and the
+/// destination port, in that order.
+pub type Fields = [bool; 4];
+
+const FIELD_BITS: [u32; 4] = [
+    bindings::RXH_IP_SRC,
+    bindings::RXH_IP_DST,
+    bindings::RXH_L4_B_0_1,
+    bindings::RXH_L4_B_2_3,
+];
+
+fn field_bits(fields: Fields) -> u32 {
+    let covered = FIELD_BITS.into_iter().zip(fields).filter(|&(_, on)| on);
+    covered.map(|(bit, _)| bit).sum()
+}
+
+/// The host's random RSS key, which all its interfaces share.
+pub fn default_key<const N: usize>() -> [u8; N] {
+    const_assert!(N <= bindings::NETDEV_RSS_KEY_LEN as usize);
+    let mut key = [0; N];
+    // SAFETY: `key` has room for `N` bytes, and the host's key has as many.
+    unsafe { bindings::netdev_rss_key_fill(key.as_mut_ptr().cast(), N) };
+    key
+}
+
+impl<T: Driver> Locked<T> {
+    /// Whether the user has set the default context's table, which must then stay as it is.
+    pub fn has_custom_rss_table(&self) -> bool {
+        // SAFETY: The device is valid.
+        unsafe { bindings::netif_is_rxfh_configured(self.as_raw()) }
+    }
+}
+
+/// A driver that spreads flows over its queues.
+pub trait Rss: Driver {
+    /// The bytes in a key.
+    const KEY_SIZE: u16;
+    /// The entries in a table.
+    const TABLE_SIZE: u16;
+
+    /// Copies out a context's key and table, to whichever of the two slices is not empty.
+    fn read_rss(&self, context: u32, key: &mut [u8], table: &mut [u32]) -> Result;
+
+    /// Changes a context, or creates it with defaults for what is not given.
+    ///
+    /// The slices have the full size, and the table names only queues that exist.
+    fn write_rss(
+        &self,
+        dev: &Locked<Self>,
+        context: u32,
+        key: Option<&[u8]>,
+        table: Option<&[u32]>,
+    ) -> Result<(), Refusal>;
+
+    /// Removes a context that no rule uses. It may be called as the device is unregistered.
+    fn remove_rss(&self, context: u32) -> Result;
+
+    /// What a context hashes.
+    fn hash_fields(&self, context: u32, class: Class) -> Result<Fields>;
+
+    /// Changes what a context hashes.
+    fn set_hash_fields(&self, context: u32, class: Class, fields: Fields) -> Result<(), Refusal>;
+}
+
+/// # Safety
+///
+/// `start` must be null, or valid and unaliased for `len` items during `'a`.
+unsafe fn optional_slice<'a, I>(start: *mut I, len: u16) -> Option<&'a mut [I]> {
+    // SAFETY: Guaranteed by the caller.
+    (!start.is_null()).then(|| unsafe { slice::from_raw_parts_mut(start, len.into()) })
+}
+
+impl<T: Rss> Ops<T> {
+    /// Adds the operations of [`Rss`].
+    pub const fn with_rss(mut self) -> Self {
+        self.0._bitfield_1 = bindings::__BindgenBitfieldUnit::new(CAPABILITIES);
+        self.0.get_rxfh_key_size = Some(Self::get_rxfh_key_size);
+        self.0.get_rxfh_indir_size = Some(Self::get_rxfh_indir_size);
+        self.0.get_rxfh = Some(Self::get_rxfh);
+        self.0.set_rxfh = Some(Self::set_rxfh);
+        self.0.get_rxfh_fields = Some(Self::get_rxfh_fields);
+        self.0.set_rxfh_fields = Some(Self::set_rxfh_fields);
+        self.0.create_rxfh_context = Some(Self::write_rxfh_context);
+        self.0.modify_rxfh_context = Some(Self::write_rxfh_context);
+        self.0.remove_rxfh_context = Some(Self::remove_rxfh_context);
+        self
+    }
+
+    extern "C" fn get_rxfh_key_size(_dev: *mut bindings::net_device) -> u32 {
+        T::KEY_SIZE.into()
+    }
+
+    extern "C" fn get_rxfh_indir_size(_dev: *mut bindings::net_device) -> u32 {
+        T::TABLE_SIZE.into()
+    }
+
+    /// # Safety
+    ///
+    /// `dev` must be that of a callback, and `key` and `table` null or of the full size.
+    unsafe fn read(
+        dev: *mut bindings::net_device,
+        context: u32,
+        key: *mut u8,
+        table: *mut u32,
+    ) -> c_int {
+        // SAFETY: Guaranteed by the caller.
+        let (dev, key, table) = unsafe {
+            (
+                Locked::<T>::from_raw(dev),
+                optional_slice(key, T::KEY_SIZE).unwrap_or_default(),
+                optional_slice(table, T::TABLE_SIZE).unwrap_or_default(),
+            )
+        };
+        from_result(|| dev.driver().read_rss(context, key, table).map(|()| 0))
+    }
+
+    /// # Safety
+    ///
+    /// Only for `get_rxfh`.
+    unsafe extern "C" fn get_rxfh(
+        dev: *mut bindings::net_device,
+        out: *mut bindings::ethtool_rxfh_param,
+    ) -> c_int {
+        // SAFETY: By the contract. The core sizes both buffers as the driver says.
+        unsafe {
+            (*out).hfunc = TOEPLITZ;
+            Self::read(dev, DEFAULT_CONTEXT, (*out).key, (*out).indir)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Only for `set_rxfh`, or with the arguments of a callback on a context.
+    unsafe extern "C" fn set_rxfh(
+        dev: *mut bindings::net_device,
+        wanted: *mut bindings::ethtool_rxfh_param,
+        extack: *mut bindings::netlink_ext_ack,
+    ) -> c_int {
+        // SAFETY: By the contract. The core sizes both buffers as the driver says.
+        let (dev, wanted, key, table) = unsafe {
+            (
+                Locked::<T>::from_raw(dev),
+                &*wanted,
+                optional_slice((*wanted).key, T::KEY_SIZE),
+                optional_slice((*wanted).indir, T::TABLE_SIZE),
+            )
+        };
+        let outcome = if [bindings::ETH_RSS_HASH_NO_CHANGE as u8, TOEPLITZ].contains(&wanted.hfunc)
+        {
+            dev.driver()
+                .write_rss(dev, wanted.rss_context, key.as_deref(), table.as_deref())
+        } else {
+            Err(Refusal::new(
+                EOPNOTSUPP,
+                c"the only hash function is Toeplitz",
+            ))
+        };
+        // SAFETY: By the contract.
+        unsafe { Refusal::answer(outcome, dev, extack) }
+    }
+
+    /// # Safety
+    ///
+    /// Only for `create_rxfh_context` and `modify_rxfh_context`.
+    unsafe extern "C" fn write_rxfh_context(
+        dev: *mut bindings::net_device,
+        context: *mut bindings::ethtool_rxfh_context,
+        wanted: *const bindings::ethtool_rxfh_param,
+        extack: *mut bindings::netlink_ext_ack,
+    ) -> c_int {
+        // SAFETY: By the contract, and nothing is written through `wanted`. The core's record of
+        // the context, which has to learn the driver's defaults, is sized as the driver says.
+        unsafe {
+            let status = Self::set_rxfh(dev, wanted.cast_mut(), extack);
+            if status != 0 {
+                return status;
+            }
+            (*context).hfunc = TOEPLITZ;
+            let key = bindings::ethtool_rxfh_context_key(context);
+            let table = bindings::ethtool_rxfh_context_indir(context);
+            Self::read(dev, (*wanted).rss_context, key, table)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Only for `remove_rxfh_context`.
+    unsafe extern "C" fn remove_rxfh_context(
+        dev: *mut bindings::net_device,
+        _record: *mut bindings::ethtool_rxfh_context,
+        context: u32,
+        _extack: *mut bindings::netlink_ext_ack,
+    ) -> c_int {
+        // SAFETY: By the contract.
+        let dev = unsafe { Locked::<T>::from_raw(dev) };
+        from_result(|| dev.driver().remove_rss(context).map(|()| 0))
+    }
+
+    /// # Safety
+    ///
+    /// Only for `get_rxfh_fields`.
+    unsafe extern "C" fn get_rxfh_fields(
+        dev: *mut bindings::net_device,
+        query: *mut bindings::ethtool_rxfh_fields,
+    ) -> c_int {
+        // SAFETY: By the contract.
+        let (dev, query) = unsafe { (Locked::<T>::from_raw(dev), &mut *query) };
+        from_result(|| {
+            let class = Class::from_flow_type(query.flow_type).ok_or(EOPNOTSUPP)?;
+            query.data = field_bits(dev.driver().hash_fields(query.rss_context, class)?);
+            Ok(0)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// Only for `set_rxfh_fields`.
+    unsafe extern "C" fn set_rxfh_fields(
+        dev: *mut bindings::net_device,
+        wanted: *const bindings::ethtool_rxfh_fields,
+        extack: *mut bindings::netlink_ext_ack,
+    ) -> c_int {
+        // SAFETY: By the contract.
+        let (dev, wanted) = unsafe { (Locked::<T>::from_raw(dev), &*wanted) };
+        let fields = FIELD_BITS.map(|bit| wanted.data & bit != 0);
+        let outcome = match Class::from_flow_type(wanted.flow_type) {
+            None => Err(Refusal::new(
+                EOPNOTSUPP,
+                c"only IP, TCP and UDP flows are hashed",
+            )),
+            Some(_) if field_bits(fields) != wanted.data => Err(Refusal::new(
+                EOPNOTSUPP,
+                c"only IP addresses and ports can be hashed",
+            )),
+            Some(class) => dev
+                .driver()
+                .set_hash_fields(wanted.rss_context, class, fields),
+        };
+        // SAFETY: By the contract.
+        unsafe { Refusal::answer(outcome, dev, extack) }
+    }
+}

@@ -1,0 +1,315 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! NAPI: polling a channel.
+//!
+//! C header: `include/linux/netdevice.h`
+
+use super::{
+    page_pool::{Page, Pool},
+    skb::{Received, SkBuff},
+    tx, xdp, Device,
+};
+use crate::bindings;
+use core::{cell::UnsafeCell, ptr::NonNull};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+    types::Opaque,
+};
+
+/// The side of a driver's channel that handles completions. It must not sleep.
+pub trait Poller: Send + 'static {
+    /// Reaps what was sent, receives up to [`Poll::budget`] frames, and returns how many it did.
+    ///
+    /// Returning the whole budget asks to be polled again.
+    fn poll(&mut self, poll: &mut Poll<'_>) -> u32;
+
+    /// Polling has ended: has the hardware interrupt for anything that `poll` has not seen.
+    fn rearm(&mut self);
+}
+
+/// A `struct napi_struct`, and the way from it to its channel.
+///
+/// # Invariants
+///
+/// Unless the instance is enabled, `NAPI_STATE_SCHED` is set, so scheduling it does nothing. While
+/// it is enabled, `channel` points to its channel.
+#[repr(C)]
+#[pin_data]
+pub(super) struct Instance {
+    #[pin]
+    raw: Opaque<bindings::napi_struct>,
+    pub(super) channel: Atomic<*mut c_void>,
+    /// The RCU state when the instance was deleted. Readers may find it until a grace period later.
+    deleted_at: Atomic<c_ulong>,
+}
+
+// SAFETY: The structure is not tied to a thread.
+unsafe impl Send for Instance {}
+
+// SAFETY: Scheduling is safe from anywhere, and everything else happens under the RTNL or in a poll.
+unsafe impl Sync for Instance {}
+
+impl Instance {
+    pub(super) fn new() -> Result<Arc<Self>> {
+        let init = pin_init!(Self {
+            raw <- Opaque::ffi_init(|raw: *mut bindings::napi_struct| {
+                // SAFETY: `raw` is valid for writes.
+                unsafe {
+                    raw.write_bytes(0, 1);
+                    (*raw).state = 1 << bindings::NAPI_STATE_SCHED;
+                }
+            }),
+            channel: Atomic::new(core::ptr::null_mut()),
+            // SAFETY: The function has no requirements.
+            deleted_at: Atomic::new(unsafe { bindings::get_completed_synchronize_rcu() }),
+        });
+        Arc::pin_init(init, GFP_KERNEL)
+    }
+
+    pub(super) fn as_raw(&self) -> *mut bindings::napi_struct {
+        self.raw.get()
+    }
+
+    /// Takes the instance off its device.
+    ///
+    /// # Safety
+    ///
+    /// It must have been added to a device that is still alive, and be disabled.
+    pub(super) unsafe fn delete(&self) {
+        // SAFETY: Guaranteed by the caller.
+        let now = unsafe {
+            bindings::__netif_napi_del(self.as_raw());
+            bindings::get_state_synchronize_rcu()
+        };
+        self.deleted_at.store(now, Relaxed);
+    }
+
+    /// Waits until nobody can find the deleted instance. A whole set shares one grace period.
+    pub(super) fn wait_for_readers(&self) {
+        // SAFETY: The value is an RCU state.
+        unsafe { bindings::cond_synchronize_rcu_expedited(self.deleted_at.load(Relaxed)) };
+    }
+}
+
+/// Schedules the poll of a channel, from any context. It does nothing unless the channel runs.
+#[derive(Clone)]
+pub struct Trigger(pub(super) Arc<Instance>);
+
+impl Trigger {
+    /// Has the channel polled soon.
+    pub fn schedule(&self) {
+        // SAFETY: The instance is enabled, or by its invariant this does nothing.
+        unsafe { bindings::napi_schedule(self.0.as_raw()) };
+    }
+}
+
+/// What became of a received frame.
+pub enum Verdict {
+    /// It is for the stack.
+    Pass(Received),
+    /// The XDP program dropped it.
+    Dropped,
+    /// The XDP program sent it back.
+    Bounced,
+    /// The XDP program redirected it.
+    Redirected,
+    /// The XDP program aborted, or what it asked for failed.
+    Failed,
+    /// There was no memory for a socket buffer.
+    NoMemory,
+}
+
+/// Proof of running in a channel's poll, and what that allows.
+///
+/// # Invariants
+///
+/// It lives only within the poll of the running channel that all its members belong to.
+pub struct Poll<'a> {
+    pub(super) dev: &'a Device,
+    pub(super) napi: &'a Instance,
+    pub(super) budget: c_int,
+    pub(super) pool: &'a mut Pool,
+    pub(super) program: Option<&'a xdp::Program>,
+    pub(super) ring: &'a tx::Ring,
+    pub(super) transmitter: &'a UnsafeCell<dyn tx::Transmitter>,
+    pub(super) bounced: bool,
+    pub(super) redirected: bool,
+}
+
+impl Poll<'_> {
+    /// The interface.
+    pub fn device(&self) -> &Device {
+        self.dev
+    }
+
+    /// The most frames to receive. With none, as for netpoll, only transmissions may be reaped.
+    pub fn budget(&self) -> u32 {
+        self.budget as u32
+    }
+
+    /// Whether an XDP program sees, and may change, the frames.
+    pub fn runs_xdp(&self) -> bool {
+        self.program.is_some()
+    }
+
+    /// Frees the oldest `count` packets of the transmit ring, which the hardware has finished with.
+    ///
+    /// Returns whether that woke the queue. Fails if the ring has fewer.
+    pub fn reap_sent(&mut self, count: u32) -> Result<bool> {
+        // SAFETY: By the type invariant.
+        unsafe { self.ring.reap(count, self.budget) }
+    }
+
+    /// Netpoll, which gives no budget, may have interrupted a user of the pool.
+    fn pool(&mut self) -> Result<&mut Pool> {
+        (self.budget > 0).then_some(&mut *self.pool).ok_or(EAGAIN)
+    }
+
+    /// Allocates a receive buffer.
+    pub fn alloc_page(&mut self) -> Result<Page> {
+        // SAFETY: This is the poll that the pool is linked to.
+        unsafe { self.pool()?.alloc(bindings::NET_GFP_NAPI) }
+    }
+
+    /// Starts a frame with the `len` bytes that the device wrote to `page`.
+    pub fn start_frame(&mut self, page: Page, len: u32) -> Result<xdp::Buff> {
+        xdp::Buff::new(self.pool()?, page, len)
+    }
+
+    /// Adds to `frame` the `len` bytes that the device wrote to `page`.
+    pub fn extend_frame(&mut self, frame: &mut xdp::Buff, page: Page, len: u32) -> Result {
+        frame.append(self.pool()?, page, len)
+    }
+
+    /// Puts a whole frame to the XDP program, if there is one, and does as it says.
+    pub fn judge(&mut self, mut frame: xdp::Buff) -> Verdict {
+        let fragmented = frame.has_fragments();
+        let Ok(raw) = self.pool().and_then(|pool| frame.bind(pool)) else {
+            return Verdict::Failed;
+        };
+        let Some(program) = self.program else {
+            // SAFETY: `raw` is `frame`, bound to this poll's pool.
+            return unsafe { Self::pass(raw) }.consuming(frame);
+        };
+        if fragmented && !program.handles_fragments() {
+            return Verdict::Failed;
+        }
+        // SAFETY: `raw` is `frame`, bound to this poll's pool.
+        unsafe { self.run(program, raw) }.consuming(frame)
+    }
+
+    /// # Safety
+    ///
+    /// `frame` must be valid and bound to this poll's pool.
+    unsafe fn run(&mut self, program: &xdp::Program, frame: *mut bindings::xdp_buff) -> Outcome {
+        let (dev, program) = (self.dev.as_raw(), program.as_raw());
+        // SAFETY: The arguments are valid, and this is the poll of the queue that the frame came in
+        // on, which is what each of these calls asks.
+        unsafe {
+            let action = bindings::bpf_prog_run_xdp(program, frame);
+            match action {
+                bindings::xdp_action_XDP_PASS => return Self::pass(frame),
+                bindings::xdp_action_XDP_DROP => {
+                    bindings::xdp_return_buff(frame);
+                    return Outcome::Taken(Verdict::Dropped);
+                }
+                bindings::xdp_action_XDP_TX => {
+                    if self.bounce(frame) {
+                        return Outcome::Taken(Verdict::Bounced);
+                    }
+                }
+                bindings::xdp_action_XDP_REDIRECT => {
+                    if bindings::xdp_do_redirect(dev, frame, program) == 0 {
+                        self.redirected = true;
+                        return Outcome::Taken(Verdict::Redirected);
+                    }
+                }
+                bindings::xdp_action_XDP_ABORTED => {}
+                _ => bindings::bpf_warn_invalid_xdp_action(dev, program, action),
+            }
+            bindings::trace_xdp_exception(dev, program, action);
+        }
+        Outcome::Left(Verdict::Failed)
+    }
+
+    /// # Safety
+    ///
+    /// `frame` must be valid and bound to the pool of the poll that is running.
+    unsafe fn pass(frame: *mut bindings::xdp_buff) -> Outcome {
+        // SAFETY: Guaranteed by the caller.
+        match NonNull::new(unsafe { bindings::xdp_build_skb_from_buff(frame) }) {
+            // SAFETY: The buffer is new, and its Ethernet header has been pulled.
+            Some(skb) => Outcome::Taken(Verdict::Pass(Received(unsafe { SkBuff::from_raw(skb) }))),
+            None => Outcome::Left(Verdict::NoMemory),
+        }
+    }
+
+    /// Posts `frame` to the channel's own ring, and returns whether the ring took its pages.
+    ///
+    /// # Safety
+    ///
+    /// `frame` must be valid and bound to this poll's pool.
+    unsafe fn bounce(&mut self, frame: *mut bindings::xdp_buff) -> bool {
+        // SAFETY: Guaranteed by the caller.
+        let Some(frame) = NonNull::new(unsafe { bindings::xdp_convert_buff_to_frame(frame) })
+        else {
+            return false;
+        };
+        // SAFETY: The frame takes over the pages, and gives them back below if it is refused.
+        let frame = unsafe { xdp::Frame::from_raw(frame) };
+        let refused = self.with_sender(|sender| sender.post_frame(frame));
+        self.bounced = true;
+        refused.map(xdp::Frame::into_raw).is_none()
+    }
+
+    fn with_sender<R>(&self, f: impl FnOnce(&mut tx::Sender<'_, dyn tx::Transmitter>) -> R) -> R {
+        // SAFETY: Bottom halves are off in a poll. A channel is only polled while it is installed,
+        // and its queue's lock protects the transmitter.
+        unsafe {
+            tx::with_lock(self.ring.queue(), || {
+                f(&mut tx::Sender::new(self.ring, self.transmitter))
+            })
+        }
+    }
+
+    /// Hands a packet to the stack.
+    pub fn receive(&mut self, packet: Received) {
+        if self.budget > 0 {
+            // SAFETY: This is the instance's poll, and the buffer is given up.
+            unsafe { bindings::napi_gro_receive(self.napi.as_raw(), packet.0.into_raw()) };
+        }
+    }
+
+    /// Sends on what the XDP program has queued during this poll.
+    pub(super) fn flush(&mut self) {
+        if self.bounced {
+            self.with_sender(|sender| sender.ring_doorbell());
+        }
+        if self.redirected {
+            // SAFETY: This is the poll that redirected.
+            unsafe { bindings::xdp_do_flush() };
+        }
+    }
+}
+
+/// A verdict, and whether the frame's pages went with it.
+enum Outcome {
+    Taken(Verdict),
+    Left(Verdict),
+}
+
+impl Outcome {
+    fn consuming(self, frame: xdp::Buff) -> Verdict {
+        match self {
+            Self::Taken(verdict) => {
+                frame.release();
+                verdict
+            }
+            Self::Left(verdict) => verdict,
+        }
+    }
+}

@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Creating an interface, and taking it away again.
+
+use super::{channel, driver, stats, Device, Driver, Features, Interface, Locked, MacAddress};
+use crate::{
+    binding::{Binding, Registered},
+    bindings,
+};
+use core::{marker::PhantomData, mem::ManuallyDrop, ops::Deref, ptr::NonNull};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::{aref::ARef, Arc},
+};
+
+/// What an interface is, as it is registered.
+pub struct Config {
+    /// Its factory address.
+    pub address: MacAddress,
+    /// The most queue pairs that it can ever have.
+    pub max_queues: u16,
+    /// The queue pairs that it starts with.
+    pub queues: u16,
+    /// Its largest MTU.
+    pub max_mtu: u32,
+    /// The largest TCP packet that it segments, in bytes.
+    pub max_segmentation_size: u32,
+    /// The features that a user may switch, which all start on.
+    pub features: Features,
+    /// Those of them that also work for a VLAN on top of it.
+    pub vlan_features: Features,
+}
+
+/// What the private area of a `struct net_device` points to.
+#[pin_data]
+pub(super) struct Private<T: Driver> {
+    #[pin]
+    pub(super) channels: channel::Set<T>,
+    #[pin]
+    pub(super) driver: T,
+}
+
+/// A `struct net_device` with its driver's data.
+///
+/// # Invariants
+///
+/// `dev` is allocated, and its private area points to `private`.
+struct Guard<T: Driver> {
+    dev: NonNull<bindings::net_device>,
+    private: ManuallyDrop<Pin<KBox<Private<T>>>>,
+    registered: bool,
+}
+
+// SAFETY: The device may be unregistered on any thread. `T` and its channels are `Send`.
+unsafe impl<T: Driver> Send for Guard<T> {}
+
+impl<T: Driver> Guard<T> {
+    fn allocate(max_queues: u32, driver: impl PinInit<T, Error>) -> Result<Self> {
+        let private = KBox::try_pin_init(
+            try_pin_init!(Private {
+                channels <- channel::Set::new(max_queues),
+                driver <- driver,
+            }),
+            GFP_KERNEL,
+        )?;
+        let private_size = size_of::<*const Private<T>>() as c_int;
+        // SAFETY: The function checks its arguments.
+        let dev = unsafe { bindings::alloc_etherdev_mqs(private_size, max_queues, max_queues) };
+        let dev = NonNull::new(dev).ok_or(ENOMEM)?;
+        // SAFETY: The private area has room for the pointer.
+        unsafe { Interface::<T>::private_slot(dev.as_ptr()).write(&*private) };
+        Ok(Self {
+            dev,
+            private: ManuallyDrop::new(private),
+            registered: false,
+        })
+    }
+
+    fn describe(&mut self, parent: *mut bindings::device, config: &Config) {
+        // SAFETY: Nothing else knows the device yet.
+        let dev = unsafe { self.dev.as_mut() };
+        dev.dev.parent = parent;
+        dev.netdev_ops = driver::Callbacks::<T>::OPS;
+        dev.stat_ops = stats::Callbacks::<T>::OPS;
+        dev.ethtool_ops = const { &T::ETHTOOL.0 };
+        dev.max_mtu = config.max_mtu;
+        dev.hw_features = config.features.0;
+        dev.features = (config.features | Features::HIGH_DMA).0;
+        dev.vlan_features = (config.vlan_features | Features::HIGH_DMA).0;
+        if T::HAS_SET_XDP {
+            dev.xdp_features = bindings::NET_XDP_FEATURES;
+        }
+        // SAFETY: The device is valid, and the address has the length that it expects.
+        unsafe {
+            if T::HAS_SET_RX_MODE {
+                bindings::netdev_add_priv_flags(dev, bindings::netdev_priv_flags_IFF_UNICAST_FLT);
+            }
+            if T::HAS_SET_ADDRESS {
+                bindings::netdev_add_priv_flags(
+                    dev,
+                    bindings::netdev_priv_flags_IFF_LIVE_ADDR_CHANGE,
+                );
+            }
+            bindings::eth_hw_addr_set(dev, config.address.as_ptr());
+            bindings::netif_set_tso_max_size(dev, config.max_segmentation_size);
+            bindings::netif_carrier_off(dev);
+        }
+    }
+
+    fn register(&mut self, queues: u32) -> Result<ARef<Device>> {
+        let dev = self.dev.as_ptr();
+        // SAFETY: The device is described, and not registered.
+        unsafe {
+            to_result(bindings::netif_set_real_num_queues(dev, queues, queues))?;
+            to_result(bindings::register_netdev(dev))?;
+        }
+        self.registered = true;
+        // SAFETY: The device belongs to this guard.
+        let dev: &Device = unsafe { Interface::<T>::from_raw(dev) };
+        dev.spread_transmit_queues(0);
+        Ok(dev.into())
+    }
+}
+
+impl<T: Driver> Drop for Guard<T> {
+    fn drop(&mut self) {
+        let dev = self.dev.as_ptr();
+        if self.registered {
+            // SAFETY: The device is registered. This closes it and waits for every reference.
+            unsafe { bindings::unregister_netdev(dev) };
+        }
+        // A failed registration waits for nobody, though a callback may have taken a reference.
+        // SAFETY: The device is valid.
+        if unsafe { bindings::netdev_refcnt_read(dev) } > 1 {
+            return;
+        }
+        // SAFETY: Nothing refers to the device any more, and no callback can run.
+        unsafe {
+            bindings::free_netdev(dev);
+            ManuallyDrop::drop(&mut self.private);
+        }
+    }
+}
+
+/// A registered interface. Dropping it unregisters the interface, then drops the driver's data.
+///
+/// That waits for every `ARef<Device>`, so the driver's data must hold none while the interface is
+/// down.
+pub struct Registration<T: Driver> {
+    // Dropped first, or unregistering would wait for it.
+    dev: ARef<Device>,
+    _registered: Registered,
+    _driver: PhantomData<T>,
+}
+
+impl<T: Driver> Registration<T> {
+    /// Registers an interface, without a carrier. Its callbacks may run before this returns.
+    pub fn new(
+        binding: &Arc<Binding>,
+        config: &Config,
+        driver: impl PinInit<T, Error>,
+    ) -> Result<Self> {
+        let mut dev = None;
+        let registered = binding.register(|_| {
+            let mut guard = Guard::allocate(config.max_queues.into(), driver)?;
+            guard.describe(binding.raw_device(), config);
+            dev = Some(guard.register(config.queues.into())?);
+            Ok(guard)
+        })?;
+        Ok(Self {
+            dev: dev.ok_or(ENODEV)?,
+            _registered: registered,
+            _driver: PhantomData,
+        })
+    }
+
+    /// Takes the RTNL, and runs `f` under it.
+    pub fn with_rtnl<R>(&self, f: impl FnOnce(&Locked<T>) -> R) -> R {
+        // SAFETY: The lock is released below.
+        unsafe { bindings::rtnl_lock() };
+        // SAFETY: The device is this registration's, and the RTNL is held while `f` runs.
+        let result = f(unsafe { Locked::from_raw(self.dev.as_raw()) });
+        // SAFETY: The lock was taken above.
+        unsafe { bindings::rtnl_unlock() };
+        result
+    }
+}
+
+impl<T: Driver> Deref for Registration<T> {
+    type Target = Device;
+
+    fn deref(&self) -> &Device {
+        &self.dev
+    }
+}

@@ -1,0 +1,409 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The host's side of a transmit ring.
+//!
+//! The stack fills the ring under the queue's lock, and NAPI empties it without that lock. The ring
+//! owns each packet and its DMA mappings from the moment that the driver describes it to the hardware
+//! until the driver reports it sent.
+//!
+//! C header: `include/net/netdev_queues.h`
+
+use super::{
+    skb::{SkBuff, MAX_BUFFERS},
+    xdp, Device,
+};
+use crate::bindings;
+use core::{cell::UnsafeCell, iter};
+use kernel::{
+    dma::DmaAddress,
+    error::to_result,
+    prelude::*,
+    sync::{
+        aref::ARef,
+        atomic::{Acquire, Atomic, Relaxed, Release},
+        barrier::{smp_mb, Full},
+    },
+};
+
+const DIRECTION: bindings::dma_data_direction = bindings::dma_data_direction::DMA_TO_DEVICE;
+
+/// The free slots that wake a stopped queue. XDP sends only while there are as many, so it never has
+/// to stop the queue.
+const SPARE_ROOM: u32 = 8;
+
+/// The transmit side of a driver's channel. It runs under the queue's lock, and must not sleep.
+pub trait Transmitter: Send + 'static {
+    /// Writes `packet` to the next entry of the hardware's ring, without telling the hardware.
+    ///
+    /// That entry is free. On failure it must stay so, and the packet is dropped.
+    fn post(&mut self, packet: &Packet<'_>) -> Result;
+
+    /// Tells the hardware of everything posted. Called once for a burst.
+    fn ring_doorbell(&mut self);
+
+    /// Counts a packet that could not be mapped or posted.
+    fn dropped(&mut self);
+
+    /// Counts a stop of the queue for want of room.
+    fn stopped(&mut self);
+}
+
+/// One piece of a packet, as the device sees it.
+#[derive(Clone, Copy)]
+pub struct Segment {
+    /// Where it starts.
+    pub address: DmaAddress,
+    /// Its length in bytes.
+    pub len: u32,
+}
+
+enum Payload {
+    Stack(SkBuff),
+    Xdp(xdp::Frame),
+}
+
+impl Payload {
+    fn head(&self) -> (*mut c_void, u32) {
+        match self {
+            Self::Stack(skb) => skb.head(),
+            Self::Xdp(frame) => frame.head(),
+        }
+    }
+
+    fn fragments(&self) -> &[bindings::skb_frag_t] {
+        match self {
+            // SAFETY: The buffer is owned, and nobody changes its layout.
+            Self::Stack(skb) => unsafe { xdp::fragments(skb.shared_info()) },
+            Self::Xdp(frame) => frame.fragments(),
+        }
+    }
+}
+
+/// A packet that is mapped for the device.
+///
+/// # Invariants
+///
+/// `addresses` are the mappings of the payload's linear part and of its first fragments.
+pub struct Packet<'a> {
+    payload: &'a Payload,
+    addresses: &'a [DmaAddress],
+}
+
+impl Packet<'_> {
+    /// The packet's pieces, in order.
+    pub fn segments(&self) -> impl Iterator<Item = Segment> + '_ {
+        let fragments = self.payload.fragments().iter().map(|fragment| fragment.len);
+        iter::zip(
+            self.addresses,
+            Iterator::chain(iter::once(self.payload.head().1), fragments),
+        )
+        .map(|(&address, len)| Segment { address, len })
+    }
+
+    /// The socket buffer, which names the offloads that the packet needs. XDP frames have none.
+    pub fn skb(&self) -> Option<&SkBuff> {
+        match self.payload {
+            Payload::Stack(skb) => Some(skb),
+            Payload::Xdp(_) => None,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The mappings must be `dev`'s, and must not be used again.
+    unsafe fn unmap(self, dev: &Device) {
+        let mut segments = self.segments();
+        if let Some(Segment { address, len }) = segments.next() {
+            // SAFETY: The linear part was mapped by `dma_map_single`, with these arguments.
+            unsafe {
+                bindings::dma_unmap_single(dev.raw_parent(), address, len as usize, DIRECTION)
+            };
+        }
+        for Segment { address, len } in segments {
+            // SAFETY: A fragment was mapped as a page, with these arguments.
+            unsafe { bindings::dma_unmap_page(dev.raw_parent(), address, len as usize, DIRECTION) };
+        }
+    }
+}
+
+/// An entry of the ring.
+///
+/// # Invariants
+///
+/// With a `payload`, the first `mapped` of `addresses` are its live mappings.
+#[derive(Default)]
+struct Slot {
+    payload: Option<Payload>,
+    mapped: usize,
+    addresses: [DmaAddress; MAX_BUFFERS],
+}
+
+impl Slot {
+    /// Maps as much of `payload` as can be, and fails unless that is all.
+    fn map(&mut self, dev: &Device, payload: Payload) -> Result<Packet<'_>> {
+        let parent = dev.raw_parent();
+        let payload = self.payload.insert(payload);
+        let (data, len) = payload.head();
+        // SAFETY: The parent is bound, and the slot owns the memory until it is unmapped.
+        let head = iter::once_with(|| unsafe {
+            bindings::dma_map_single(parent, data, len as usize, DIRECTION)
+        });
+        let fragments = payload.fragments().iter().map(|fragment| {
+            // SAFETY: As above.
+            unsafe { bindings::skb_frag_dma_map(parent, fragment) }
+        });
+        self.mapped = 0;
+        for (entry, address) in iter::zip(&mut self.addresses, Iterator::chain(head, fragments)) {
+            // SAFETY: The parent is valid.
+            to_result(unsafe { bindings::dma_mapping_error(parent, address) })?;
+            *entry = address;
+            self.mapped += 1;
+        }
+        Ok(Packet {
+            payload,
+            addresses: &self.addresses[..self.mapped],
+        })
+    }
+
+    /// Unmaps the packet and gives it up. `dev` is the one that it was mapped for.
+    fn take(&mut self, dev: &Device) -> Option<Payload> {
+        let payload = self.payload.take()?;
+        let packet = Packet {
+            payload: &payload,
+            addresses: &self.addresses[..self.mapped],
+        };
+        // SAFETY: The mappings are live, and the slot no longer claims them.
+        unsafe { packet.unmap(dev) };
+        Some(payload)
+    }
+}
+
+/// The packets that the hardware has been given.
+///
+/// # Invariants
+///
+/// - `head` and `tail` count packets, and `head - tail` is at most the number of slots, a power
+///   of two.
+/// - The slots from `tail` up to `head` belong to whoever calls [`Ring::reap`], the others to the
+///   [`Sender`].
+/// - Every socket buffer in the former has been reported to the byte queue limits of `queue`.
+pub(super) struct Ring {
+    slots: KVVec<UnsafeCell<Slot>>,
+    head: Atomic<u32>,
+    tail: Atomic<u32>,
+    queue: *mut bindings::netdev_queue,
+    dev: ARef<Device>,
+}
+
+// SAFETY: The packets may be freed on any CPU, and `dev` keeps `queue` alive.
+unsafe impl Send for Ring {}
+
+// SAFETY: Each slot has one owner at a time, by the type invariant.
+unsafe impl Sync for Ring {}
+
+impl Ring {
+    /// Makes a ring of `size` packets, a power of two, for queue `index`.
+    pub(super) fn new(dev: &Device, index: u32, size: u32) -> Result<Self> {
+        if !size.is_power_of_two() || size < 2 * SPARE_ROOM || index >= dev.max_queues() {
+            return Err(EINVAL);
+        }
+        let mut slots = KVVec::with_capacity(size as usize, GFP_KERNEL)?;
+        for _ in 0..size {
+            slots.push(UnsafeCell::default(), GFP_KERNEL)?;
+        }
+        Ok(Self {
+            slots,
+            head: Atomic::new(0),
+            tail: Atomic::new(0),
+            // SAFETY: The device is valid and has this queue.
+            queue: unsafe { bindings::netdev_get_tx_queue(dev.as_raw(), index) },
+            dev: dev.into(),
+        })
+    }
+
+    pub(super) fn queue(&self) -> *mut bindings::netdev_queue {
+        self.queue
+    }
+
+    fn slot(&self, index: u32) -> *mut Slot {
+        self.slots[index as usize & (self.slots.len() - 1)].get()
+    }
+
+    /// The free slots. Only an estimate for anyone but the two owners.
+    fn room(&self) -> u32 {
+        let used = self
+            .head
+            .load(Relaxed)
+            .wrapping_sub(self.tail.load(Acquire));
+        (self.slots.len() as u32).saturating_sub(used)
+    }
+
+    fn has_spare_room(&self) -> bool {
+        self.room() >= SPARE_ROOM
+    }
+
+    /// Frees the oldest `count` packets, and returns whether that woke the queue.
+    ///
+    /// # Safety
+    ///
+    /// Only the poll of the ring's running channel may call this, with its own `budget`.
+    pub(super) unsafe fn reap(&self, count: u32, budget: c_int) -> Result<bool> {
+        let tail = self.tail.load(Relaxed);
+        if count > self.head.load(Acquire).wrapping_sub(tail) {
+            return Err(EINVAL);
+        }
+        let (mut packets, mut bytes) = (0, 0u32);
+        for age in 0..count {
+            // SAFETY: The slot lies between `tail` and `head`, so it is the caller's.
+            let slot = unsafe { &mut *self.slot(tail.wrapping_add(age)) };
+            if let Some(Payload::Stack(skb)) = slot.take(&self.dev) {
+                packets += 1;
+                bytes = bytes.wrapping_add(skb.size());
+                // SAFETY: The buffer is owned, and this is a poll with that budget.
+                unsafe { bindings::napi_consume_skb(skb.into_raw(), budget) };
+            }
+        }
+        self.tail.store(tail.wrapping_add(count), Release);
+        // SAFETY: The queue is valid, and these bytes were reported as sent.
+        unsafe { bindings::netdev_tx_completed_queue(self.queue, packets, bytes) };
+
+        // Pairs with the barrier in `Sender::stop_if_full`: either the sender sees the new tail, or
+        // this sees the stop.
+        smp_mb(Full);
+        // SAFETY: The queue is valid.
+        let wake = unsafe { bindings::netif_tx_queue_stopped(self.queue) } && self.has_spare_room();
+        if wake {
+            // SAFETY: The queue is valid.
+            unsafe { bindings::netif_tx_wake_queue(self.queue) };
+        }
+        Ok(wake)
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        for slot in &mut self.slots {
+            slot.get_mut().take(&self.dev);
+        }
+    }
+}
+
+/// The right to fill a ring.
+///
+/// # Invariants
+///
+/// This CPU holds the lock of the ring's queue, and the ring's channel is the one installed there.
+pub(super) struct Sender<'a, X: ?Sized> {
+    ring: &'a Ring,
+    transmitter: &'a mut X,
+}
+
+impl<'a, X: Transmitter + ?Sized> Sender<'a, X> {
+    /// # Safety
+    ///
+    /// The type invariant must hold for `'a`, and the queue's lock must protect `transmitter`.
+    pub(super) unsafe fn new(ring: &'a Ring, transmitter: &'a UnsafeCell<X>) -> Self {
+        Self {
+            ring,
+            // SAFETY: The caller holds the lock that protects it.
+            transmitter: unsafe { &mut *transmitter.get() },
+        }
+    }
+
+    /// Maps and posts a packet, and returns the ring's next head. There must be room.
+    fn post(&mut self, payload: Payload) -> Result<u32, Option<Payload>> {
+        let Ring { head, dev, .. } = self.ring;
+        let head = head.load(Relaxed);
+        // SAFETY: As the ring is not full, the slot at `head` is the sender's.
+        let slot = unsafe { &mut *self.ring.slot(head) };
+        let posted = slot.map(dev, payload).and_then(|packet| {
+            if let Some(skb) = packet.skb() {
+                // SAFETY: The buffer is valid.
+                unsafe { bindings::skb_tx_timestamp(skb.as_raw()) };
+            }
+            self.transmitter.post(&packet)
+        });
+        if posted.is_err() {
+            self.transmitter.dropped();
+            return Err(slot.take(dev));
+        }
+        Ok(head.wrapping_add(1))
+    }
+
+    /// Stops the queue if the ring is full, and returns whether it did.
+    fn stop_if_full(&mut self) -> bool {
+        let ring = self.ring;
+        if ring.room() > 0 {
+            return false;
+        }
+        // SAFETY: The queue is valid.
+        unsafe { bindings::netif_tx_stop_queue(ring.queue) };
+        // Pairs with the barrier in `Ring::reap`.
+        smp_mb(Full);
+        if ring.has_spare_room() {
+            // SAFETY: The queue is valid.
+            unsafe { bindings::netif_tx_start_queue(ring.queue) };
+            return false;
+        }
+        self.transmitter.stopped();
+        true
+    }
+
+    /// Sends or drops a packet of the stack's, or gives it back if the ring is full.
+    pub(super) fn send(&mut self, skb: SkBuff) -> Result<(), SkBuff> {
+        // The queue stops as the ring fills, but a wake can cross with that.
+        if self.stop_if_full() {
+            self.ring_doorbell();
+            return Err(skb);
+        }
+        let bytes = skb.size();
+        let Ok(head) = self.post(Payload::Stack(skb)) else {
+            self.ring_doorbell();
+            return Ok(());
+        };
+        // SAFETY: The queue is valid and locked, so bottom halves are off.
+        let burst_ends = unsafe {
+            bindings::__netdev_tx_sent_queue(self.ring.queue, bytes, bindings::netdev_xmit_more())
+        };
+        self.ring.head.store(head, Release);
+        if self.stop_if_full() || burst_ends {
+            self.ring_doorbell();
+        }
+        Ok(())
+    }
+
+    /// Posts an XDP frame, or returns it.
+    pub(super) fn post_frame(&mut self, frame: xdp::Frame) -> Option<xdp::Frame> {
+        if !self.ring.has_spare_room() {
+            self.transmitter.dropped();
+            return Some(frame);
+        }
+        match self.post(Payload::Xdp(frame)) {
+            Ok(head) => {
+                self.ring.head.store(head, Release);
+                None
+            }
+            Err(Some(Payload::Xdp(frame))) => Some(frame),
+            Err(_) => None,
+        }
+    }
+
+    pub(super) fn ring_doorbell(&mut self) {
+        self.transmitter.ring_doorbell();
+    }
+}
+
+/// Runs `f` under the lock of `queue`.
+///
+/// # Safety
+///
+/// `queue` must be valid, and bottom halves must be off.
+pub(super) unsafe fn with_lock<R>(queue: *mut bindings::netdev_queue, f: impl FnOnce() -> R) -> R {
+    let cpu = kernel::cpu::CpuId::current().as_u32() as c_int;
+    // SAFETY: Guaranteed by the caller.
+    unsafe { bindings::__netif_tx_lock(queue, cpu) };
+    let result = f();
+    // SAFETY: The lock was taken above.
+    unsafe { bindings::__netif_tx_unlock(queue) };
+    result
+}

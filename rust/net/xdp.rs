@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! XDP programs, and the two forms of a packet that has no socket buffer.
+//!
+//! C header: `include/net/xdp.h`
+
+use super::page_pool::{Page, Pool};
+use crate::bindings;
+use core::{mem::ManuallyDrop, ptr::NonNull};
+use kernel::{prelude::*, sync::aref::AlwaysRefCounted, types::Opaque};
+
+/// An XDP program.
+///
+/// # Invariants
+///
+/// A valid `struct bpf_prog` that the stack has accepted for a driver to run.
+#[repr(transparent)]
+pub struct Program(Opaque<bindings::bpf_prog>);
+
+// SAFETY: A program may be released on any CPU.
+unsafe impl Send for Program {}
+
+// SAFETY: A program may run on many CPUs at once.
+unsafe impl Sync for Program {}
+
+// SAFETY: The program lives as long as its count is raised.
+unsafe impl AlwaysRefCounted for Program {
+    fn inc_ref(&self) {
+        // SAFETY: The reference keeps the program alive.
+        unsafe { bindings::bpf_prog_inc(self.as_raw()) };
+    }
+
+    unsafe fn dec_ref(this: NonNull<Self>) {
+        // SAFETY: The caller gives up a count that it owns.
+        unsafe { bindings::bpf_prog_put(this.cast().as_ptr()) };
+    }
+}
+
+impl Program {
+    pub(super) fn as_raw(&self) -> *mut bindings::bpf_prog {
+        self.0.get()
+    }
+
+    /// Whether the program can handle a frame of several buffers.
+    pub fn handles_fragments(&self) -> bool {
+        // SAFETY: The program is valid.
+        unsafe { (*(*self.as_raw()).aux).xdp_has_frags }
+    }
+}
+
+/// A received frame, in the buffers that the device wrote it to.
+///
+/// # Invariants
+///
+/// `raw` describes pages from `pool` and owns them. Its `rxq` may be stale.
+pub struct Buff {
+    raw: bindings::xdp_buff,
+    pool: *mut bindings::page_pool,
+}
+
+// SAFETY: The pages may be returned to their pool from any CPU.
+unsafe impl Send for Buff {}
+
+impl Buff {
+    pub(super) fn new(pool: &Pool, page: Page, len: u32) -> Result<Self> {
+        // The stack and XDP programs take an Ethernet header for granted.
+        if len < bindings::ETH_HLEN {
+            return Err(EINVAL);
+        }
+        pool.accept(&page, len)?;
+        let mut raw: bindings::xdp_buff = pin_init::zeroed();
+        // SAFETY: The page is owned and in low memory, and holds `len` bytes after the headroom.
+        unsafe {
+            let start = bindings::page_address(page.into_raw()).cast();
+            bindings::xdp_init_buff(&mut raw, Page::SIZE, pool.info());
+            bindings::xdp_prepare_buff(
+                &mut raw,
+                start,
+                Page::HEADROOM as c_int,
+                len as c_int,
+                true,
+            );
+        }
+        Ok(Self {
+            raw,
+            pool: pool.as_raw(),
+        })
+    }
+
+    /// The C structure, valid while `pool` is borrowed. Fails if the frame is another pool's.
+    pub(super) fn bind(&mut self, pool: &Pool) -> Result<*mut bindings::xdp_buff> {
+        if self.pool != pool.as_raw() {
+            return Err(EINVAL);
+        }
+        self.raw.rxq = pool.info();
+        Ok(&mut self.raw)
+    }
+
+    pub(super) fn append(&mut self, pool: &Pool, page: Page, len: u32) -> Result {
+        pool.accept(&page, len)?;
+        let raw = self.bind(pool)?;
+        // SAFETY: The frame is valid, and the page is owned, holds `len` bytes after the headroom
+        // and is not yet part of the frame.
+        let added = unsafe {
+            let memory = bindings::page_to_netmem(page.as_raw());
+            bindings::xdp_buff_add_frag(raw, memory, Page::HEADROOM, len, Page::SIZE)
+        };
+        if !added {
+            return Err(EMSGSIZE);
+        }
+        page.into_raw();
+        Ok(())
+    }
+
+    /// The frame's length in bytes.
+    pub fn size(&self) -> u32 {
+        // SAFETY: The frame is valid.
+        unsafe { bindings::xdp_get_buff_len(&self.raw) }
+    }
+
+    pub(super) fn has_fragments(&self) -> bool {
+        // SAFETY: The frame is valid.
+        unsafe { bindings::xdp_buff_has_frags(&self.raw) }
+    }
+
+    /// Gives up the pages, which something else now owns.
+    pub(super) fn release(self) {
+        core::mem::forget(self);
+    }
+}
+
+impl Drop for Buff {
+    // Unlike `xdp_return_buff`, this may run outside the queue's poll.
+    fn drop(&mut self) {
+        // SAFETY: The frame owns its pages, all from `pool`. The list of fragments lies in the
+        // first page, which goes last.
+        unsafe {
+            if self.has_fragments() {
+                for fragment in fragments(bindings::xdp_get_shared_info_from_buff(&self.raw)) {
+                    let page = bindings::skb_frag_page(fragment);
+                    bindings::page_pool_put_full_page(self.pool, page, false);
+                }
+            }
+            let first = bindings::virt_to_head_page(self.raw.data);
+            bindings::page_pool_put_full_page(self.pool, first, false);
+        }
+    }
+}
+
+/// The fragments that `shared` lists.
+///
+/// # Safety
+///
+/// `shared` must be valid, and its fragments unchanged, for `'a`.
+pub(super) unsafe fn fragments<'a>(
+    shared: *const bindings::skb_shared_info,
+) -> &'a [bindings::skb_frag_t] {
+    // SAFETY: The first `nr_frags` entries are initialised; the rest is up to the caller.
+    unsafe {
+        let first = (&raw const (*shared).frags).cast();
+        core::slice::from_raw_parts(first, (*shared).nr_frags.into())
+    }
+}
+
+/// A frame that XDP sends.
+///
+/// # Invariants
+///
+/// Owns a valid `struct xdp_frame`.
+pub(super) struct Frame(NonNull<bindings::xdp_frame>);
+
+// SAFETY: A frame may be returned from any CPU.
+unsafe impl Send for Frame {}
+
+impl Frame {
+    /// # Safety
+    ///
+    /// The caller must give up a valid frame.
+    pub(super) unsafe fn from_raw(frame: NonNull<bindings::xdp_frame>) -> Self {
+        Self(frame)
+    }
+
+    pub(super) fn into_raw(self) -> *mut bindings::xdp_frame {
+        ManuallyDrop::new(self).0.as_ptr()
+    }
+
+    /// The start and the length of the linear part.
+    pub(super) fn head(&self) -> (*mut c_void, u32) {
+        // SAFETY: The frame is valid.
+        let frame = unsafe { self.0.as_ref() };
+        (frame.data, frame.len)
+    }
+
+    pub(super) fn fragments(&self) -> &[bindings::skb_frag_t] {
+        let frame = self.0.as_ptr();
+        // SAFETY: The frame is valid and owned, and its shared area is set up if it has fragments.
+        unsafe {
+            if bindings::xdp_frame_has_frags(frame) {
+                fragments(bindings::xdp_get_shared_info_from_frame(frame))
+            } else {
+                &[]
+            }
+        }
+    }
+}
+
+impl Drop for Frame {
+    fn drop(&mut self) {
+        // SAFETY: The frame is owned.
+        unsafe { bindings::xdp_return_frame(self.0.as_ptr()) };
+    }
+}
