@@ -7,6 +7,7 @@ use crate::{
     devlink::Devlink,
     hints::{Following, Hints},
     module_parameters,
+    net::{self, Ethernet},
 };
 use kernel::{pci::IdTable, prelude::*, sync::Arc};
 use kext::{
@@ -21,6 +22,7 @@ kernel::pci_device_table!(PCI_TABLE, (), [(pci::device_id(VENDOR_ID, DEVICE_ID),
 /// A bound card. Teardown is the order of the fields.
 pub(crate) struct Function {
     _devlink: Devlink,
+    ethernet: Ethernet,
     _hints: Following,
     running: Running,
 }
@@ -37,6 +39,7 @@ impl pci::Driver for Function {
         let running = Running::probe(binding, vectors)?;
         let card = running.card();
         let (hints, following) = Hints::start(card)?;
+        let ethernet = net::probe(card)?;
         let devlink = Devlink::register(card, hints)?;
 
         let firmware = card.identity().firmware;
@@ -50,6 +53,7 @@ impl pci::Driver for Function {
         binding.log_link_status();
         Ok(Self {
             _devlink: devlink,
+            ethernet,
             _hints: following,
             running,
         })
@@ -57,11 +61,13 @@ impl pci::Driver for Function {
 
     fn pause(&self, _why: Pause) {
         self.running.card().halt();
+        self.ethernet.pause();
     }
 
     fn resume(&self) -> Result {
         let card = self.running.card();
         card.restart()?;
+        self.ethernet.resume()?;
         card.health_changed().schedule();
         dev_info!(card.device(), "the card is running again\n");
         Ok(())

@@ -11,6 +11,7 @@ mod core;
 mod devlink;
 mod function;
 mod hints;
+mod net;
 
 kernel::module_driver!(<T>, kext::pci::Adapter<T>, {
     type: Function,

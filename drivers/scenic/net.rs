@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The Ethernet interface (§10).
+//!
+//! Every setting is kept in [`State`] as well as on the card, changes there only once the card has
+//! accepted it, and is replayed from there after a reset.
+
+mod channel;
+mod completions;
+mod ethtool;
+mod interface;
+mod moderation;
+mod poller;
+mod port;
+mod rx;
+mod stats;
+mod steering;
+mod tx;
+mod work_ring;
+
+use crate::core::{Card, Listener, Subscription};
+use channel::Channels;
+use kernel::{
+    prelude::*,
+    sync::{aref::ARef, new_mutex, Arc, Mutex},
+};
+use kext::{
+    irq,
+    net::{Config, Device, Features, Locked, Registration},
+};
+use port::Port;
+use scenic_abi::{
+    command::ethernet::MAX_CHANNELS,
+    registers::{Link, LINK},
+};
+use stats::Stats;
+use steering::Steering;
+
+/// The card's interface. Dropping it unregisters the interface.
+pub(crate) struct Ethernet {
+    // First, since the listener holds a reference that unregistering waits for.
+    _link: Subscription,
+    interface: Registration<Nic>,
+}
+
+/// Registers the card's interface.
+pub(crate) fn probe(card: &Arc<Card>) -> Result<Ethernet> {
+    let config = config(card)?;
+    let state = State {
+        port: Port::new(config.address, config.features),
+        steering: Steering::new(card.caps(), config.queues.into())?,
+        channels: Channels::new(card.caps()),
+    };
+    state.replay(card)?;
+    let nic = try_pin_init!(Nic {
+        card: card.clone(),
+        stats: Stats::new(config.max_queues)?,
+        state <- new_mutex!(state),
+    });
+    let interface = Registration::new(card.binding(), &config, nic)?;
+    let watcher = Arc::new(LinkWatcher((&*interface).into()), GFP_KERNEL)?;
+    let link = card.listen(watcher)?;
+    // The interface may have been opened before anything listened.
+    interface.schedule_work();
+    Ok(Ethernet {
+        _link: link,
+        interface,
+    })
+}
+
+fn config(card: &Card) -> Result<Config> {
+    let caps = card.caps();
+    // Half of the QPs stay free for the set that replaces a running one.
+    let max_queues = caps
+        .channels
+        .min(caps.ethernet_qps / 2)
+        .min(MAX_CHANNELS as u32);
+    if max_queues == 0 || caps.rss_contexts == 0 || caps.ethernet_depth < channel::MIN_RING {
+        dev_err!(card.device(), "the card has too few Ethernet resources\n");
+        return Err(ENODEV);
+    }
+    let vectors = u32::try_from(card.vectors().len())?;
+    let vlan_features = Features::SCATTER_GATHER
+        | Features::TX_CHECKSUM
+        | Features::RX_CHECKSUM
+        | Features::TSO4
+        | Features::TSO6
+        | Features::RX_HASH;
+    Ok(Config {
+        address: card.identity().mac,
+        max_queues: max_queues.try_into()?,
+        queues: max_queues.min(vectors).min(irq::online_cpus()).try_into()?,
+        max_mtu: caps.ethernet_mtu,
+        max_segmentation_size: caps.segmentation_size,
+        features: vlan_features
+            | Features::HARDWARE_GRO
+            | Features::NTUPLE
+            | Features::VLAN_INSERT
+            | Features::VLAN_STRIP
+            | Features::VLAN_FILTER,
+        vlan_features,
+    })
+}
+
+impl Ethernet {
+    /// The interface. A counted reference to it must be gone before `self` is dropped.
+    pub(crate) fn netdev(&self) -> &Device {
+        &self.interface
+    }
+
+    /// Takes the interface out of service for a reset, and frees its queues.
+    pub(crate) fn pause(&self) {
+        self.interface.with_rtnl(|dev| {
+            dev.set_present(false);
+            dev.driver().shut(dev);
+        });
+    }
+
+    /// Gives a freshly reset card the interface's settings, and puts it back in service.
+    pub(crate) fn resume(&self) -> Result {
+        self.interface.with_rtnl(|dev| {
+            let nic = dev.driver();
+            nic.stats.card_was_reset();
+            nic.state.lock().replay(&nic.card)?;
+            if dev.is_running() {
+                nic.start(dev)?;
+            }
+            dev.set_present(true);
+            Ok(())
+        })
+    }
+}
+
+struct LinkWatcher(ARef<Device>);
+
+impl Listener for LinkWatcher {
+    fn link_changed(&self) {
+        self.0.schedule_work();
+    }
+
+    fn died(&self) {
+        self.0.schedule_work();
+    }
+}
+
+/// The driver's data of an interface.
+#[pin_data]
+struct Nic {
+    card: Arc<Card>,
+    stats: Stats,
+    #[pin]
+    state: Mutex<State>,
+}
+
+/// Everything that a user can set.
+struct State {
+    port: Port,
+    steering: Steering,
+    channels: Channels,
+}
+
+impl State {
+    /// Loads a card that has just been reset with all but the queues.
+    fn replay(&self, card: &Card) -> Result {
+        self.port.replay(card)?;
+        self.steering.replay(card)
+    }
+}
+
+impl Nic {
+    fn start(&self, dev: &Locked<Self>) -> Result {
+        let channels = &mut self.state.lock().channels;
+        channels.start(dev, dev.queues(), channels.rings())?;
+        self.follow_link(dev);
+        Ok(())
+    }
+
+    fn shut(&self, dev: &Locked<Self>) {
+        dev.set_carrier(false);
+        self.state.lock().channels.stop(dev);
+    }
+
+    fn follow_link(&self, dev: &Locked<Self>) {
+        let link = Link(self.card.read32(LINK));
+        // A vanished card reads as all ones, which is not valid.
+        let up = link.is_valid() && link.contains(Link::UP) && !self.card.is_dead();
+        dev.set_carrier(up && dev.is_running());
+    }
+}

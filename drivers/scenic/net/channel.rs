@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Building a set of channels, and moving the traffic to it (§10.4).
+//!
+//! A channel is an Ethernet QP with a CQ for each direction, both on one vector.
+
+use super::{
+    completions::Completions,
+    moderation::{Adaptive, Cqs, Policy},
+    poller::Poller,
+    rx::Receiver,
+    tx::Sender,
+    work_ring::WorkRing,
+    Nic,
+};
+use crate::core::{Card, Events, Qp, QpSpec};
+use kernel::{prelude::*, sync::Arc};
+use kext::net::{
+    channel::Builder, dim::Dim, ethtool::queues::Rings, napi::Trigger, skb::MAX_BUFFERS, Channel,
+    Locked,
+};
+use scenic_abi::{
+    command::{
+        ethernet::SetChannels,
+        qp::{QpFlags, QpType, FIRST_ETHERNET_QP},
+    },
+    cqe::CompletionKind,
+    encode::WorkQueue,
+    eqe::EventKind,
+    registers::Capabilities,
+};
+
+/// The smallest ring. It has room for three frames of the most buffers.
+pub(super) const MIN_RING: u32 = 64;
+const DEFAULT_RINGS: Rings = Rings { rx: 512, tx: 256 };
+
+/// The largest ring that the card takes.
+pub(super) fn max_ring(caps: &Capabilities) -> u32 {
+    1 << caps
+        .ethernet_depth
+        .min(caps.completion_depth)
+        .max(1)
+        .ilog2()
+}
+
+struct Interrupt {
+    napi: Trigger,
+    card: Arc<Card>,
+}
+
+impl Events for Interrupt {
+    fn event(&self, kind: EventKind) {
+        match kind {
+            EventKind::Completion => self.napi.schedule(),
+            _ => self.card.report_fault(c"an Ethernet queue has failed"),
+        }
+    }
+}
+
+/// A channel that is ready to run.
+struct Built {
+    channel: Channel<Nic>,
+    qp: u32,
+    cqs: Arc<Cqs>,
+}
+
+fn build(dev: &Locked<Nic>, index: u32, rings: Rings, policy: &Policy) -> Result<Built> {
+    let Nic { card, stats, .. } = dev.driver();
+    let stats = stats.channel(index).ok_or(EINVAL)?;
+    let vector = card
+        .vectors()
+        .iter()
+        .cycle()
+        .nth(index as usize)
+        .ok_or(ENODEV)?;
+    let mut builder = Builder::new(dev, index, rings.rx, rings.tx)?;
+    let interrupt = Interrupt {
+        napi: builder.trigger(),
+        card: card.clone(),
+    };
+    let events = Arc::new(interrupt, GFP_KERNEL)?;
+
+    let create_cq = |kind, entries, moderation| {
+        Completions::create(
+            card,
+            kind,
+            entries,
+            vector.index(),
+            moderation,
+            events.clone(),
+        )
+    };
+    let (send_cq, sent) = create_cq(CompletionKind::Send, rings.tx, policy.send)?;
+    let (receive_cq, received) = create_cq(CompletionKind::Receive, rings.rx, policy.receive)?;
+    let cqs = Cqs::new(send_cq, receive_cq, policy)?;
+
+    let doorbell = card.doorbells().take()?;
+    let sends = WorkQueue::for_sends(QpType::Ethernet, rings.tx, MAX_BUFFERS as u32, 0);
+    let send_ring = WorkRing::new(card, sends, &doorbell)?;
+    let receive_ring = WorkRing::new(card, WorkQueue::for_receives(rings.rx, 1), &doorbell)?;
+    let spec = QpSpec {
+        qp_type: QpType::Ethernet,
+        gsi: false,
+        flags: QpFlags::PRIVILEGED,
+        pd: 0,
+        send_ring: Some(send_ring.memory()),
+        receive_ring: Some(receive_ring.memory()),
+        send_cq: &cqs.send,
+        receive_cq: &cqs.receive,
+        srq: None,
+        doorbell,
+        events,
+    };
+    let mut poller = Poller {
+        qp: Qp::create(card, spec)?,
+        receiver: Receiver::new(receive_ring, received)?,
+        sent,
+        send_depth: rings.tx,
+        dim: Dim::new(Adaptive(cqs.clone()))?,
+        cqs: cqs.clone(),
+        stats: stats.clone(),
+        card: card.clone(),
+    };
+    poller.receiver.refill(|| builder.alloc_page())?;
+
+    let sender = Sender {
+        ring: send_ring,
+        stats: stats.clone(),
+    };
+    Ok(Built {
+        qp: poller.qp.number(),
+        channel: builder.build(sender, poller, vector.irq())?,
+        cqs,
+    })
+}
+
+/// What channels are built with, and the CQs of those that run.
+pub(super) struct Channels {
+    rings: Rings,
+    policy: Policy,
+    running: KVec<Arc<Cqs>>,
+}
+
+impl Channels {
+    pub(super) fn new(caps: &Capabilities) -> Self {
+        Self {
+            rings: Rings {
+                rx: DEFAULT_RINGS.rx.min(max_ring(caps)),
+                tx: DEFAULT_RINGS.tx.min(max_ring(caps)),
+            },
+            policy: Policy::DEFAULT,
+            running: KVec::new(),
+        }
+    }
+
+    pub(super) fn rings(&self) -> Rings {
+        self.rings
+    }
+
+    pub(super) fn policy(&self) -> Policy {
+        self.policy
+    }
+
+    /// Builds `count` channels and swaps them in. After a failure those that ran still do.
+    pub(super) fn start(&mut self, dev: &Locked<Nic>, count: u32, rings: Rings) -> Result {
+        let mut channels = KVec::with_capacity(count as usize, GFP_KERNEL)?;
+        let mut running = KVec::with_capacity(count as usize, GFP_KERNEL)?;
+        let mut map = SetChannels {
+            count,
+            ..Default::default()
+        };
+        for (index, qp) in (0..count).zip(&mut map.qps) {
+            let built = build(dev, index, rings, &self.policy)?;
+            *qp = built.qp.wrapping_sub(FIRST_ETHERNET_QP).try_into()?;
+            channels.push(built.channel, GFP_KERNEL)?;
+            running.push(built.cqs, GFP_KERNEL)?;
+        }
+        dev.start_channels(channels, || Ok(dev.driver().card.command(0, &map)?))?;
+        (self.running, self.rings) = (running, rings);
+        Ok(())
+    }
+
+    pub(super) fn stop(&mut self, dev: &Locked<Nic>) {
+        // This spares the card a last burst. Destroying the QPs stops it in any case.
+        let _ = dev.driver().card.command(0, &SetChannels::default());
+        dev.stop_channels();
+        self.running.clear();
+    }
+
+    /// Changes the number of channels and the size of their rings, at once if they run.
+    pub(super) fn reshape(&mut self, dev: &Locked<Nic>, count: u32, rings: Rings) -> Result {
+        if !self.running.is_empty() {
+            return self.start(dev, count, rings);
+        }
+        dev.set_queues(count)?;
+        self.rings = rings;
+        Ok(())
+    }
+
+    pub(super) fn set_policy(&mut self, policy: Policy) -> Result {
+        let apply = |policy| self.running.iter().try_for_each(|cqs| cqs.apply(policy));
+        // If going back fails too, the card is dead, and its queues are about to be rebuilt.
+        apply(&policy).inspect_err(|_| _ = apply(&self.policy))?;
+        self.policy = policy;
+        Ok(())
+    }
+}

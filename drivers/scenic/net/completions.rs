@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reading a CQ (§6.2, §6.3) whose requests are all signalled, and so complete one by one.
+
+use crate::core::{Card, Cq, CqSpec, Doorbell, Events, Ring, Traffic};
+use kernel::{prelude::*, sync::Arc};
+use scenic_abi::{
+    command::queue::Moderation,
+    cqe::{CompletionKind, CompletionStatus, Cqe},
+    doorbell::Slot,
+    ring::FIRST_INDEX,
+};
+
+/// The card has done what no working card does, or has failed a queue. Only a reset helps.
+pub(super) struct Fault(pub(super) &'static CStr);
+
+pub(super) struct Completions {
+    ring: Arc<Ring>,
+    doorbell: Arc<Doorbell>,
+    kind: CompletionKind,
+    /// The index of the next entry. Both rings start alike, so it is also that of its request.
+    consumer: u32,
+    reported: u32,
+    arms: u32,
+}
+
+impl Completions {
+    /// Makes a CQ for `entries` completions of `kind`, and its reader.
+    pub(super) fn create(
+        card: &Arc<Card>,
+        kind: CompletionKind,
+        entries: u32,
+        vector: u32,
+        moderation: Moderation,
+        events: Arc<dyn Events>,
+    ) -> Result<(Cq, Self)> {
+        let reader = Self {
+            ring: Ring::new(card, Cqe::ring(entries).ok_or(EINVAL)?)?,
+            doorbell: card.doorbells().take()?,
+            kind,
+            consumer: FIRST_INDEX,
+            reported: FIRST_INDEX,
+            arms: 0,
+        };
+        let spec = CqSpec {
+            traffic: Traffic::Ethernet,
+            ring: reader.ring.clone(),
+            doorbell: reader.doorbell.clone(),
+            vector,
+            moderation,
+            events,
+        };
+        Ok((Cq::create(card, spec)?, reader))
+    }
+
+    /// Takes the next completion, with whether its request succeeded.
+    #[inline]
+    pub(super) fn next(&mut self) -> Result<Option<(Cqe, bool)>, Fault> {
+        let Some(cqe) = self.ring.poll::<Cqe>(self.consumer) else {
+            return Ok(None);
+        };
+        let status = match cqe.decode() {
+            Ok((_, CompletionStatus::Flushed)) => {
+                return Err(Fault(c"an Ethernet queue has failed"))
+            }
+            Ok((kind, status)) if kind == self.kind && cqe.index == self.consumer => status,
+            _ => return Err(Fault(c"an Ethernet completion makes no sense")),
+        };
+        self.consumer = self.consumer.wrapping_add(1);
+        Ok(Some((cqe, status == CompletionStatus::Success)))
+    }
+
+    /// Gives the entries that were taken back to the card.
+    pub(super) fn release(&mut self) {
+        if self.reported != self.consumer {
+            self.reported = self.consumer;
+            self.doorbell.ring(Slot::Consumer, self.consumer);
+        }
+    }
+
+    /// Asks for an event at the next entry, or at once if one has come since the last release.
+    pub(super) fn arm(&mut self) {
+        self.arms = self.arms.wrapping_add(1);
+        self.doorbell.ring(Slot::ArmNext, self.arms);
+    }
+}

@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! ethtool, but for RSS and flow rules, which are in [`steering`](super::steering).
+
+use super::{
+    channel::{max_ring, MIN_RING},
+    stats::Stats,
+    Nic, State,
+};
+use kernel::{fmt, prelude::*};
+use kext::net::{
+    ethtool::{
+        diagnostics::{Diagnostics, Test},
+        link::{Fec, Link, MacStats, Pause, PortStats},
+        queues::{Coalescing, Queues, Rings},
+    },
+    Locked, Refusal,
+};
+use scenic_abi::{
+    command::{
+        counters::{PortCounters, QueryPortCounters},
+        ethernet,
+        queue::Nop,
+    },
+    registers::{Capabilities, Version, ALL_ONES, CAPABILITIES, LINK_SPEED},
+};
+
+impl Queues for Nic {
+    fn set_channels(&self, dev: &Locked<Self>, count: u32) -> Result<(), Refusal> {
+        let State {
+            steering, channels, ..
+        } = &mut *self.state.lock();
+        let mut spread = |count| match dev.has_custom_rss_table() {
+            true => Ok(()),
+            false => steering.spread_default(&self.card, count),
+        };
+        // During the swap the table names only channels that both sets have.
+        spread(count.min(dev.queues()))?;
+        let reshaped = channels.reshape(dev, count, channels.rings());
+        Ok(reshaped.and(spread(dev.queues()))?)
+    }
+
+    fn max_rings(&self) -> Rings {
+        let max = max_ring(self.card.caps());
+        Rings { rx: max, tx: max }
+    }
+
+    fn rings(&self) -> Rings {
+        self.state.lock().channels.rings()
+    }
+
+    fn set_rings(&self, dev: &Locked<Self>, rings: Rings) -> Result<(), Refusal> {
+        if ![rings.rx, rings.tx]
+            .iter()
+            .all(|&size| size.is_power_of_two() && size >= MIN_RING)
+        {
+            return Err(Refusal::new(
+                EINVAL,
+                c"a ring's size must be a power of two, and at least 64",
+            ));
+        }
+        Ok(self
+            .state
+            .lock()
+            .channels
+            .reshape(dev, dev.queues(), rings)?)
+    }
+
+    fn coalescing(&self) -> Coalescing {
+        self.state.lock().channels.policy().into()
+    }
+
+    fn set_coalescing(&self, _dev: &Locked<Self>, coalescing: Coalescing) -> Result<(), Refusal> {
+        Ok(self
+            .state
+            .lock()
+            .channels
+            .set_policy(coalescing.try_into()?)?)
+    }
+}
+
+impl Nic {
+    fn port_counters(&self) -> Result<PortCounters> {
+        Ok(self.card.command(0, &QueryPortCounters {})?)
+    }
+}
+
+impl Link for Nic {
+    fn speed(&self) -> Result<u32> {
+        match self.card.read32(LINK_SPEED) {
+            ALL_ONES => Err(ENODEV),
+            speed => Ok(speed),
+        }
+    }
+
+    fn pause(&self) -> Pause {
+        Pause {
+            rx: self.port_settings().obey_pause,
+            tx: false,
+        }
+    }
+
+    fn set_pause(&self, pause: Pause) -> Result<(), Refusal> {
+        if pause.tx {
+            return Err(Refusal::new(
+                EOPNOTSUPP,
+                c"the card obeys PAUSE frames, but sends none",
+            ));
+        }
+        Ok(self.update_port(|port| port.obey_pause = pause.rx)?)
+    }
+
+    fn fec(&self) -> (Fec, Fec) {
+        match self.port_settings().fec {
+            ethernet::Fec::Auto => (Fec::Auto, Fec::ReedSolomon),
+            ethernet::Fec::Off => (Fec::Off, Fec::Off),
+            ethernet::Fec::ReedSolomon => (Fec::ReedSolomon, Fec::ReedSolomon),
+        }
+    }
+
+    fn set_fec(&self, fec: Fec) -> Result {
+        self.update_port(|port| {
+            port.fec = match fec {
+                Fec::Auto => ethernet::Fec::Auto,
+                Fec::Off => ethernet::Fec::Off,
+                Fec::ReedSolomon => ethernet::Fec::ReedSolomon,
+            }
+        })
+    }
+
+    fn port_stats(&self) -> Result<PortStats> {
+        let port = self.port_counters()?;
+        Ok(PortStats {
+            mac: MacStats {
+                tx_frames: port.tx_frames,
+                tx_bytes: port.tx_bytes,
+                tx_multicast: port.tx_multicast,
+                tx_broadcast: port.tx_broadcast,
+                rx_frames: port.rx_frames,
+                rx_bytes: port.rx_bytes,
+                rx_multicast: port.rx_multicast,
+                rx_broadcast: port.rx_broadcast,
+                rx_too_long: port.rx_oversize,
+            },
+            rx_pause: port.rx_pause,
+            rx_too_short: port.rx_undersize,
+            rx_sizes: [
+                port.rx_64,
+                port.rx_127,
+                port.rx_255,
+                port.rx_511,
+                port.rx_1023,
+                port.rx_1518,
+                port.rx_jumbo,
+            ],
+            tx_sizes: [
+                port.tx_64,
+                port.tx_127,
+                port.tx_255,
+                port.tx_511,
+                port.tx_1023,
+                port.tx_1518,
+                port.tx_jumbo,
+            ],
+            fec_corrected: port.fec_corrected,
+            fec_uncorrectable: port.fec_uncorrectable,
+        })
+    }
+}
+
+/// Reads a counter that no standard group has.
+type Reader = fn(&Stats, &PortCounters) -> u64;
+
+const COUNTERS: [(&CStr, Reader); 7] = [
+    (c"rx_filtered", |_, port| port.rx_filtered),
+    (c"rx_no_buffer", |_, port| port.rx_no_buffer),
+    (c"tx_no_link", |_, port| port.tx_no_link),
+    (c"xdp_drop", |stats, _| {
+        stats.total(|channel| &channel.polled.xdp_dropped)
+    }),
+    (c"xdp_tx", |stats, _| {
+        stats.total(|channel| &channel.polled.xdp_bounced)
+    }),
+    (c"xdp_redirect", |stats, _| {
+        stats.total(|channel| &channel.polled.xdp_redirected)
+    }),
+    (c"xdp_errors", |stats, _| {
+        stats.total(|channel| &channel.polled.xdp_failed)
+    }),
+];
+
+struct Firmware(Version);
+
+impl fmt::Display for Firmware {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0.major, self.0.minor)
+    }
+}
+
+fn test_link(dev: &Locked<Nic>) -> Result {
+    dev.has_carrier().then_some(()).ok_or(ENOLINK)
+}
+
+fn test_command(dev: &Locked<Nic>) -> Result {
+    Ok(dev.driver().card.command(0, &Nop {})?)
+}
+
+/// Sends a frame through the rings, the card and an interrupt, and not to the wire.
+fn test_loopback(dev: &Locked<Nic>) -> Result {
+    test_link(dev)?;
+    let nic = dev.driver();
+    nic.update_port(|port| port.loopback = true)?;
+    let heard = dev.probe_loopback();
+    nic.update_port(|port| port.loopback = false).and(heard)
+}
+
+impl Diagnostics for Nic {
+    const COUNTERS: &'static [&'static CStr] = &{
+        let mut names = [c""; COUNTERS.len()];
+        let mut index = 0;
+        while index < names.len() {
+            names[index] = COUNTERS[index].0;
+            index += 1;
+        }
+        names
+    };
+
+    /// Every register from the start of BAR2. Reading one has no effect (§2).
+    const REGISTERS: u16 = ((CAPABILITIES + size_of::<Capabilities>()) / size_of::<u32>()) as u16;
+
+    const TESTS: &'static [Test<Self>] = &[
+        Test {
+            name: c"Link",
+            offline: false,
+            run: test_link,
+        },
+        Test {
+            name: c"Command",
+            offline: false,
+            run: test_command,
+        },
+        Test {
+            name: c"Loopback (offline)",
+            offline: true,
+            run: test_loopback,
+        },
+    ];
+
+    fn firmware_version(&self) -> Result<impl fmt::Display> {
+        Ok(Firmware(self.card.identity().firmware))
+    }
+
+    fn read_counters(&self, values: &mut [u64]) {
+        let port = self.port_counters().unwrap_or_default();
+        for (value, (_, read)) in values.iter_mut().zip(COUNTERS) {
+            *value = read(&self.stats, &port);
+        }
+    }
+
+    fn read_registers(&self, words: &mut [u32]) -> u32 {
+        for (word, offset) in words.iter_mut().zip((0..).step_by(size_of::<u32>())) {
+            *word = self.card.read32(offset);
+        }
+        self.card.identity().interface.raw()
+    }
+}

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the network stack asks of the interface.
+
+use super::{
+    poller::Poller,
+    port::{Settings, Xdp},
+    tx::{self, Sender},
+    Nic,
+};
+use kernel::prelude::*;
+use kext::net::{
+    ethtool::Ops,
+    skb::SkBuff,
+    stats::{LinkStats, RxQueueStats, TxQueueStats},
+    xdp::Program,
+    Driver, Features, Interface, Locked, MacAddress, Refusal, RxMode,
+};
+
+impl Nic {
+    pub(super) fn port_settings(&self) -> Settings {
+        *self.state.lock().port.settings()
+    }
+
+    pub(super) fn update_port(&self, change: impl FnOnce(&mut Settings)) -> Result {
+        self.state.lock().port.update(&self.card, change)
+    }
+}
+
+#[vtable]
+impl Driver for Nic {
+    type Transmitter = Sender;
+    type Poller = Poller;
+
+    const ETHTOOL: Ops<Self> = Ops::BASIC
+        .with_diagnostics()
+        .with_link()
+        .with_queues()
+        .with_rss()
+        .with_flows();
+
+    fn open(&self, dev: &Locked<Self>) -> Result {
+        self.start(dev)
+    }
+
+    fn stop(&self, dev: &Locked<Self>) {
+        self.shut(dev);
+    }
+
+    fn link_stats(&self) -> LinkStats {
+        self.stats.link(&self.card)
+    }
+
+    fn rx_queue_stats(&self, queue: u32) -> RxQueueStats {
+        self.stats
+            .channel(queue)
+            .map(|stats| stats.rx())
+            .unwrap_or_default()
+    }
+
+    fn tx_queue_stats(&self, queue: u32) -> TxQueueStats {
+        self.stats
+            .channel(queue)
+            .map(|stats| stats.tx())
+            .unwrap_or_default()
+    }
+
+    /// A frame takes as many buffers as it needs, so the queues stay as they are.
+    fn change_mtu(&self, _dev: &Locked<Self>, mtu: u32) -> Result<(), Refusal> {
+        Settings::check_xdp(mtu, self.port_settings().xdp)?;
+        Ok(self.update_port(|port| port.mtu = mtu)?)
+    }
+
+    fn set_address(&self, _dev: &Locked<Self>, address: MacAddress) -> Result {
+        self.update_port(|port| port.mac = address)
+    }
+
+    fn set_rx_mode(&self, _dev: &Locked<Self>, mode: &RxMode<'_>) -> Result {
+        self.state.lock().port.set_rx_mode(&self.card, mode)
+    }
+
+    fn set_vlan(&self, _dev: &Locked<Self>, id: u16, member: bool) -> Result {
+        self.state.lock().port.set_vlan(&self.card, id, member)
+    }
+
+    fn fix_features(&self, _dev: &Locked<Self>, wanted: Features) -> Features {
+        // The checksum of a coalesced packet can only be restored if no tag precedes its IP header.
+        if wanted.contains(Features::VLAN_STRIP) {
+            wanted
+        } else {
+            wanted.without(Features::HARDWARE_GRO)
+        }
+    }
+
+    fn set_features(&self, _dev: &Locked<Self>, features: Features) -> Result {
+        if !features.contains(Features::NTUPLE) {
+            self.state.lock().steering.clear_rules(&self.card)?;
+        }
+        self.update_port(|port| port.features = features)
+    }
+
+    fn check_features(&self, skb: &SkBuff, features: Features) -> Features {
+        tx::check_features(skb, features)
+    }
+
+    fn set_xdp(&self, dev: &Locked<Self>, program: Option<&Program>) -> Result<(), Refusal> {
+        let xdp = match program.map(Program::handles_fragments) {
+            None => Xdp::None,
+            Some(false) => Xdp::SingleBuffer,
+            Some(true) => Xdp::MultiBuffer,
+        };
+        Settings::check_xdp(dev.mtu(), xdp)?;
+        Ok(self.update_port(|port| port.xdp = xdp)?)
+    }
+
+    fn tx_timeout(&self, _dev: &Interface<Self>, _queue: u32) {
+        self.card.report_fault(c"a transmit queue has stalled");
+    }
+
+    fn work(&self, dev: &Locked<Self>) {
+        self.follow_link(dev);
+    }
+}

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a channel does in NAPI.
+
+use super::{
+    completions::{Completions, Fault},
+    moderation::{Adaptive, Cqs},
+    rx::Receiver,
+    stats::ChannelStats,
+};
+use crate::core::{Card, Qp};
+use kernel::sync::Arc;
+use kext::net::{
+    dim::Dim,
+    napi::{self, Poll},
+};
+
+/// The order of the fields is that of teardown: destroying the QP is what takes the buffers of both
+/// rings back from the card.
+pub(super) struct Poller {
+    pub(super) qp: Qp,
+    pub(super) receiver: Receiver,
+    pub(super) sent: Completions,
+    pub(super) send_depth: u32,
+    pub(super) dim: Dim<Adaptive>,
+    pub(super) cqs: Arc<Cqs>,
+    pub(super) stats: Arc<ChannelStats>,
+    pub(super) card: Arc<Card>,
+}
+
+impl Poller {
+    fn reap_sent(&mut self, poll: &mut Poll<'_>) -> Result<(), Fault> {
+        let stats = &self.stats.polled;
+        let mut count = 0;
+        while count < self.send_depth {
+            match self.sent.next()? {
+                Some((_, true)) => {}
+                Some((_, false)) => stats.send_errors.increment(),
+                None => break,
+            }
+            count += 1;
+        }
+        if count == 0 {
+            return Ok(());
+        }
+        self.sent.release();
+        let woke = poll
+            .reap_sent(count)
+            .map_err(|_| Fault(c"a send completed that was not posted"))?;
+        stats.wakes.add(woke);
+        Ok(())
+    }
+
+    fn serve(&mut self, poll: &mut Poll<'_>) -> Result<u32, Fault> {
+        self.reap_sent(poll)?;
+        if poll.budget() == 0 {
+            return Ok(0);
+        }
+        let stats = &self.stats.polled;
+        let frames = self.receiver.receive(poll, stats)?;
+        if self.receiver.refill(|| poll.alloc_page()).is_err() {
+            stats.alloc_failures.increment();
+        }
+        Ok(if self.receiver.is_starved() {
+            poll.budget()
+        } else {
+            frames
+        })
+    }
+}
+
+impl napi::Poller for Poller {
+    fn poll(&mut self, poll: &mut Poll<'_>) -> u32 {
+        self.serve(poll).unwrap_or_else(|Fault(what)| {
+            self.card.report_fault(what);
+            0
+        })
+    }
+
+    fn rearm(&mut self) {
+        if self.cqs.is_adaptive() {
+            let stats = &self.stats.polled;
+            self.dim.sample(stats.packets.get(), stats.bytes.get());
+        }
+        self.sent.arm();
+        self.receiver.completions.arm();
+    }
+}

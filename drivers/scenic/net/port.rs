@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The port and its filters (§10.1).
+
+use crate::core::Card;
+use kernel::prelude::*;
+use kext::net::{page_pool::Page, AddressList, Features, Refusal, RxMode};
+use scenic_abi::{
+    command::ethernet::{Fec, PortFlags, SetAddressFilter, SetPort, SetVlanFilter},
+    Mac,
+};
+
+const DEFAULT_MTU: u32 = 1500;
+/// What a frame may have beyond the MTU: the Ethernet header and two VLAN tags.
+const FRAME_OVERHEAD: u32 = 22;
+/// The largest MTU whose frames fit in one receive buffer.
+const SINGLE_BUFFER_MTU: u32 = Page::CAPACITY - FRAME_OVERHEAD;
+
+/// What the attached XDP program can handle.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Xdp {
+    None,
+    SingleBuffer,
+    MultiBuffer,
+}
+
+/// What [`SetPort`] is made from.
+#[derive(Clone, Copy)]
+pub(super) struct Settings {
+    pub(super) mac: Mac,
+    pub(super) mtu: u32,
+    pub(super) fec: Fec,
+    pub(super) features: Features,
+    pub(super) xdp: Xdp,
+    pub(super) obey_pause: bool,
+    pub(super) loopback: bool,
+    promiscuous: bool,
+    all_multicast: bool,
+}
+
+impl Settings {
+    /// Refuses an MTU and an XDP program that do not go together.
+    pub(super) fn check_xdp(mtu: u32, xdp: Xdp) -> Result<(), Refusal> {
+        if xdp == Xdp::SingleBuffer && mtu > SINGLE_BUFFER_MTU {
+            let reason = c"the MTU is too large for an XDP program without multi-buffer support";
+            return Err(Refusal::new(EINVAL, reason));
+        }
+        Ok(())
+    }
+
+    fn command(&self) -> SetPort {
+        let has = |feature| self.features.contains(feature);
+        let flags = PortFlags::NONE
+            .with(PortFlags::PROMISCUOUS, self.promiscuous)
+            .with(PortFlags::ALL_MULTICAST, self.all_multicast)
+            .with(
+                PortFlags::FILTER_VLANS,
+                has(Features::VLAN_FILTER) && !self.promiscuous,
+            )
+            .with(PortFlags::STRIP_VLAN, has(Features::VLAN_STRIP))
+            // An XDP program must see frames as they were on the wire.
+            .with(
+                PortFlags::COALESCE,
+                has(Features::HARDWARE_GRO) && self.xdp == Xdp::None,
+            )
+            .with(PortFlags::LOOPBACK, self.loopback)
+            .with(PortFlags::OBEY_PAUSE, self.obey_pause);
+        SetPort {
+            mac: self.mac,
+            flags,
+            mtu: self.mtu,
+            fec: self.fec.raw(),
+            ..Default::default()
+        }
+    }
+}
+
+pub(super) struct Port {
+    settings: Settings,
+    addresses: SetAddressFilter,
+    vlans: SetVlanFilter,
+}
+
+impl Port {
+    pub(super) fn new(mac: Mac, features: Features) -> Self {
+        Self {
+            settings: Settings {
+                mac,
+                mtu: DEFAULT_MTU,
+                fec: Fec::Auto,
+                features,
+                xdp: Xdp::None,
+                obey_pause: true,
+                loopback: false,
+                promiscuous: false,
+                all_multicast: false,
+            },
+            addresses: SetAddressFilter::default(),
+            vlans: SetVlanFilter::default(),
+        }
+    }
+
+    pub(super) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub(super) fn replay(&self, card: &Card) -> Result {
+        card.command(0, &self.settings.command())?;
+        card.command(0, &self.addresses)?;
+        Ok(card.command(0, &self.vlans)?)
+    }
+
+    /// Makes `change` to the settings, if the card accepts the result.
+    pub(super) fn update(&mut self, card: &Card, change: impl FnOnce(&mut Settings)) -> Result {
+        let mut settings = self.settings;
+        change(&mut settings);
+        if settings.command() != self.settings.command() {
+            card.command(0, &settings.command())?;
+        }
+        self.settings = settings;
+        Ok(())
+    }
+
+    /// Programs the address filter, and accepts everything of a kind that does not fit in it.
+    pub(super) fn set_rx_mode(&mut self, card: &Card, mode: &RxMode<'_>) -> Result {
+        let mut filter = SetAddressFilter::default();
+        let unicast_fits = add_addresses(&mut filter, mode.unicast);
+        let multicast_fits = add_addresses(&mut filter, mode.multicast);
+        if filter != self.addresses {
+            card.command(0, &filter)?;
+            self.addresses = filter;
+        }
+        self.update(card, |settings| {
+            settings.promiscuous = mode.promiscuous || !unicast_fits;
+            settings.all_multicast = mode.all_multicast || !multicast_fits;
+        })
+    }
+
+    pub(super) fn set_vlan(&mut self, card: &Card, id: u16, member: bool) -> Result {
+        let mut filter = self.vlans;
+        let byte = filter.vlans.get_mut(usize::from(id / 8)).ok_or(EINVAL)?;
+        let bit = 1 << (id % 8);
+        *byte = if member { *byte | bit } else { *byte & !bit };
+        // The stack forgets a VLAN whatever the answer, and a dead card is given the filter later.
+        if !member {
+            self.vlans = filter;
+        }
+        if member || !card.is_dead() {
+            card.command(0, &filter)?;
+        }
+        self.vlans = filter;
+        Ok(())
+    }
+}
+
+/// Adds as much of `list` as fits, and tells whether that was all of it.
+fn add_addresses(filter: &mut SetAddressFilter, list: &AddressList) -> bool {
+    list.iter().all(|address| {
+        let Some(entry) = filter.addresses.get_mut(filter.count as usize) else {
+            return false;
+        };
+        *entry = address;
+        filter.count += 1;
+        true
+    })
+}

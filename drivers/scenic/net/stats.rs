@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The interface's software counters. They outlive the queues, so no total ever goes back.
+
+use crate::core::Card;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
+use kext::net::stats::{LinkStats, RxQueueStats, TxQueueStats};
+use scenic_abi::registers::RX_DROP_CNT;
+
+/// A counter with one writer at a time, which therefore needs no locked instruction.
+pub(super) struct Counter(Atomic<u64>);
+
+impl Counter {
+    #[inline]
+    pub(super) fn add(&self, amount: impl Into<u64>) {
+        self.0
+            .store(self.get().wrapping_add(amount.into()), Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn increment(&self) {
+        self.add(1u8);
+    }
+
+    #[inline]
+    pub(super) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+impl Default for Counter {
+    fn default() -> Self {
+        Self(Atomic::new(0))
+    }
+}
+
+/// What is counted under a transmit queue's lock.
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct Sent {
+    pub(super) packets: Counter,
+    pub(super) bytes: Counter,
+    pub(super) dropped: Counter,
+    pub(super) stops: Counter,
+    pub(super) needs_checksum: Counter,
+    pub(super) segmented_packets: Counter,
+    pub(super) segmented_frames: Counter,
+}
+
+/// What is counted in a channel's poll.
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct Polled {
+    pub(super) packets: Counter,
+    pub(super) bytes: Counter,
+    pub(super) errors: Counter,
+    pub(super) dropped: Counter,
+    pub(super) alloc_failures: Counter,
+    pub(super) checksum_complete: Counter,
+    pub(super) checksum_none: Counter,
+    pub(super) coalesced_packets: Counter,
+    pub(super) coalesced_frames: Counter,
+    pub(super) xdp_dropped: Counter,
+    pub(super) xdp_bounced: Counter,
+    pub(super) xdp_redirected: Counter,
+    pub(super) xdp_failed: Counter,
+    pub(super) send_errors: Counter,
+    pub(super) wakes: Counter,
+}
+
+/// The counters of one channel, in a cache line for each writer.
+#[derive(Default)]
+pub(super) struct ChannelStats {
+    pub(super) sent: Sent,
+    pub(super) polled: Polled,
+}
+
+pub(super) struct Stats {
+    channels: KVec<Arc<ChannelStats>>,
+    /// The card's count of dropped frames as last read, and its sum up to the last reset.
+    missed: Atomic<u64>,
+    missed_before_reset: Atomic<u64>,
+}
+
+impl Stats {
+    pub(super) fn new(max_channels: u16) -> Result<Self> {
+        let mut channels = KVec::with_capacity(max_channels.into(), GFP_KERNEL)?;
+        for _ in 0..max_channels {
+            channels.push(Arc::new(ChannelStats::default(), GFP_KERNEL)?, GFP_KERNEL)?;
+        }
+        Ok(Self {
+            channels,
+            missed: Atomic::new(0),
+            missed_before_reset: Atomic::new(0),
+        })
+    }
+
+    pub(super) fn channel(&self, index: u32) -> Option<&Arc<ChannelStats>> {
+        self.channels.get(index as usize)
+    }
+
+    /// One counter, summed over every channel there has been.
+    pub(super) fn total(&self, counter: impl Fn(&ChannelStats) -> &Counter) -> u64 {
+        let values = self.channels.iter().map(|channel| counter(channel).get());
+        values.fold(0, u64::wrapping_add)
+    }
+
+    pub(super) fn card_was_reset(&self) {
+        self.missed_before_reset
+            .add(self.missed.xchg(0, Relaxed), Relaxed);
+    }
+
+    fn missed(&self, card: &Card) -> u64 {
+        let count = card.read64(RX_DROP_CNT);
+        if count != u64::MAX && count > self.missed.load(Relaxed) && !card.is_dead() {
+            self.missed.store(count, Relaxed);
+        }
+        self.missed_before_reset
+            .load(Relaxed)
+            .wrapping_add(self.missed.load(Relaxed))
+    }
+
+    pub(super) fn link(&self, card: &Card) -> LinkStats {
+        LinkStats {
+            rx_packets: self.total(|channel| &channel.polled.packets),
+            rx_bytes: self.total(|channel| &channel.polled.bytes),
+            rx_errors: self.total(|channel| &channel.polled.errors),
+            rx_dropped: self.total(|channel| &channel.polled.dropped),
+            rx_missed: self.missed(card),
+            tx_packets: self.total(|channel| &channel.sent.packets),
+            tx_bytes: self.total(|channel| &channel.sent.bytes),
+            tx_errors: self.total(|channel| &channel.polled.send_errors),
+            tx_dropped: self.total(|channel| &channel.sent.dropped),
+        }
+    }
+}
+
+impl ChannelStats {
+    pub(super) fn rx(&self) -> RxQueueStats {
+        let polled = &self.polled;
+        RxQueueStats {
+            packets: polled.packets.get(),
+            bytes: polled.bytes.get(),
+            alloc_failures: polled.alloc_failures.get(),
+            checksum_complete: polled.checksum_complete.get(),
+            checksum_none: polled.checksum_none.get(),
+            coalesced_packets: polled.coalesced_packets.get(),
+            coalesced_frames: polled.coalesced_frames.get(),
+        }
+    }
+
+    pub(super) fn tx(&self) -> TxQueueStats {
+        let sent = &self.sent;
+        TxQueueStats {
+            packets: sent.packets.get(),
+            bytes: sent.bytes.get(),
+            needs_checksum: sent.needs_checksum.get(),
+            segmented_packets: sent.segmented_packets.get(),
+            segmented_frames: sent.segmented_frames.get(),
+            stops: sent.stops.get(),
+            wakes: self.polled.wakes.get(),
+        }
+    }
+}

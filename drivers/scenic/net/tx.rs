@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sending (§10.2).
+
+use super::{stats::ChannelStats, work_ring::WorkRing};
+use kernel::{prelude::*, sync::Arc};
+use kext::net::{
+    skb::{Segmentation, SkBuff},
+    tx::{Packet, Transmitter},
+    Features,
+};
+use scenic_abi::{
+    doorbell::Slot,
+    wqe::{Frame, Offloads, SendFlags, SendOpcode},
+};
+
+/// The most bytes of headers that the card repeats in each segment.
+const MAX_HEADERS: u32 = 256;
+const IPV4_HEADER: u32 = 20;
+const IPV6_HEADER: u32 = 40;
+
+/// Takes out of `features` what the card cannot do for `skb`.
+pub(super) fn check_features(skb: &SkBuff, features: Features) -> Features {
+    if skb
+        .checksum()
+        .is_some_and(|checksum| checksum.start > u16::MAX.into())
+    {
+        return features.without(Features::CHECKSUMS | Features::SEGMENTATION);
+    }
+    if skb
+        .segmentation()
+        .is_some_and(|segmentation| !can_segment(&segmentation))
+    {
+        return features.without(Features::SEGMENTATION);
+    }
+    features
+}
+
+fn can_segment(packet: &Segmentation) -> bool {
+    // Options and extension headers can hold a route, whose last hop the card's pseudo-header lacks.
+    let plain_header = if packet.ipv6 {
+        IPV6_HEADER
+    } else {
+        IPV4_HEADER
+    };
+    packet.header_len <= MAX_HEADERS
+        && packet.transport_offset.checked_sub(packet.network_offset) == Some(plain_header)
+}
+
+fn operands(skb: &SkBuff, segmentation: Option<&Segmentation>) -> Result<Frame> {
+    let mut frame = Frame::default();
+    if let Some(checksum) = skb.checksum() {
+        frame.offloads |= Offloads::CHECKSUM;
+        frame.checksum_start = checksum.start.try_into()?;
+        frame.checksum_offset = checksum.offset;
+    }
+    if let Some(segmentation) = segmentation {
+        // A forwarded packet can come without a partial checksum, which the card does not need.
+        const TCP_CHECKSUM_OFFSET: u16 = 16;
+        frame.offloads |= Offloads::SEGMENT | Offloads::CHECKSUM;
+        frame.checksum_start = segmentation.transport_offset.try_into()?;
+        frame.checksum_offset = TCP_CHECKSUM_OFFSET;
+        frame.network_start = segmentation.network_offset.try_into()?;
+        frame.header_length = segmentation.header_len.try_into()?;
+        frame.segment_size = segmentation.segment_size;
+    }
+    if let Some(tag) = skb.vlan_tag() {
+        frame.offloads |= Offloads::VLAN;
+        frame.vlan_tci = tag;
+    }
+    Ok(frame)
+}
+
+/// The send queue of a channel.
+pub(super) struct Sender {
+    pub(super) ring: WorkRing,
+    pub(super) stats: Arc<ChannelStats>,
+}
+
+impl Sender {
+    /// Counts a packet as the frames that it becomes.
+    fn count(&self, size: u32, frame: &Frame, segmentation: Option<&Segmentation>) {
+        let stats = &self.stats.sent;
+        stats.bytes.add(size);
+        if frame.offloads.contains(Offloads::CHECKSUM) {
+            stats.needs_checksum.increment();
+        }
+        let Some(&Segmentation {
+            segments,
+            header_len,
+            ..
+        }) = segmentation
+        else {
+            return stats.packets.increment();
+        };
+        stats.packets.add(segments);
+        stats
+            .bytes
+            .add(u64::from(segments.saturating_sub(1)) * u64::from(header_len));
+        stats.segmented_packets.increment();
+        stats.segmented_frames.add(segments);
+    }
+}
+
+impl Transmitter for Sender {
+    fn post(&mut self, packet: &Packet<'_>) -> Result {
+        let segmentation = packet.skb().and_then(SkBuff::segmentation);
+        let frame = match packet.skb() {
+            Some(skb) => operands(skb, segmentation.as_ref())?,
+            None => Frame::default(),
+        };
+        let buffers = packet
+            .segments()
+            .map(|segment| (segment.address, segment.len));
+        let size = self.ring.post(buffers, |wqe| {
+            wqe.finish_send(SendOpcode::Frame, SendFlags::SIGNALED, 0, frame.into());
+        })?;
+        self.count(size, &frame, segmentation.as_ref());
+        Ok(())
+    }
+
+    fn ring_doorbell(&mut self) {
+        self.ring.ring_doorbell(Slot::Send);
+    }
+
+    fn dropped(&mut self) {
+        self.stats.sent.dropped.increment();
+    }
+
+    fn stopped(&mut self) {
+        self.stats.sent.stops.increment();
+    }
+}

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Writing the WQEs (§8.3, §8.4) of an Ethernet QP.
+
+use crate::core::{Card, Doorbell, Ring};
+use kernel::{dma::DmaAddress, prelude::*, sync::Arc};
+use scenic_abi::{
+    doorbell::Slot,
+    encode::{Encoder, Entry, WorkQueue},
+    memory::PHYSICAL_KEY,
+    ring::{Geometry, FIRST_INDEX},
+    wqe::Segment,
+};
+
+/// An entry of a ring, for the encoder.
+pub(super) struct Wqe<'a> {
+    ring: &'a Ring,
+    start: usize,
+}
+
+impl Entry for Wqe<'_> {
+    #[inline]
+    fn write(&mut self, offset: usize, bytes: &[u8]) {
+        // This cannot fail, since the encoder stays within the entry.
+        let _ = self.ring.buffer().write_bytes(self.start + offset, bytes);
+    }
+}
+
+/// The producer's side of a send or receive queue. Its user sees to it that there is room.
+pub(super) struct WorkRing {
+    queue: WorkQueue,
+    memory: Arc<Ring>,
+    doorbell: Arc<Doorbell>,
+    producer: u32,
+    rung: u32,
+}
+
+impl WorkRing {
+    pub(super) fn new(
+        card: &Card,
+        queue: Option<WorkQueue>,
+        doorbell: &Arc<Doorbell>,
+    ) -> Result<Self> {
+        let queue = queue.ok_or(EINVAL)?;
+        Ok(Self {
+            queue,
+            memory: Ring::new(card, queue.geometry())?,
+            doorbell: doorbell.clone(),
+            producer: FIRST_INDEX,
+            rung: FIRST_INDEX,
+        })
+    }
+
+    pub(super) fn memory(&self) -> Arc<Ring> {
+        self.memory.clone()
+    }
+
+    pub(super) fn geometry(&self) -> Geometry {
+        self.queue.geometry()
+    }
+
+    /// The index of the next request.
+    pub(super) fn producer(&self) -> u32 {
+        self.producer
+    }
+
+    /// Writes a request for `buffers`, whose header `finish` adds, and returns their total length.
+    #[inline]
+    pub(super) fn post(
+        &mut self,
+        buffers: impl IntoIterator<Item = (DmaAddress, u32)>,
+        finish: impl FnOnce(Encoder<'_, Wqe<'_>>),
+    ) -> Result<u32> {
+        let entry = Wqe {
+            ring: &self.memory,
+            start: self.geometry().offset(self.producer),
+        };
+        let mut wqe = Encoder::new(&self.queue, entry);
+        for (address, length) in buffers {
+            let segment = Segment {
+                address,
+                length,
+                key: PHYSICAL_KEY,
+            };
+            wqe.segment(segment).map_err(|_| EMSGSIZE)?;
+        }
+        let length = wqe.length();
+        finish(wqe);
+        self.producer = self.producer.wrapping_add(1);
+        Ok(length)
+    }
+
+    /// Tells the card of the requests since the last time, if there are any.
+    #[inline]
+    pub(super) fn ring_doorbell(&mut self, slot: Slot) {
+        if self.rung != self.producer {
+            self.rung = self.producer;
+            self.doorbell.ring(slot, self.producer);
+        }
+    }
+}
