@@ -39,13 +39,18 @@ impl PageList {
             list.chain
                 .write(page * PAGE_SIZE + LIST_LINK_OFFSET, &next)?;
         }
-        for i in 0..count {
-            let (page, word) = (i / ADDRESSES_PER_LIST_PAGE, i % ADDRESSES_PER_LIST_PAGE);
-            let address = addresses.next().ok_or(EINVAL)?;
-            list.chain
-                .write(page * PAGE_SIZE + word * size_of::<u64>(), &address)?;
+        for position in 0..count {
+            list.set(position, addresses.next().ok_or(EINVAL)?)?;
         }
         Ok(list)
+    }
+
+    /// Replaces the address at `position`. Works in any context.
+    pub(crate) fn set(&self, position: usize, address: u64) -> Result {
+        let page = position / ADDRESSES_PER_LIST_PAGE;
+        let word = position % ADDRESSES_PER_LIST_PAGE;
+        self.chain
+            .write(page * PAGE_SIZE + word * size_of::<u64>(), &address)
     }
 
     /// The DMA address of the list's first page.
