@@ -130,7 +130,9 @@ impl rdma::Driver for Device {
     }
 
     fn add_gid(&self, entry: &gid::Entry) -> Result {
-        Ok(self.card.command(entry.index().into(), &address::gid_entry(entry)?)?)
+        Ok(self
+            .card
+            .command(entry.index().into(), &address::gid_entry(entry)?)?)
     }
 
     fn delete_gid(&self, entry: &gid::Entry) {

@@ -45,7 +45,13 @@ impl Handle {
             let event = bindings::ib_event_type_IB_EVENT_CQ_ERR;
             // SAFETY: The queue is valid, and these are its fields.
             unsafe {
-                link::deliver((*cq).event_handler, (*cq).cq_context, (*cq).device, element, event)
+                link::deliver(
+                    (*cq).event_handler,
+                    (*cq).cq_context,
+                    (*cq).device,
+                    element,
+                    event,
+                )
             };
         });
     }
@@ -210,8 +216,12 @@ unsafe extern "C" fn poll_cq<D: Driver>(
         return 0;
     };
     // SAFETY: The consumer passes a live queue, and lends an array of `room` completions.
-    let ((cq, id), slots) =
-        unsafe { (data::<D>(raw), core::slice::from_raw_parts_mut(slots.cast(), room)) };
+    let ((cq, id), slots) = unsafe {
+        (
+            data::<D>(raw),
+            core::slice::from_raw_parts_mut(slots.cast(), room),
+        )
+    };
     let mut completions = Completions::new(id, slots);
     match (cq.poll(&mut completions), completions.filled()) {
         (Err(error), 0) => error.to_errno(),
@@ -240,7 +250,11 @@ unsafe extern "C" fn req_notify_cq<D: Driver>(
 /// # Safety
 ///
 /// Only the core may call this, as `modify_cq` of a device of `D`.
-unsafe extern "C" fn modify_cq<D: Driver>(raw: *mut bindings::ib_cq, count: u16, period: u16) -> c_int {
+unsafe extern "C" fn modify_cq<D: Driver>(
+    raw: *mut bindings::ib_cq,
+    count: u16,
+    period: u16,
+) -> c_int {
     // SAFETY: The core passes a live queue.
     let (cq, _) = unsafe { data::<D>(raw) };
     from_result(|| cq.moderate(count, period).map(|()| 0))

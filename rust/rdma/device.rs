@@ -118,7 +118,8 @@ unsafe impl<D: Driver> Send for Allocation<D> {}
 impl<D: Driver> Allocation<D> {
     fn new(shared: Shared<D>) -> Result<Self> {
         // SAFETY: The size is at least that of an `ib_device`, and `init_net` is always valid.
-        let raw = unsafe { bindings::_ib_alloc_device(Slot::<D>::SIZE, &raw mut bindings::init_net) };
+        let raw =
+            unsafe { bindings::_ib_alloc_device(Slot::<D>::SIZE, &raw mut bindings::init_net) };
         let device = NonNull::new(raw).ok_or(ENOMEM)?;
         // SAFETY: The device is allocated, and nothing else has it.
         let free = ScopeGuard::new(|| unsafe { bindings::ib_dealloc_device(raw) });
@@ -253,7 +254,11 @@ impl Registration {
             // long as the guard lives.
             unsafe {
                 to_result(bindings::ib_device_set_netdev(raw, port, port::NUMBER))?;
-                to_result(bindings::ib_register_device(raw, name.as_char_ptr(), binding.raw_device()))?;
+                to_result(bindings::ib_register_device(
+                    raw,
+                    name.as_char_ptr(),
+                    binding.raw_device(),
+                ))?;
             }
             handle = Some(Handle(anchor.0.clone()));
             // INVARIANT: Just registered.
@@ -290,8 +295,13 @@ unsafe extern "C" fn query_device<D: Driver>(
 /// Only the core may call this, as `get_dev_fw_str` of a device of `D`.
 unsafe extern "C" fn get_dev_fw_str<D: Driver>(raw: *mut bindings::ib_device, out: *mut c_char) {
     // SAFETY: The core passes a live device.
-    let Version { major, minor, patch } = unsafe { data::<D>(raw) }.limits().firmware;
-    let text = CString::try_from_fmt(fmt!("{major}.{minor}.{patch}"));
+    let version = unsafe { data::<D>(raw) }.limits().firmware;
+    let text = CString::try_from_fmt(fmt!(
+        "{}.{}.{}",
+        version.major,
+        version.minor,
+        version.patch
+    ));
     let text = text.as_deref().unwrap_or(c"").to_bytes_with_nul();
     // SAFETY: `out` has `IB_FW_VERSION_NAME_MAX` bytes, 32, and three `u16`s print as at most 18.
     unsafe { out.copy_from_nonoverlapping(text.as_ptr(), text.len()) };

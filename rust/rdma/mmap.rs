@@ -72,8 +72,10 @@ struct Entry {
 impl Entry {
     fn new(owner: Arc<dyn Mappable>) -> Result<KBox<Self>> {
         let (address, read_only) = match owner.target() {
-            // SAFETY: The page is valid.
-            Target::Bulletin(bulletin) => (unsafe { bindings::page_to_phys(bulletin.0.as_ptr()) }, true),
+            Target::Bulletin(bulletin) => {
+                // SAFETY: The page is valid.
+                (unsafe { bindings::page_to_phys(bulletin.0.as_ptr()) }, true)
+            }
             Target::Bar(bar, index) if index < bar.size() / PAGE_SIZE => {
                 (bar.start() + u64::try_from(index * PAGE_SIZE)?, false)
             }
@@ -157,7 +159,10 @@ pub(super) fn install(ops: &mut bindings::ib_device_ops) {
 /// # Safety
 ///
 /// Only the core may call this, as `mmap` of a device whose entries [`Mappings`] inserted.
-unsafe extern "C" fn mmap(context: *mut bindings::ib_ucontext, raw: *mut bindings::vm_area_struct) -> c_int {
+unsafe extern "C" fn mmap(
+    context: *mut bindings::ib_ucontext,
+    raw: *mut bindings::vm_area_struct,
+) -> c_int {
     from_result(|| {
         // SAFETY: The core passes a live context and a new area. This checks the area's size.
         let found = unsafe { bindings::rdma_user_mmap_entry_get(context, raw) };

@@ -89,7 +89,13 @@ impl Scatterlist<'_> {
         self.visitor.set((&raw mut visitor).cast());
         // SAFETY: These are the arguments of the running `map_mr_sg`, and the visitor is in place.
         let covered = unsafe {
-            bindings::ib_sg_to_pages(self.mr, self.list, self.entries, self.offset, Some(visit_page))
+            bindings::ib_sg_to_pages(
+                self.mr,
+                self.list,
+                self.entries,
+                self.offset,
+                Some(visit_page),
+            )
         };
         to_result(covered).map(|()| Covered(covered))
     }
@@ -157,7 +163,12 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
     }
 
     /// Changes a region of a process, but not its key. `None` keeps a property, and so does failure.
-    fn reregister(&mut self, _pd: &D::Pd, _memory: Option<Memory<'_>>, _access: Option<Access>) -> Result {
+    fn reregister(
+        &mut self,
+        _pd: &D::Pd,
+        _memory: Option<Memory<'_>>,
+        _access: Option<Access>,
+    ) -> Result {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
 
@@ -200,7 +211,10 @@ fn allocate<D: Driver>(create: impl FnOnce() -> Result<D::Mr>) -> *mut bindings:
         let mut mr: bindings::ib_mr = pin_init::zeroed();
         (mr.lkey, mr.rkey) = (driver.key(), driver.key());
         let visitor = Cell::new(core::ptr::null_mut());
-        Ok(KBox::new(Slot::<D>::new(Header { mr, visitor }, driver), GFP_KERNEL)?)
+        Ok(KBox::new(
+            Slot::<D>::new(Header { mr, visitor }, driver),
+            GFP_KERNEL,
+        )?)
     });
     allocated.map_or_else(Error::to_ptr, |mr| KBox::into_raw(mr).cast())
 }
@@ -208,7 +222,10 @@ fn allocate<D: Driver>(create: impl FnOnce() -> Result<D::Mr>) -> *mut bindings:
 /// # Safety
 ///
 /// Only the core may call this, as `get_dma_mr` of a device of `D`.
-unsafe extern "C" fn get_dma_mr<D: Driver>(pd: *mut bindings::ib_pd, access: c_int) -> *mut bindings::ib_mr {
+unsafe extern "C" fn get_dma_mr<D: Driver>(
+    pd: *mut bindings::ib_pd,
+    access: c_int,
+) -> *mut bindings::ib_mr {
     // SAFETY: The core passes a live domain.
     let (device, pd) = unsafe { pd::data::<D>(pd) };
     allocate::<D>(|| D::Mr::dma(device, pd, Access::from_raw(access)))
@@ -247,12 +264,26 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
         return EOPNOTSUPP.to_ptr();
     }
     // SAFETY: The core passes a live domain, and the buffers of the system call that this is in.
-    let ((device, pd), pinner, udata) =
-        unsafe { (pd::data::<D>(raw_pd), device::pinner::<D>((*raw_pd).device), Udata::new(udata)) };
-    let range = Range { address, length, iova };
+    let ((device, pd), pinner, udata) = unsafe {
+        (
+            pd::data::<D>(raw_pd),
+            device::pinner::<D>((*raw_pd).device),
+            Udata::new(udata),
+        )
+    };
+    let range = Range {
+        address,
+        length,
+        iova,
+    };
     allocate::<D>(|| {
         udata.unused()?;
-        D::Mr::register(device, pd, Memory { range, pinner }, Access::from_raw(access))
+        D::Mr::register(
+            device,
+            pd,
+            Memory { range, pinner },
+            Access::from_raw(access),
+        )
     })
 }
 
@@ -270,15 +301,28 @@ unsafe extern "C" fn rereg_user_mr<D: Driver>(
     udata: *mut bindings::ib_udata,
 ) -> *mut bindings::ib_mr {
     // SAFETY: The core passes a live domain, and the buffers of the system call that this is in.
-    let ((_, pd), pinner, udata) =
-        unsafe { (pd::data::<D>(raw_pd), device::pinner::<D>((*raw_pd).device), Udata::new(udata)) };
+    let ((_, pd), pinner, udata) = unsafe {
+        (
+            pd::data::<D>(raw_pd),
+            device::pinner::<D>((*raw_pd).device),
+            Udata::new(udata),
+        )
+    };
     // SAFETY: The core holds the region exclusively, and no work request of the kernel names it.
     let mr = unsafe { (*raw.cast::<Slot<D>>()).data_mut() };
     let changes = |flag| flags as u32 & flag != 0;
-    let range = Range { address, length, iova };
-    let memory = changes(bindings::ib_mr_rereg_flags_IB_MR_REREG_TRANS).then_some(Memory { range, pinner });
-    let access = changes(bindings::ib_mr_rereg_flags_IB_MR_REREG_ACCESS).then(|| Access::from_raw(access));
-    let changed = udata.unused().and_then(|()| mr.reregister(pd, memory, access));
+    let range = Range {
+        address,
+        length,
+        iova,
+    };
+    let memory =
+        changes(bindings::ib_mr_rereg_flags_IB_MR_REREG_TRANS).then_some(Memory { range, pinner });
+    let access =
+        changes(bindings::ib_mr_rereg_flags_IB_MR_REREG_ACCESS).then(|| Access::from_raw(access));
+    let changed = udata
+        .unused()
+        .and_then(|()| mr.reregister(pd, memory, access));
     // Null says that the region was changed in place.
     changed.map_or_else(Error::to_ptr, |()| core::ptr::null_mut())
 }
@@ -295,14 +339,23 @@ unsafe extern "C" fn map_mr_sg<D: Driver>(
     let header = raw.cast::<Header>();
     // SAFETY: The consumer passes a live region, which it maps from one thread at a time.
     let (mr, visitor) = unsafe { (Slot::<D>::data(header), &(*header).visitor) };
-    let list = Scatterlist { mr: raw, list, entries, offset, visitor };
+    let list = Scatterlist {
+        mr: raw,
+        list,
+        entries,
+        offset,
+        visitor,
+    };
     from_result(|| Ok(mr.map(list)?.0))
 }
 
 /// # Safety
 ///
 /// Only the core may call this, as `dereg_mr` of a device of `D`.
-unsafe extern "C" fn dereg_mr<D: Driver>(raw: *mut bindings::ib_mr, udata: *mut bindings::ib_udata) -> c_int {
+unsafe extern "C" fn dereg_mr<D: Driver>(
+    raw: *mut bindings::ib_mr,
+    udata: *mut bindings::ib_udata,
+) -> c_int {
     from_result(|| {
         // SAFETY: The core passes this call's buffers.
         unsafe { Udata::new(udata) }.unused()?;

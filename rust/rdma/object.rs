@@ -99,7 +99,10 @@ impl<C, T> Object<C, T> {
 /// # Safety
 ///
 /// Only the core may call this, as its last use of an object whose Rust side is a `T`.
-pub(super) unsafe extern "C" fn destroy<C, T>(raw: *mut C, udata: *mut bindings::ib_udata) -> c_int {
+pub(super) unsafe extern "C" fn destroy<C, T>(
+    raw: *mut C,
+    udata: *mut bindings::ib_udata,
+) -> c_int {
     from_result(|| {
         // SAFETY: The core passes this call's buffers. They are empty, so that this cannot fail,
         // when the core destroys an object of its own accord.

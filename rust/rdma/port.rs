@@ -123,14 +123,21 @@ unsafe extern "C" fn query_port<D: Driver>(
     out.port_cap_flags = bindings::ib_port_capability_mask_bits_IB_PORT_CM_SUP;
     out.set_ip_gids(1);
     // SAFETY: The device is valid. This takes RTNL, which the core does not hold here.
-    let speed = unsafe { bindings::ib_get_eth_speed(raw, port, &mut out.active_speed, &mut out.active_width) };
+    let speed = unsafe {
+        bindings::ib_get_eth_speed(raw, port, &mut out.active_speed, &mut out.active_width)
+    };
     from_result(|| to_result(speed).map(|()| 0))
 }
 
 /// # Safety
 ///
 /// `out` must be valid for writes.
-unsafe extern "C" fn query_pkey(_: *mut bindings::ib_device, _port: u32, index: u16, out: *mut u16) -> c_int {
+unsafe extern "C" fn query_pkey(
+    _: *mut bindings::ib_device,
+    _port: u32,
+    index: u16,
+    out: *mut u16,
+) -> c_int {
     if index != 0 {
         return EINVAL.to_errno();
     }

@@ -66,7 +66,13 @@ impl Handle {
             let (element, event) = (bindings::ib_event__bindgen_ty_1 { qp }, event as u32);
             // SAFETY: The queue pair is valid, and these are its fields.
             unsafe {
-                link::deliver((*qp).event_handler, (*qp).qp_context, (*qp).device, element, event)
+                link::deliver(
+                    (*qp).event_handler,
+                    (*qp).qp_context,
+                    (*qp).device,
+                    element,
+                    event,
+                )
             };
         });
     }
@@ -74,7 +80,9 @@ impl Handle {
     /// The queue pair, if it exists and completes the requests of `queue` on `cq`.
     pub(super) fn completing(&self, queue: QueueId, cq: QueueId) -> Option<*mut bindings::ib_qp> {
         let routes = [self.0.facts.send, self.0.facts.receive];
-        self.0.address().filter(|_| routes.contains(&Route { queue, cq }))
+        self.0
+            .address()
+            .filter(|_| routes.contains(&Route { queue, cq }))
     }
 }
 
@@ -311,7 +319,11 @@ unsafe extern "C" fn post_send<D: Driver>(
     let (qp, facts) = unsafe { data::<D>(raw) };
     let kind = Sending::new(facts.kind);
     // SAFETY: The consumer posts these requests to this queue.
-    unsafe { Sends::serve(first, refused, facts.send.queue, kind, |list| qp.post_send(list)) }
+    unsafe {
+        Sends::serve(first, refused, facts.send.queue, kind, |list| {
+            qp.post_send(list)
+        })
+    }
 }
 
 /// # Safety
@@ -325,7 +337,11 @@ unsafe extern "C" fn post_recv<D: Driver>(
     // SAFETY: The consumer passes a live queue pair.
     let (qp, facts) = unsafe { data::<D>(raw) };
     // SAFETY: The consumer posts these requests to this queue.
-    unsafe { Receives::serve(first, refused, facts.receive.queue, (), |list| qp.post_receive(list)) }
+    unsafe {
+        Receives::serve(first, refused, facts.receive.queue, (), |list| {
+            qp.post_receive(list)
+        })
+    }
 }
 
 /// # Safety
@@ -338,6 +354,10 @@ unsafe extern "C" fn change_group<D: Driver, const ATTACH: bool>(
 ) -> c_int {
     // SAFETY: The core passes a live queue pair, and a GID that it may have cast from bytes.
     let ((qp, _), group) = unsafe { (data::<D>(raw), gid::from_raw(group.read_unaligned())) };
-    let changed = if ATTACH { qp.attach(group) } else { qp.detach(group) };
+    let changed = if ATTACH {
+        qp.attach(group)
+    } else {
+        qp.detach(group)
+    };
     from_result(|| changed.map(|()| 0))
 }

@@ -34,7 +34,13 @@ impl Handle {
             let (element, event) = (bindings::ib_event__bindgen_ty_1 { srq }, event as u32);
             // SAFETY: The queue is valid, and these are its fields.
             unsafe {
-                link::deliver((*srq).event_handler, (*srq).srq_context, (*srq).device, element, event)
+                link::deliver(
+                    (*srq).event_handler,
+                    (*srq).srq_context,
+                    (*srq).device,
+                    element,
+                    event,
+                )
             };
         });
     }
@@ -122,8 +128,13 @@ unsafe extern "C" fn create_srq<D: Driver>(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The core passes this call's buffers, lends the attributes and holds the domain.
-        let (udata, attributes, (device, pd)) =
-            unsafe { (Udata::new(udata), &mut *attributes, pd::data::<D>((*raw).pd)) };
+        let (udata, attributes, (device, pd)) = unsafe {
+            (
+                Udata::new(udata),
+                &mut *attributes,
+                pd::data::<D>((*raw).pd),
+            )
+        };
         if attributes.srq_type != bindings::ib_srq_type_IB_SRQT_BASIC {
             return Err(EOPNOTSUPP);
         }
@@ -162,11 +173,14 @@ unsafe extern "C" fn modify_srq<D: Driver>(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The core passes a live queue, this call's buffers and valid attributes.
-        let ((srq, _), udata, attributes) = unsafe { (data::<D>(raw), Udata::new(udata), &*attributes) };
+        let ((srq, _), udata, attributes) =
+            unsafe { (data::<D>(raw), Udata::new(udata), &*attributes) };
         udata.unused()?;
         match mask {
             0 => Ok(0),
-            bindings::ib_srq_attr_mask_IB_SRQ_LIMIT => srq.set_limit(attributes.srq_limit).map(|()| 0),
+            bindings::ib_srq_attr_mask_IB_SRQ_LIMIT => {
+                srq.set_limit(attributes.srq_limit).map(|()| 0)
+            }
             _ => Err(EOPNOTSUPP),
         }
     })

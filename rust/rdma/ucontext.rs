@@ -2,13 +2,7 @@
 
 //! User contexts: a process's open device.
 
-use super::{
-    device,
-    mmap::Mappings,
-    object::Object,
-    udata::Udata,
-    Driver, Request, Response,
-};
+use super::{device, mmap::Mappings, object::Object, udata::Udata, Driver, Request, Response};
 use crate::bindings;
 use kernel::{error::from_result, prelude::*};
 
@@ -85,7 +79,10 @@ unsafe extern "C" fn dealloc_ucontext<D: Driver>(raw: *mut bindings::ib_ucontext
 }
 
 /// With this callback present, another process may import the context.
-extern "C" fn query_ucontext(_: *mut bindings::ib_ucontext, _: *mut bindings::uverbs_attr_bundle) -> c_int {
+extern "C" fn query_ucontext(
+    _: *mut bindings::ib_ucontext,
+    _: *mut bindings::uverbs_attr_bundle,
+) -> c_int {
     0
 }
 

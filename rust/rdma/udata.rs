@@ -82,7 +82,9 @@ impl Udata {
         let response = response();
         let bytes = response.as_bytes();
         // SAFETY: The buffers are valid by the invariants, and `bytes` for its length.
-        to_result(unsafe { bindings::_ib_respond_udata(self.0, bytes.as_ptr().cast(), bytes.len()) })
+        to_result(unsafe {
+            bindings::_ib_respond_udata(self.0, bytes.as_ptr().cast(), bytes.len())
+        })
     }
 
     /// Serves an operation that has neither request nor response.

@@ -51,7 +51,8 @@ impl<'a> Pinner<'a> {
             bindings::ib_umem_get_va(self.device, address, length, u32::from(access) as c_int)
         })?;
         // SAFETY: An `ib_device` embeds a `struct device`, whose count keeps it allocated.
-        let owner = unsafe { Device::get_device((&raw mut (*self.device).__bindgen_anon_1).cast()) };
+        let owner =
+            unsafe { Device::get_device((&raw mut (*self.device).__bindgen_anon_1).cast()) };
         let mut umem = Umem {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             block_size: 0,
@@ -105,7 +106,9 @@ impl Umem {
     pub fn blocks(&self) -> Blocks<'_> {
         let mut iter = pin_init::zeroed();
         // SAFETY: The umem is valid, and the core chose the size for it.
-        unsafe { bindings::__rdma_umem_block_iter_start(&mut iter, self.raw.as_ptr(), self.block_size) };
+        unsafe {
+            bindings::__rdma_umem_block_iter_start(&mut iter, self.raw.as_ptr(), self.block_size)
+        };
         // INVARIANT: Just started.
         Blocks(iter, PhantomData)
     }
@@ -125,7 +128,10 @@ impl Drop for Umem {
         // SAFETY: The umem is ours, its `ib_device` is allocated and its DMA device is bound.
         let release = |_: &_| unsafe { bindings::ib_umem_release(self.raw.as_ptr()) };
         if self.binding.with_bound(release).is_err() {
-            dev_warn!(self.binding.device(), "leaking pinned memory that outlived the driver\n");
+            dev_warn!(
+                self.binding.device(),
+                "leaking pinned memory that outlived the driver\n"
+            );
         }
     }
 }

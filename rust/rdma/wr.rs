@@ -254,14 +254,21 @@ impl<D: Driver> Send<'_, D> {
 
     /// The local buffer.
     pub fn sges(&self) -> Result<&[Sge]> {
-        let count = if self.moves_data() { self.raw().num_sge } else { 0 };
+        let count = if self.moves_data() {
+            self.raw().num_sge
+        } else {
+            0
+        };
         // SAFETY: The list is part of the request.
         unsafe { sges(self.raw().sg_list, count) }
     }
 
     /// The pieces of the payload, if it must be copied before the post returns.
     pub fn inline_data(&self) -> Result<Option<impl Iterator<Item = &[u8]> + Clone>> {
-        let has_payload = matches!(self.operation()?, Operation::Send(..) | Operation::Write(..));
+        let has_payload = matches!(
+            self.operation()?,
+            Operation::Send(..) | Operation::Write(..)
+        );
         if !has_payload || !self.has(bindings::ib_send_flags_IB_SEND_INLINE) {
             return Ok(None);
         }
@@ -269,7 +276,9 @@ impl<D: Driver> Send<'_, D> {
         Ok(Some(pieces.map(|sge| {
             // SAFETY: The entries of an inline request hold kernel addresses, and the consumer
             // lends their bytes for the call.
-            unsafe { core::slice::from_raw_parts(sge.address() as *const u8, sge.length() as usize) }
+            unsafe {
+                core::slice::from_raw_parts(sge.address() as *const u8, sge.length() as usize)
+            }
         })))
     }
 

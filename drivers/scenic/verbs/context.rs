@@ -27,12 +27,13 @@ pub(super) struct Status(Bulletin);
 
 impl Status {
     pub(super) fn new(caps: &Capabilities) -> Result<Arc<Self>> {
-        let words: [u32; size_of::<StatusPage>() / size_of::<u32>()] = zerocopy::transmute!(StatusPage {
-            alive: 1,
-            completion_depth: caps.completion_depth,
-            work_depth: caps.work_depth,
-            ..Default::default()
-        });
+        let words: [u32; size_of::<StatusPage>() / size_of::<u32>()] =
+            zerocopy::transmute!(StatusPage {
+                alive: 1,
+                completion_depth: caps.completion_depth,
+                work_depth: caps.work_depth,
+                ..Default::default()
+            });
         let bulletin = Bulletin::new()?;
         bulletin.write(0, &words);
         Ok(Arc::new(Self(bulletin), GFP_KERNEL)?)
@@ -106,7 +107,9 @@ impl OwnedDoorbell {
     pub(super) fn take<R>(device: &Device, user: Option<&User<'_, Device, R>>) -> Result<Self> {
         let owner = user.map_or(&device.doorbells, |user| &user.context.doorbells);
         let doorbell = owner.take()?;
-        let offset = user.map_or(Ok(0), |user| user.context.offset(user.mappings, doorbell.page()))?;
+        let offset = user.map_or(Ok(0), |user| {
+            user.context.offset(user.mappings, doorbell.page())
+        })?;
         Ok(Self { doorbell, offset })
     }
 
@@ -128,7 +131,11 @@ pub(super) struct PinnedRing {
 
 impl PinnedRing {
     /// Pins `ring`, whose shape the caller has checked. `access` says if the card writes to it.
-    pub(super) fn pin(pinner: Pinner<'_>, ring: &UserRing, access: Access) -> Result<Arc<dyn RingMemory>> {
+    pub(super) fn pin(
+        pinner: Pinner<'_>,
+        ring: &UserRing,
+        access: Access,
+    ) -> Result<Arc<dyn RingMemory>> {
         let geometry = ring.geometry().ok_or(EINVAL)?;
         let range = Range {
             address: ring.address,

@@ -53,7 +53,13 @@ pub(super) struct KernelQp {
 }
 
 impl KernelQp {
-    pub(super) fn new(device: &Device, number: u32, init: &Init<'_>, rings: &Rings, doorbell: &Arc<Doorbell>) -> Result<Self> {
+    pub(super) fn new(
+        device: &Device,
+        number: u32,
+        init: &Init<'_>,
+        rings: &Rings,
+        doorbell: &Arc<Doorbell>,
+    ) -> Result<Self> {
         let own = |ring: Option<_>| OwnQueue::own(ring.ok_or(EINVAL)?, doorbell);
         let queues = Queues {
             handle: init.handle.clone(),
@@ -69,7 +75,10 @@ impl KernelQp {
         let memberships = if Arc::ptr_eq(send_cq, receive_cq) {
             [join(send_cq, Sides::Both)?, None]
         } else {
-            [join(send_cq, Sides::Send)?, join(receive_cq, Sides::Receive)?]
+            [
+                join(send_cq, Sides::Send)?,
+                join(receive_cq, Sides::Receive)?,
+            ]
         };
         Ok(Self {
             queues,
@@ -82,9 +91,15 @@ impl KernelQp {
     /// Follows the QP into `state`, which the card has confirmed.
     pub(super) fn enter(&self, state: State) {
         if state == State::Reset {
-            self.memberships.iter().flatten().for_each(Membership::purge);
+            self.memberships
+                .iter()
+                .flatten()
+                .for_each(Membership::purge);
         }
-        self.queues.send.enter(state, !matches!(state, State::Reset | State::Init | State::Rtr));
+        self.queues.send.enter(
+            state,
+            !matches!(state, State::Reset | State::Init | State::Rtr),
+        );
         if let ReceiveQueue::Own(queue) = &self.queues.receive {
             queue.enter(state, state != State::Reset);
         }

@@ -28,7 +28,9 @@ use scenic_abi::{
 /// The card's form of `access`, whose bits are the same.
 pub(super) fn card_access(access: Access) -> Result<memory::Access> {
     // A region is addressed from zero through its iova, and a QP has no such right.
-    Ok(memory::Access(u32::from(access & !Right::ZeroBased).try_into()?))
+    Ok(memory::Access(
+        u32::from(access & !Right::ZeroBased).try_into()?,
+    ))
 }
 
 /// The keys of a device.
@@ -102,7 +104,12 @@ struct Translation {
 }
 
 impl Translation {
-    fn pin(card: &Card, pd: &Pd, Memory { range, pinner }: Memory<'_>, access: Access) -> Result<Self> {
+    fn pin(
+        card: &Card,
+        pd: &Pd,
+        Memory { range, pinner }: Memory<'_>,
+        access: Access,
+    ) -> Result<Self> {
         if range.length == 0 {
             return Err(EINVAL);
         }
@@ -110,10 +117,18 @@ impl Translation {
         let page_size = u64::try_from(memory.block_size())?;
         let list = PageList::new(card, memory.blocks().len(), memory.blocks())?;
         let region = Region {
-            iova: if access.contains(Right::ZeroBased) { 0 } else { range.iova },
+            iova: if access.contains(Right::ZeroBased) {
+                0
+            } else {
+                range.iova
+            },
             length: range.length,
             page_list: list.address(),
-            offset: (range.iova % page_size).try_into()?,
+            offset: range
+                .iova
+                .checked_rem(page_size)
+                .ok_or(EINVAL)?
+                .try_into()?,
             pd: pd.number(),
             access: card_access(access)?,
             page_shift: page_size.trailing_zeros().try_into()?,
@@ -132,9 +147,17 @@ pub(crate) enum Mr {
     /// The DMA addresses that a privileged QP may use.
     Physical,
     /// Memory of a process.
-    Pinned { key: Key, memory: Umem, access: Access },
+    Pinned {
+        key: Key,
+        memory: Umem,
+        access: Access,
+    },
     /// A fast region, with room to list `capacity` pages (§7.3).
-    Fast { key: Key, pages: PageList, capacity: usize },
+    Fast {
+        key: Key,
+        pages: PageList,
+        capacity: usize,
+    },
 }
 
 #[vtable]
@@ -142,7 +165,10 @@ impl mr::Operations<Device> for Mr {
     fn register(device: &Device, pd: &Pd, memory: Memory<'_>, access: Access) -> Result<Self> {
         let new = Translation::pin(&device.card, pd, memory, access)?;
         let key = device.keys.create(|variant| CreateRegion {
-            region: Region { variant, ..new.region },
+            region: Region {
+                variant,
+                ..new.region
+            },
         })?;
         Ok(Self::Pinned {
             key,
@@ -173,12 +199,24 @@ impl mr::Operations<Device> for Mr {
         }
     }
 
-    fn reregister(&mut self, pd: &Pd, new_memory: Option<Memory<'_>>, new_access: Option<Access>) -> Result {
-        let Self::Pinned { key, memory, access } = self else {
+    fn reregister(
+        &mut self,
+        pd: &Pd,
+        new_memory: Option<Memory<'_>>,
+        new_access: Option<Access>,
+    ) -> Result {
+        let Self::Pinned {
+            key,
+            memory,
+            access,
+        } = self
+        else {
             return Err(EINVAL);
         };
         let new_access = new_access.unwrap_or(*access);
-        let new = new_memory.map(|new| Translation::pin(&key.card, pd, new, new_access)).transpose()?;
+        let new = new_memory
+            .map(|new| Translation::pin(&key.card, pd, new, new_access))
+            .transpose()?;
         if new.is_none() {
             memory.allows(new_access)?;
         }
@@ -188,7 +226,8 @@ impl mr::Operations<Device> for Mr {
             variant: key.variant,
             ..new.as_ref().map(|new| new.region).unwrap_or_default()
         };
-        key.card.command(key.index.get(), &ReplaceRegion { region })?;
+        key.card
+            .command(key.index.get(), &ReplaceRegion { region })?;
         *access = new_access;
         if let Some(new) = new {
             *memory = new.memory;
@@ -209,7 +248,10 @@ impl mr::Operations<Device> for Mr {
     }
 
     fn map(&self, list: Scatterlist<'_>) -> Result<Covered> {
-        let Self::Fast { pages, capacity, .. } = self else {
+        let Self::Fast {
+            pages, capacity, ..
+        } = self
+        else {
             return Err(EINVAL);
         };
         let page_size = u64::from(list.page_size());

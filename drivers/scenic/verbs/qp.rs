@@ -70,10 +70,16 @@ impl Rings {
         Ok(Self {
             receive: match init.srq {
                 None => WorkRing::optional(card, receives, brought)?,
-                Some(_) if brought.is_some_and(|(_, ring)| !ring.is_absent()) => return Err(EINVAL),
+                Some(_) if brought.is_some_and(|(_, ring)| !ring.is_absent()) => {
+                    return Err(EINVAL)
+                }
                 Some(_) => None,
             },
-            send: WorkRing::optional(card, sends, user.map(|user| (user.pinner, user.request.send)))?,
+            send: WorkRing::optional(
+                card,
+                sends,
+                user.map(|user| (user.pinner, user.request.send)),
+            )?,
         })
     }
 
@@ -105,7 +111,11 @@ pub(crate) struct Qp {
 }
 
 impl Qp {
-    fn new(device: &Device, init: Init<'_>, user: Option<User<'_>>) -> Result<impl PinInit<Self, Error>> {
+    fn new(
+        device: &Device,
+        init: Init<'_>,
+        user: Option<User<'_>>,
+    ) -> Result<impl PinInit<Self, Error>> {
         let card = device.card.clone();
         let rings = Rings::new(&card, &init, user.as_ref())?;
         let doorbell = OwnedDoorbell::take(device, user.as_ref())?;
@@ -174,7 +184,11 @@ impl qp::Operations<Device> for Qp {
     type Request = QpRequest;
     type Response = QueueResponse;
 
-    fn create(device: &Device, init: Init<'_>, user: Option<User<'_>>) -> impl PinInit<Self, Error> {
+    fn create(
+        device: &Device,
+        init: Init<'_>,
+        user: Option<User<'_>>,
+    ) -> impl PinInit<Self, Error> {
         pin_init::pin_init_scope(move || Self::new(device, init, user))
     }
 
@@ -225,12 +239,17 @@ impl qp::Operations<Device> for Qp {
 
     fn attach(&self, group: Gid) -> Result {
         let group = group.octets();
-        Ok(self.card.command(self.queue.number(), &AttachMulticast { group })?)
+        Ok(self
+            .card
+            .command(self.queue.number(), &AttachMulticast { group })?)
     }
 
     fn detach(&self, group: Gid) -> Result {
         let group = group.octets();
-        match self.card.command(self.queue.number(), &DetachMulticast { group }) {
+        match self
+            .card
+            .command(self.queue.number(), &DetachMulticast { group })
+        {
             // The core destroys no QP that is still attached.
             Err(CommandError::Dead) => Ok(()),
             result => Ok(result?),

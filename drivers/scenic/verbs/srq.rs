@@ -49,7 +49,9 @@ impl Srq {
         let brought = user.as_ref().map(|user| (user.pinner, user.request.ring));
         let ring = WorkRing::new(&device.card, need, brought)?;
         let doorbell = OwnedDoorbell::take(device, user.as_ref())?;
-        let kernel = user.is_none().then(|| SharedQueue::shared(&ring, &doorbell.doorbell));
+        let kernel = user
+            .is_none()
+            .then(|| SharedQueue::shared(&ring, &doorbell.doorbell));
         let spec = SrqSpec {
             pd: init.pd.number(),
             ring: ring.memory.clone(),
@@ -78,7 +80,11 @@ impl srq::Operations<Device> for Srq {
     type Request = RingRequest;
     type Response = QueueResponse;
 
-    fn create(device: &Device, init: Init<'_, Device>, user: Option<User<'_>>) -> impl PinInit<Self, Error> {
+    fn create(
+        device: &Device,
+        init: Init<'_, Device>,
+        user: Option<User<'_>>,
+    ) -> impl PinInit<Self, Error> {
         Self::new(device, init, user)
     }
 

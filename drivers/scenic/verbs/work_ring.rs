@@ -62,7 +62,11 @@ pub(super) struct WorkRing {
 
 impl WorkRing {
     /// Pins the ring that a process has `brought`, or else allocates one.
-    pub(super) fn new(card: &Card, need: Need, brought: Option<(Pinner<'_>, UserRing)>) -> Result<Self> {
+    pub(super) fn new(
+        card: &Card,
+        need: Need,
+        brought: Option<(Pinner<'_>, UserRing)>,
+    ) -> Result<Self> {
         if let Some((pinner, ring)) = brought {
             return Ok(Self {
                 shape: need.check(card, need.shape_of(&ring))?,
@@ -80,7 +84,11 @@ impl WorkRing {
     }
 
     /// The same, except that a process may leave out a ring that it has no use for.
-    pub(super) fn optional(card: &Card, need: Need, brought: Option<(Pinner<'_>, UserRing)>) -> Result<Option<Self>> {
+    pub(super) fn optional(
+        card: &Card,
+        need: Need,
+        brought: Option<(Pinner<'_>, UserRing)>,
+    ) -> Result<Option<Self>> {
         match brought {
             Some((_, ring)) if ring.is_absent() && need.requests == 0 => Ok(None),
             _ => Self::new(card, need, brought).map(Some),

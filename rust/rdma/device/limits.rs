@@ -8,25 +8,25 @@ use kernel::{impl_flags, pci, prelude::*};
 impl_flags!(
     /// A set of [`Feature`]s.
     #[derive(Clone, Copy, PartialEq, Eq)]
-    pub struct Features(usize);
+    pub struct Features(u64);
 
     /// An optional ability of a device.
     #[derive(Clone, Copy, PartialEq, Eq)]
     pub enum Feature {
         /// It tells a requester when no receive is posted.
-        RnrNak = bindings::ib_device_cap_flags_IB_DEVICE_RC_RNR_NAK_GEN,
+        RnrNak = bindings::ib_device_cap_flags_IB_DEVICE_RC_RNR_NAK_GEN as u64,
         /// Fast registration, and local and remote invalidation.
-        MemoryManagement = bindings::ib_device_cap_flags_IB_DEVICE_MEM_MGT_EXTENSIONS,
+        MemoryManagement = bindings::ib_device_cap_flags_IB_DEVICE_MEM_MGT_EXTENSIONS as u64,
         /// Memory windows of type 1.
-        Windows = bindings::ib_device_cap_flags_IB_DEVICE_MEM_WINDOW,
+        Windows = bindings::ib_device_cap_flags_IB_DEVICE_MEM_WINDOW as u64,
         /// Memory windows of type 2, checked by queue pair and domain.
-        Windows2B = bindings::ib_device_cap_flags_IB_DEVICE_MEM_WINDOW_TYPE_2B,
+        Windows2B = bindings::ib_device_cap_flags_IB_DEVICE_MEM_WINDOW_TYPE_2B as u64,
         /// Flushing a peer's writes until they are visible.
-        FlushGlobal = bindings::ib_device_cap_flags_IB_DEVICE_FLUSH_GLOBAL,
+        FlushGlobal = bindings::ib_device_cap_flags_IB_DEVICE_FLUSH_GLOBAL as u64,
         /// Flushing a peer's writes until they are persistent.
-        FlushPersistent = bindings::ib_device_cap_flags_IB_DEVICE_FLUSH_PERSISTENT,
+        FlushPersistent = bindings::ib_device_cap_flags_IB_DEVICE_FLUSH_PERSISTENT as u64,
         /// Writing eight bytes atomically.
-        AtomicWrite = bindings::ib_device_cap_flags_IB_DEVICE_ATOMIC_WRITE,
+        AtomicWrite = bindings::ib_device_cap_flags_IB_DEVICE_ATOMIC_WRITE as u64,
     }
 );
 
@@ -106,15 +106,19 @@ pub struct Limits {
 
 impl Limits {
     pub(super) fn write_to(&self, pci: &pci::Device, raw: &mut bindings::ib_device_attr) {
-        let Version { major, minor, patch } = self.firmware;
+        let Version {
+            major,
+            minor,
+            patch,
+        } = self.firmware;
         raw.fw_ver = (u64::from(major) << 32) | (u64::from(minor) << 16) | u64::from(patch);
         raw.sys_image_guid = u64::from_ne_bytes(self.guid);
         raw.vendor_id = pci.vendor_id().as_raw().into();
         raw.vendor_part_id = pci.device_id().into();
         raw.hw_ver = pci.revision_id().into();
-        raw.device_cap_flags = (usize::from(self.features)
-            | bindings::ib_device_cap_flags_IB_DEVICE_SYS_IMAGE_GUID
-            | bindings::ib_device_cap_flags_IB_DEVICE_PORT_ACTIVE_EVENT) as u64;
+        let always = bindings::ib_device_cap_flags_IB_DEVICE_SYS_IMAGE_GUID
+            | bindings::ib_device_cap_flags_IB_DEVICE_PORT_ACTIVE_EVENT;
+        raw.device_cap_flags = u64::from(self.features) | always as u64;
         raw.max_pkeys = 1;
         raw.max_pd = self.pds;
         raw.max_ah = self.ahs;

@@ -263,8 +263,9 @@ impl<'a> Changes<'a> {
         let from = self.assumed_state.unwrap_or(current);
         let to = self.state.unwrap_or(from);
         // SAFETY: The states and the type are in range of the function's table.
-        let allowed =
-            unsafe { bindings::ib_modify_qp_is_ok(from as u32, to as u32, self.kind as u32, self.mask) };
+        let allowed = unsafe {
+            bindings::ib_modify_qp_is_ok(from as u32, to as u32, self.kind as u32, self.mask)
+        };
         if allowed && from == current {
             Ok(to)
         } else {

@@ -54,7 +54,12 @@ impl Flusher {
         });
         let flusher = Arc::pin_init(flusher, GFP_KERNEL)?;
         let this = flusher.clone();
-        let wake_all = move || this.cqs.lock().values().for_each(|cq| cq.stand_in_for_card());
+        let wake_all = move || {
+            this.cqs
+                .lock()
+                .values()
+                .for_each(|cq| cq.stand_in_for_card())
+        };
         let running = flusher.alarm.work.attach(card.binding(), wake_all)?;
         Ok((flusher, running))
     }
@@ -63,8 +68,14 @@ impl Flusher {
         &self.alarm
     }
 
-    pub(in crate::verbs) fn enlist(self: &Arc<Self>, number: u32, poller: Arc<Poller>) -> Result<Enlisted> {
-        self.cqs.lock().try_create_and_insert(number, poller.clone(), GFP_KERNEL)?;
+    pub(in crate::verbs) fn enlist(
+        self: &Arc<Self>,
+        number: u32,
+        poller: Arc<Poller>,
+    ) -> Result<Enlisted> {
+        self.cqs
+            .lock()
+            .try_create_and_insert(number, poller.clone(), GFP_KERNEL)?;
         Ok(Enlisted {
             flusher: self.clone(),
             number,

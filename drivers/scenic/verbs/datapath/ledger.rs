@@ -51,7 +51,9 @@ impl InOrder {
 
     /// Retires request `index`, if it is outstanding, and the unsignalled ones before it.
     pub(super) fn retire_through(&mut self, index: u32) -> Option<Ticket> {
-        self.cursor.retire_through(index).then(|| self.slot(index)?.take())?
+        self.cursor
+            .retire_through(index)
+            .then(|| self.slot(index)?.take())?
     }
 
     pub(super) fn retire_oldest(&mut self) -> Option<Ticket> {
@@ -134,7 +136,11 @@ impl Ledger for Tagged {
     }
 
     fn enter(&mut self, ticket: Ticket) {
-        if let Some(slot) = self.free_tags.pop().and_then(|tag| self.tickets.get_mut(tag as usize)) {
+        if let Some(slot) = self
+            .free_tags
+            .pop()
+            .and_then(|tag| self.tickets.get_mut(tag as usize))
+        {
             *slot = Some(ticket);
         }
         self.producer = self.producer.wrapping_add(1);

@@ -52,17 +52,22 @@ impl Member {
     fn flushable(&self) -> impl Iterator<Item = (&OwnQueue, Opcode)> {
         let send = (self.sides != Sides::Receive).then_some((&*self.queues.send, Opcode::Send));
         let receive = match &self.queues.receive {
-            ReceiveQueue::Own(queue) if self.sides != Sides::Send => Some((&**queue, Opcode::Receive)),
+            ReceiveQueue::Own(queue) if self.sides != Sides::Send => {
+                Some((&**queue, Opcode::Receive))
+            }
             _ => None,
         };
-        send.into_iter().chain(receive)
+        [send, receive].into_iter().flatten()
     }
 
     /// Completes outstanding requests as flushed, for as long as there is room.
     fn flush(&self, completions: &mut Completions<'_>) {
         for (queue, opcode) in self.flushable() {
             let mut ledger = queue.ledger.lock();
-            while let Some(ticket) = (!completions.is_full()).then(|| ledger.retire_oldest()).flatten() {
+            while let Some(ticket) = (!completions.is_full())
+                .then(|| ledger.retire_oldest())
+                .flatten()
+            {
                 let flushed = Completion {
                     status: Status::Flushed,
                     opcode,
@@ -94,7 +99,11 @@ impl State {
             let member = self.members.get(&cqe.qp)?;
             // The card's values are those of the verbs.
             let completion = completion(cqe, kind, u32::from(status.raw()).try_into().ok()?)?;
-            completions.push(&member.queues.handle, member.retire(kind, cqe.index)?, completion);
+            completions.push(
+                &member.queues.handle,
+                member.retire(kind, cqe.index)?,
+                completion,
+            );
         }
         Some(())
     }
@@ -126,12 +135,19 @@ fn completion(cqe: &Cqe, kind: CompletionKind, status: Status) -> Option<Complet
         opcode,
         length: cqe.length,
         extra,
-        origin: cqe.flags.contains(CompletionFlags::NETWORK_HEADER).then(|| origin(cqe)),
+        origin: cqe
+            .flags
+            .contains(CompletionFlags::NETWORK_HEADER)
+            .then(|| origin(cqe)),
     })
 }
 
 fn origin(cqe: &Cqe) -> Origin {
-    let tag = if cqe.flags.contains(CompletionFlags::VLAN) { cqe.vlan_tci } else { 0 };
+    let tag = if cqe.flags.contains(CompletionFlags::VLAN) {
+        cqe.vlan_tci
+    } else {
+        0
+    };
     Origin {
         qpn: cqe.source,
         ipv4: cqe.flags.contains(CompletionFlags::IPV4),
@@ -154,7 +170,12 @@ pub(in crate::verbs) struct Poller {
 }
 
 impl Poller {
-    pub(in crate::verbs) fn new(ring: Arc<Ring>, doorbell: Arc<Doorbell>, handle: Handle, alarm: Alarm) -> Result<Arc<Self>> {
+    pub(in crate::verbs) fn new(
+        ring: Arc<Ring>,
+        doorbell: Arc<Doorbell>,
+        handle: Handle,
+        alarm: Alarm,
+    ) -> Result<Arc<Self>> {
         let state = State {
             consumer: FIRST_INDEX,
             next_arms: 0,
@@ -183,14 +204,19 @@ impl Poller {
             let Some(cqe) = next.flatten() else { break };
             state.consumer = state.consumer.wrapping_add(1);
             if state.deliver(&cqe, completions).is_none() {
-                self.alarm.card.report_fault(c"it completed an RDMA request that was not outstanding");
+                self.alarm
+                    .card
+                    .report_fault(c"it completed an RDMA request that was not outstanding");
             }
         }
         if state.consumer != first {
             self.doorbell.ring(Slot::Consumer, state.consumer);
         }
         if dead {
-            state.members.values().for_each(|member| member.flush(completions));
+            state
+                .members
+                .values()
+                .for_each(|member| member.flush(completions));
         }
     }
 
@@ -200,7 +226,8 @@ impl Poller {
             let mut queues = state.members.values().flat_map(Member::flushable);
             queues.any(|(queue, _)| !queue.ledger.lock().is_empty())
         };
-        self.ring.poll::<Cqe>(state.consumer).is_some() || self.alarm.card.is_dead() && has_flushes()
+        self.ring.poll::<Cqe>(state.consumer).is_some()
+            || self.alarm.card.is_dead() && has_flushes()
     }
 
     /// Asks for an event, and tells whether completions are waiting.
@@ -238,7 +265,12 @@ pub(super) struct Membership {
 }
 
 impl Membership {
-    pub(super) fn new(cq: &Arc<Poller>, qp: u32, queues: Arc<Queues>, sides: Sides) -> Result<Self> {
+    pub(super) fn new(
+        cq: &Arc<Poller>,
+        qp: u32,
+        queues: Arc<Queues>,
+        sides: Sides,
+    ) -> Result<Self> {
         let node = RBTreeNode::new(qp, Member { queues, sides }, GFP_KERNEL)?;
         let _replaced = cq.state.lock().members.insert(node);
         Ok(Self { cq: cq.clone(), qp })
@@ -247,11 +279,14 @@ impl Membership {
     /// Voids the QP's entries that have not been polled. Those from an SRQ give their tags back.
     pub(super) fn purge(&self) {
         let (ring, state) = (&self.cq.ring, self.cq.state.lock());
-        let Some(member) = state.members.get(&self.qp) else { return };
+        let Some(member) = state.members.get(&self.qp) else {
+            return;
+        };
         let indices = (0..ring.geometry().depth()).map(|ahead| state.consumer.wrapping_add(ahead));
         let pending = indices.map_while(|index| Some((index, ring.poll::<Cqe>(index)?)));
         for (index, cqe) in pending.filter(|(_, cqe)| cqe.qp == self.qp) {
-            if let Some(kind) = CompletionKind::from_raw(cqe.kind).filter(|kind| kind.is_receive()) {
+            if let Some(kind) = CompletionKind::from_raw(cqe.kind).filter(|kind| kind.is_receive())
+            {
                 member.retire(kind, cqe.index);
             }
             // The field lies within the entry, so this cannot fail.

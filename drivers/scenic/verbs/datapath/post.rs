@@ -129,7 +129,9 @@ impl OwnQueue {
                 .with(SendFlags::FENCE, request.is_fenced());
             let (opcode, data, operands) = translate(request.operation()?, &mut encoder)?;
             match request.inline_data()? {
-                Some(mut pieces) => pieces.try_for_each(|piece| encoder.inline(piece).map_err(|_| EINVAL))?,
+                Some(mut pieces) => {
+                    pieces.try_for_each(|piece| encoder.inline(piece).map_err(|_| EINVAL))?
+                }
                 None => add_segments(&mut encoder, request.sges()?)?,
             }
             encoder.finish_send(opcode, flags, data, operands);
@@ -161,7 +163,10 @@ fn remote(at: wr::Remote, operand: u64, compare: u64) -> Operands {
 }
 
 /// The opcode, data and operands of a WQE. A datagram's address goes straight to `encoder`.
-fn translate(operation: Operation<'_, Device>, encoder: &mut Encoder<'_>) -> Result<(SendOpcode, u32, Operands)> {
+fn translate(
+    operation: Operation<'_, Device>,
+    encoder: &mut Encoder<'_>,
+) -> Result<(SendOpcode, u32, Operands)> {
     Ok(match operation {
         Operation::Send(extra, destination) => {
             let operands = destination.map_or_else(Operands::default, |to| {
@@ -175,16 +180,32 @@ fn translate(operation: Operation<'_, Device>, encoder: &mut Encoder<'_>) -> Res
             });
             match extra {
                 Extra::None => (SendOpcode::Send, 0, operands),
-                Extra::Immediate(data) => (SendOpcode::SendImmediate, u32::from_ne_bytes(data), operands),
+                Extra::Immediate(data) => (
+                    SendOpcode::SendImmediate,
+                    u32::from_ne_bytes(data),
+                    operands,
+                ),
                 Extra::Invalidate(key) => (SendOpcode::SendInvalidate, key, operands),
             }
         }
         Operation::Write(at, None) => (SendOpcode::Write, 0, remote(at, 0, 0)),
-        Operation::Write(at, Some(data)) => (SendOpcode::WriteImmediate, u32::from_ne_bytes(data), remote(at, 0, 0)),
+        Operation::Write(at, Some(data)) => (
+            SendOpcode::WriteImmediate,
+            u32::from_ne_bytes(data),
+            remote(at, 0, 0),
+        ),
         Operation::Read(at) => (SendOpcode::Read, 0, remote(at, 0, 0)),
-        Operation::CompareSwap { remote: at, compare, swap } => (SendOpcode::CompareSwap, 0, remote(at, swap, compare)),
+        Operation::CompareSwap {
+            remote: at,
+            compare,
+            swap,
+        } => (SendOpcode::CompareSwap, 0, remote(at, swap, compare)),
         Operation::FetchAdd(at, add) => (SendOpcode::FetchAdd, 0, remote(at, add, 0)),
         Operation::LocalInvalidate(key) => (SendOpcode::Invalidate, key, Operands::default()),
-        Operation::Register(request) => (SendOpcode::FastRegister, 0, keys::fast_register(&request)?.into()),
+        Operation::Register(request) => (
+            SendOpcode::FastRegister,
+            0,
+            keys::fast_register(&request)?.into(),
+        ),
     })
 }

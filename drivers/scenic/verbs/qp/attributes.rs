@@ -21,8 +21,13 @@ const STATES: [(State, QpState); 7] = [
 ///
 /// The card checks the ranges of the values.
 pub(super) fn command(number: u32, changes: &Changes<'_>, new: &Attributes) -> Result<ModifyQp> {
-    let (_, state) = STATES.iter().find(|(state, _)| *state == new.state).ok_or(EINVAL)?;
-    let address = changes.path.map(|path| address::vector(&path, (number, new.remote_qpn)));
+    let (_, state) = STATES
+        .iter()
+        .find(|(state, _)| *state == new.state)
+        .ok_or(EINVAL)?;
+    let address = changes
+        .path
+        .map(|path| address::vector(&path, (number, new.remote_qpn)));
     let attributes = QpAttributes {
         address: address.transpose()?.unwrap_or_default(),
         remote_qp: new.remote_qpn,
@@ -68,7 +73,10 @@ fn mask(changes: &Changes<'_>) -> QpMask {
 
 /// Takes over the attributes that the card changes by itself.
 pub(super) fn refresh(known: &mut Attributes, card: &QpAttributes) -> Result {
-    let (state, _) = STATES.iter().find(|(_, state)| state.raw() == card.state).ok_or(EIO)?;
+    let (state, _) = STATES
+        .iter()
+        .find(|(_, state)| state.raw() == card.state)
+        .ok_or(EIO)?;
     known.state = *state;
     known.draining = card.draining != 0;
     known.send_psn = card.send_psn;
