@@ -14,6 +14,7 @@ pub mod dma;
 pub mod irq;
 pub mod net;
 pub mod pci;
+pub mod rdma;
 pub mod sync;
 pub mod tph;
 pub mod work;

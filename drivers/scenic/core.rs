@@ -41,6 +41,6 @@ pub(crate) use doorbell::{Doorbell, DoorbellPage, Doorbells};
 pub(crate) use monitor::{Listener, Subscription};
 pub(crate) use numbers::{Number, Numbers};
 pub(crate) use queue::{Cq, CqSpec, Qp, QpSpec, Srq, SrqSpec, Traffic};
-pub(crate) use ring::{PageList, Ring, RingMemory};
+pub(crate) use ring::{PageList, Ring, RingEntry, RingMemory};
 pub(crate) use routes::Events;
 pub(crate) use vector::Vector;

@@ -8,8 +8,13 @@ use crate::{
     hints::{Following, Hints},
     module_parameters,
     net::{self, Ethernet},
+    verbs::{self, Rdma},
 };
-use kernel::{pci::IdTable, prelude::*, sync::Arc};
+use kernel::{
+    pci::IdTable,
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+};
 use kext::{
     binding::Binding,
     irq,
@@ -22,6 +27,8 @@ kernel::pci_device_table!(PCI_TABLE, (), [(pci::device_id(VENDOR_ID, DEVICE_ID),
 /// A bound card. Teardown is the order of the fields.
 pub(crate) struct Function {
     _devlink: Devlink,
+    /// Absent during a reset, which nothing of it survives.
+    rdma: Pin<KBox<Mutex<Option<Rdma>>>>,
     ethernet: Ethernet,
     _hints: Following,
     running: Running,
@@ -40,6 +47,8 @@ impl pci::Driver for Function {
         let card = running.card();
         let (hints, following) = Hints::start(card)?;
         let ethernet = net::probe(card)?;
+        let rdma = verbs::probe(card, ethernet.netdev())?;
+        let rdma = KBox::pin_init(new_mutex!(Some(rdma)), GFP_KERNEL)?;
         let devlink = Devlink::register(card, hints)?;
 
         let firmware = card.identity().firmware;
@@ -53,6 +62,7 @@ impl pci::Driver for Function {
         binding.log_link_status();
         Ok(Self {
             _devlink: devlink,
+            rdma,
             ethernet,
             _hints: following,
             running,
@@ -61,6 +71,7 @@ impl pci::Driver for Function {
 
     fn pause(&self, _why: Pause) {
         self.running.card().halt();
+        *self.rdma.lock() = None;
         self.ethernet.pause();
     }
 
@@ -68,6 +79,7 @@ impl pci::Driver for Function {
         let card = self.running.card();
         card.restart()?;
         self.ethernet.resume()?;
+        *self.rdma.lock() = Some(verbs::probe(card, self.ethernet.netdev())?);
         card.health_changed().schedule();
         dev_info!(card.device(), "the card is running again\n");
         Ok(())

@@ -12,6 +12,7 @@ mod devlink;
 mod function;
 mod hints;
 mod net;
+mod verbs;
 
 kernel::module_driver!(<T>, kext::pci::Adapter<T>, {
     type: Function,

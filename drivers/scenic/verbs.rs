@@ -30,7 +30,7 @@ use context::Status;
 use datapath::Flusher;
 use kernel::{
     prelude::*,
-    sync::{aref::ARef, Arc, SetOnce},
+    sync::{Arc, SetOnce},
 };
 use kext::{
     binding::Registered,
@@ -53,7 +53,7 @@ pub(crate) struct Rdma {
 }
 
 /// Registers the RDMA device whose port is `netdev`. Drop it before the card is restarted.
-pub(crate) fn probe(card: &Arc<Card>, netdev: ARef<kext::net::Device>) -> Result<Rdma> {
+pub(crate) fn probe(card: &Arc<Card>, netdev: &kext::net::Device) -> Result<Rdma> {
     let (flusher, flushing) = Flusher::start(card)?;
     let status = Status::new(card.caps())?;
     let mourner = Mourner {
@@ -71,7 +71,8 @@ pub(crate) fn probe(card: &Arc<Card>, netdev: ARef<kext::net::Device>) -> Result
         status,
         flusher,
     };
-    let registration = rdma::Registration::new(card.binding(), c"scenic_%d", netdev, device)?;
+    let registration =
+        rdma::Registration::new(card.binding(), c"scenic_%d", netdev.into(), device)?;
     mourner.device.populate(registration.handle().clone());
     if card.is_dead() {
         mourner.died();

@@ -6,6 +6,7 @@ use super::Card;
 use kernel::{prelude::*, sync::Arc};
 use kext::{binding::Binding, dma};
 use scenic_abi::{
+    encode::Entry,
     memory::{RingDescriptor, ADDRESSES_PER_LIST_PAGE, LIST_LINK_OFFSET},
     ring::{stamp, Geometry},
     Layout, PAGE_SIZE,
@@ -131,6 +132,15 @@ impl Ring {
             .write(self.geometry.offset(index) + offset, value)
     }
 
+    /// Entry `index`, for the WQE encoder to fill.
+    #[inline]
+    pub(crate) fn entry(&self, index: u32) -> RingEntry<'_> {
+        RingEntry {
+            buffer: &self.buffer,
+            start: self.geometry.offset(index),
+        }
+    }
+
     /// Copies out the CQE or EQE with this index, if the card has written it.
     #[inline]
     pub(crate) fn poll<T: Layout>(&self, index: u32) -> Option<T> {
@@ -141,6 +151,20 @@ impl Ring {
         }
         dma::rmb();
         self.buffer.read(entry).ok()
+    }
+}
+
+/// One entry of a [`Ring`].
+pub(crate) struct RingEntry<'a> {
+    buffer: &'a dma::Buffer,
+    start: usize,
+}
+
+impl Entry for RingEntry<'_> {
+    #[inline]
+    fn write(&mut self, offset: usize, bytes: &[u8]) {
+        // This cannot fail, since the encoder stays within the entry.
+        let _ = self.buffer.write_bytes(self.start + offset, bytes);
     }
 }
 

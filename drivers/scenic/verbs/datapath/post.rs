@@ -4,7 +4,7 @@
 
 use super::ledger::{InOrder, Ledger, Tagged};
 use crate::{
-    core::{Doorbell, Ring},
+    core::{Doorbell, Ring, RingEntry},
     verbs::{keys, work_ring::WorkRing, Device},
 };
 use kernel::{
@@ -22,21 +22,7 @@ use scenic_abi::{
     wqe::{Datagram, Operands, Remote, Segment, SendFlags, SendOpcode},
 };
 
-/// One free entry of a ring.
-struct Entry<'a> {
-    ring: &'a Ring,
-    start: usize,
-}
-
-impl encode::Entry for Entry<'_> {
-    #[inline]
-    fn write(&mut self, offset: usize, bytes: &[u8]) {
-        // The encoder stays within the entry, so this cannot fail.
-        let _ = self.ring.buffer().write_bytes(self.start + offset, bytes);
-    }
-}
-
-type Encoder<'a> = encode::Encoder<'a, Entry<'a>>;
+type Encoder<'a> = encode::Encoder<'a, RingEntry<'a>>;
 
 /// A work queue of the kernel.
 #[pin_data]
@@ -76,10 +62,7 @@ impl<L: Ledger> Queue<L> {
         let mut write_all = || {
             while let Some(request) = requests.front() {
                 let tag = ledger.next_tag()?;
-                let entry = Entry {
-                    ring: &self.ring,
-                    start: self.shape.geometry().offset(ledger.producer()),
-                };
+                let entry = self.ring.entry(ledger.producer());
                 encode(&request, Encoder::new(&self.shape, entry), tag)?;
                 ledger.enter(request.accept());
             }
