@@ -16,6 +16,8 @@ fn main() -> Result {
     println!("cargo::rerun-if-env-changed=RDMA_CORE_SRC");
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-link-lib=ibverbs");
+    // The headers declare more than the library exports, and a provider fails to load in silence.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,defs");
 
     let source = env::var_os("RDMA_CORE_SRC")
         .map(PathBuf::from)
@@ -65,7 +67,7 @@ fn generate_bindings(source: &Path, include: &Path, output: &Path) -> Result {
         .args(["--allowlist-function", "ibv_cmd_.*"])
         .args([
             "--allowlist-function",
-            "verbs_(init_context|uninit_context|set_ops)",
+            "_?verbs_(init_and_alloc_context|uninit_context|set_ops)",
         ])
         .args(["--allowlist-type", "ibv_.*|verbs_.*|rdma_driver_id"])
         .args(["--allowlist-var", "IBV_.*|VERBS_MATCH_.*"])

@@ -10,7 +10,7 @@ use scenic_abi::uverbs::QueueResponse;
 
 use super::command::command;
 use super::object::Object;
-use crate::error::{check, pointer, status, Errno, Result};
+use crate::error::{check, pointer, status, Result};
 use crate::memory::{DevicePages, Doorbell, Status};
 use crate::sys;
 
@@ -68,18 +68,21 @@ unsafe fn start(
     fd: RawFd,
     greet: impl FnOnce(*mut sys::verbs_context) -> Result,
 ) -> *mut sys::verbs_context {
-    // SAFETY: `base` is zeroed memory for a context, and `fd` is open until it is uninitialised.
+    // SAFETY: `base` is an initialised context, and `fd` is open until it is uninitialised.
     let init = |base| unsafe {
-        if sys::verbs_init_context(base, device, fd, sys::RDMA_DRIVER_UNKNOWN) != 0 {
-            return Err(Errno::last());
-        }
         sys::verbs_set_ops(base, &super::device::verbs());
         let pages = greet(base)
             .and_then(|()| DevicePages::new(BorrowedFd::borrow_raw(fd)))
             .inspect_err(|_| sys::verbs_uninit_context(base))?;
         Ok(Context { device: fd, pages })
     };
-    pointer(|| Context::create(init))
+    // SAFETY: The verbs contract. libibverbs allocates with `calloc`, and puts the base at the
+    // offset that the null pointer stands for.
+    pointer(|| unsafe {
+        let (offset, driver) = (ptr::null_mut(), sys::RDMA_DRIVER_UNKNOWN);
+        let memory = sys::_verbs_init_and_alloc_context(device, fd, Context::SIZE, offset, driver);
+        Context::adopt(memory, init)
+    })
 }
 
 pub unsafe extern "C" fn open(

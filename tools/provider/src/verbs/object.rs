@@ -2,10 +2,10 @@
 //! Our state behind the structures that libibverbs and the application hold.
 
 use std::cell::UnsafeCell;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 
-use crate::error::{check, status, Result};
+use crate::error::{check, ensure, status, Result, ENOMEM};
 
 /// The provider's part of a verbs object.
 ///
@@ -14,23 +14,32 @@ pub trait Object: Sized {
     /// The libibverbs structure, for which all zeros must be a value.
     type Base;
 
+    /// The size of an object: the base and our part.
+    const SIZE: usize = size_of::<Joined<Self>>();
+
     /// Allocates an object. `init` gets the zeroed base at its final address, since the kernel
     /// names objects by that in events.
     fn create(init: impl FnOnce(*mut Self::Base) -> Result<Self>) -> Result<*mut Self::Base> {
-        let place = Box::new(MaybeUninit::<Joined<Self>>::zeroed());
-        let joined = Box::into_raw(place).cast::<Joined<Self>>();
-        match init(joined.cast()) {
-            Ok(ours) => {
-                // SAFETY: `joined` is the allocation just made.
-                unsafe { (&raw mut (*joined).ours).write(ours) };
-                Ok(joined.cast())
-            }
-            Err(errno) => {
-                // SAFETY: As above, and nothing has kept the pointer.
-                drop(unsafe { Box::from_raw(joined.cast::<MaybeUninit<Joined<Self>>>()) });
-                Err(errno)
-            }
-        }
+        // SAFETY: The memory is fresh, and of the right size.
+        unsafe { Self::adopt(libc::calloc(1, Self::SIZE), init) }
+    }
+
+    /// Like [`Self::create`], in memory that the caller has allocated.
+    ///
+    /// # Safety
+    ///
+    /// `memory` must be null, or [`Self::SIZE`] bytes from `calloc` that the caller gives up.
+    unsafe fn adopt(
+        memory: *mut c_void,
+        init: impl FnOnce(*mut Self::Base) -> Result<Self>,
+    ) -> Result<*mut Self::Base> {
+        const { assert!(align_of::<Joined<Self>>() <= align_of::<libc::max_align_t>()) };
+        ensure(!memory.is_null(), ENOMEM)?;
+        // SAFETY: By this function's contract.
+        let ours = init(memory.cast()).inspect_err(|_| unsafe { libc::free(memory) })?;
+        // SAFETY: By this function's contract.
+        unsafe { (&raw mut (*memory.cast::<Joined<Self>>()).ours).write(ours) };
+        Ok(memory.cast())
     }
 
     /// # Safety
@@ -42,14 +51,17 @@ pub trait Object: Sized {
         unsafe { &(*base.cast::<Joined<Self>>()).ours }
     }
 
-    /// Frees the base, and returns our part.
+    /// Frees the object.
     ///
     /// # Safety
     ///
     /// `base` must point to the start of an object from [`Self::create`] that is not used again.
-    unsafe fn release<C>(base: *mut C) -> Self {
+    unsafe fn release<C>(base: *mut C) {
         // SAFETY: By this function's contract.
-        unsafe { Box::from_raw(base.cast::<Joined<Self>>()) }.ours
+        unsafe {
+            (&raw mut (*base.cast::<Joined<Self>>()).ours).drop_in_place();
+            libc::free(base.cast());
+        }
     }
 
     /// Frees the object, if `command` succeeds in destroying it in the kernel.
@@ -59,7 +71,7 @@ pub trait Object: Sized {
     /// As for [`Self::release`], and `command` must be the one for this kind of object.
     unsafe fn destroy<C>(base: *mut C, command: unsafe extern "C" fn(*mut C) -> c_int) -> c_int {
         // SAFETY: By this function's contract.
-        status(|| unsafe { check(command(base)).map(|()| drop(Self::release(base))) })
+        status(|| unsafe { check(command(base)).map(|()| Self::release(base)) })
     }
 }
 
