@@ -25,7 +25,7 @@ mod qp;
 mod srq;
 mod work_ring;
 
-use crate::core::{Card, Doorbells, Listener, Subscription};
+use crate::core::{Card, CommandError, Doorbells, Listener, Numbers, Subscription};
 use context::Status;
 use datapath::Flusher;
 use kernel::{
@@ -106,7 +106,7 @@ pub(crate) struct Device {
     card: Arc<Card>,
     /// Those of the kernel's own consumers.
     doorbells: Arc<Doorbells>,
-    pds: Arc<crate::core::Numbers>,
+    pds: Arc<Numbers>,
     keys: keys::Keys,
     status: Arc<Status>,
     flusher: Arc<Flusher>,
@@ -131,9 +131,14 @@ impl rdma::Driver for Device {
     }
 
     fn add_gid(&self, entry: &gid::Entry) -> Result {
-        Ok(self
+        match self
             .card
-            .command(entry.index().into(), &address::gid_entry(entry)?)?)
+            .command(entry.index().into(), &address::gid_entry(entry)?)
+        {
+            // The core would log an error for each address, and the table is lost anyway.
+            Err(CommandError::Dead) => Ok(()),
+            result => Ok(result?),
+        }
     }
 
     fn delete_gid(&self, entry: &gid::Entry) {
