@@ -161,17 +161,18 @@ impl CompletionRing {
             .wrapping_add(self.0.geometry.position(index))
     }
 
-    /// A copy of entry `index`, if the card has written it.
+    /// Entry `index`, if the card has written it.
     #[inline]
-    pub fn get(&self, index: u32) -> Option<Cqe> {
+    pub fn get(&self, index: u32) -> Option<&Cqe> {
         let entry = self.entry(index);
         // SAFETY: The entry lies in the ring, and is aligned.
         if unsafe { (&raw const (*entry).stamp).read_volatile() } != stamp(index) {
             return None;
         }
         fence(Ordering::Acquire);
-        // SAFETY: As above. The card writes the stamp last, and then leaves the entry alone.
-        Some(unsafe { entry.read() })
+        // SAFETY: As above, and any bytes are a `Cqe`. The card writes the stamp last, and then
+        // leaves the entry alone until the ring's owner reports it consumed.
+        Some(unsafe { &*entry })
     }
 
     /// Makes `cqe` entry `index`, which the card must be past.

@@ -4,22 +4,16 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::Arc;
 
-use scenic_abi::cqe::{CompletionKind, CompletionStatus, Cqe};
+use scenic_abi::cqe::Cqe;
 use scenic_abi::doorbell::Slot;
 use scenic_abi::ring::FIRST_INDEX;
 use scenic_abi::uverbs::UserRing;
 
 use super::members::{Member, Members};
-use super::{QueuePair, Receives};
+use super::QueuePair;
 use crate::error::{Result, EIO};
 use crate::lock::{Guard, SpinLock};
 use crate::memory::{CompletionRing, Doorbell, Status};
-
-/// A checked entry, and the request that it ends.
-pub struct Completion {
-    pub wr_id: u64,
-    pub cqe: Cqe,
-}
 
 pub struct CompletionQueue {
     state: SpinLock<State>,
@@ -112,7 +106,7 @@ impl CompletionQueue {
         let mut state = self.state.lock();
         switch(ring.describe())?;
         let mut index = state.consumer;
-        while let Some(cqe) = state.ring.get(index) {
+        while let Some(&cqe) = state.ring.get(index) {
             ring.set(index, cqe);
             index = index.wrapping_add(1);
         }
@@ -122,15 +116,48 @@ impl CompletionQueue {
 }
 
 impl State {
+    /// Gives the number of entries taken from the ring, and whether the next one is nonsense.
+    #[inline(always)]
+    fn take_written(&mut self, room: usize, emit: &mut impl FnMut(u64, &Cqe)) -> (usize, bool) {
+        let (ring, mut index, mut left) = (&self.ring, self.consumer, room);
+        let mut next = ring.get(index).filter(|_| room != 0);
+        // Neighbours mostly differ only in their request, and then share one look-up.
+        'ring: while let Some(&first) = next {
+            let Some(source) = self.members.source_of(&first) else {
+                break;
+            };
+            let is_alike =
+                |cqe: &&Cqe| (cqe.qp, cqe.kind, cqe.status) == (first.qp, first.kind, first.status);
+            while let Some(cqe) = next.filter(is_alike) {
+                let Some(wr_id) = source.retire(cqe.index) else {
+                    break 'ring;
+                };
+                emit(wr_id, cqe);
+                (index, left) = (index.wrapping_add(1), left - 1);
+                next = if left != 0 { ring.get(index) } else { None };
+            }
+        }
+        self.consumer = index;
+        (room - left, next.is_some())
+    }
+
+    #[cold]
+    fn flush(&self, room: usize, mut emit: impl FnMut(u64, &Cqe)) -> usize {
+        let flushed = self.members.flush().take(room);
+        flushed.inspect(|(wr_id, cqe)| emit(*wr_id, cqe)).count()
+    }
+
     /// Removes a QP's entries. The others move up, so that the room is free at once.
     fn purge(&mut self, number: u32) {
         let indices = (0..self.ring.depth()).map(|step| self.consumer.wrapping_add(step));
         let (gone, kept): (Vec<_>, Vec<_>) = indices
-            .map_while(|index| self.ring.get(index))
+            .map_while(|index| self.ring.get(index).copied())
             .partition(|cqe| cqe.qp == number);
         for cqe in &gone {
             // On an SRQ, this frees the request's tag.
-            self.retire(cqe);
+            self.members
+                .source_of(cqe)
+                .and_then(|source| source.retire(cqe.index));
             self.consumer = self.consumer.wrapping_add(1);
         }
         let mut index = self.consumer;
@@ -138,57 +165,6 @@ impl State {
             self.ring.set(index, cqe);
             index = index.wrapping_add(1);
         }
-    }
-
-    /// Gives the `wr_id` of the request that `cqe` ends, unless it is nonsense.
-    #[inline]
-    fn retire(&self, cqe: &Cqe) -> Option<u64> {
-        let (kind, _) = cqe.decode().ok()?;
-        let qp = &self.members.get(cqe.qp)?.qp;
-        match &qp.receives {
-            _ if !kind.is_receive() => qp.sends.retire_through(cqe.index),
-            Receives::Own(queue) => queue.retire_through(cqe.index),
-            Receives::Shared(queue) => queue.retire(cqe.index),
-        }
-    }
-
-    /// Completes a request that a dead card never will. Those on an SRQ belong to no QP, and stay.
-    #[cold]
-    fn flush_one(&self) -> Option<Completion> {
-        // What the card wrote just before it died comes first.
-        if self.ring.get(self.consumer).is_some() {
-            return None;
-        }
-        self.members.iter().find_map(
-            |Member {
-                 qp,
-                 sends,
-                 receives,
-             }| {
-                let send = || {
-                    Some((
-                        CompletionKind::Send,
-                        sends.then(|| qp.sends.retire_oldest())??,
-                    ))
-                };
-                let (kind, wr_id) = send().or_else(|| match &qp.receives {
-                    Receives::Own(queue) if *receives => {
-                        Some((CompletionKind::Receive, queue.retire_oldest()?))
-                    }
-                    _ => None,
-                })?;
-                let status = CompletionStatus::Flushed.raw();
-                Some(Completion {
-                    wr_id,
-                    cqe: Cqe {
-                        qp: qp.number,
-                        kind: kind.raw(),
-                        status,
-                        ..Cqe::default()
-                    },
-                })
-            },
-        )
     }
 }
 
@@ -200,29 +176,23 @@ pub struct Poller<'a> {
 }
 
 impl Poller<'_> {
-    /// Takes the next completion, if there is one.
+    /// Takes up to `room` completions, and gives their number. `emit` gets each `wr_id`.
     ///
-    /// An entry that makes no sense is dropped with an error. A caller that cannot report one now
-    /// says so with `may_fail`, and the entry waits for the next poll.
-    #[inline]
-    pub fn next(&mut self, may_fail: bool) -> Result<Option<Completion>> {
+    /// An entry that makes no sense is dropped with an error, once it is the first.
+    #[inline(always)]
+    pub fn take(&mut self, room: usize, mut emit: impl FnMut(u64, &Cqe)) -> Result<usize> {
         let state = &mut *self.state;
-        let Some(cqe) = state.ring.get(state.consumer) else {
-            return Ok(if state.status.is_alive() {
-                None
-            } else {
-                state.flush_one()
-            });
-        };
-        let wr_id = state.retire(&cqe);
-        if wr_id.is_none() && !may_fail {
-            return Ok(None);
+        // Read first, so that no flush overtakes the last entries of a dying card.
+        let is_alive = state.status.is_alive();
+        let (count, is_stuck) = state.take_written(room, &mut emit);
+        if is_stuck && count == 0 {
+            state.consumer = state.consumer.wrapping_add(1);
+            return Err(EIO);
         }
-        state.consumer = state.consumer.wrapping_add(1);
-        Ok(Some(Completion {
-            wr_id: wr_id.ok_or(EIO)?,
-            cqe,
-        }))
+        if is_alive || is_stuck {
+            return Ok(count);
+        }
+        Ok(count + state.flush(room - count, emit))
     }
 }
 
@@ -234,3 +204,6 @@ impl Drop for Poller<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

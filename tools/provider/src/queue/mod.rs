@@ -18,7 +18,7 @@ use std::sync::Arc;
 use scenic_abi::encode::EncodeError;
 
 pub use builder::Builder;
-pub use completion::{Completion, CompletionQueue, Poller};
+pub use completion::{CompletionQueue, Poller};
 pub use request::{Destination, Opcodes, Request};
 pub use shared::SharedQueue;
 pub use work::{Batch, WorkQueue};

@@ -42,6 +42,7 @@ impl SharedQueue {
     }
 
     /// Gives the `wr_id` of the request with this tag, unless there is none.
+    #[inline(never)]
     pub(super) fn retire(&self, tag: u32) -> Option<u64> {
         let mut state = self.0.lock();
         let id = state.ids.get_mut(tag as usize)?.take()?;

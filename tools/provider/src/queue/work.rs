@@ -10,12 +10,13 @@ use scenic_abi::ring::{distance, FIRST_INDEX};
 use crate::error::{ensure, Result, ENOMEM};
 use crate::lock::{Guard, SpinLock};
 use crate::memory::{Doorbell, WorkEncoder, WorkRing};
+use crate::table::Table;
 
 pub struct WorkQueue {
     ring: SpinLock<WorkRing>,
     doorbell: Doorbell,
     /// The `wr_id` of each entry. It never passes through the card.
-    ids: Box<[AtomicU64]>,
+    ids: Table<AtomicU64>,
     /// Written under the ring's lock.
     producer: AtomicU32,
     /// Written under the CQ's lock.
@@ -28,7 +29,7 @@ impl WorkQueue {
         Self {
             ring: SpinLock::new(ring),
             doorbell,
-            ids: (0..depth).map(|_| AtomicU64::new(0)).collect(),
+            ids: Table::new(depth),
             producer: AtomicU32::new(FIRST_INDEX),
             consumer: AtomicU32::new(FIRST_INDEX),
         }
@@ -45,11 +46,6 @@ impl WorkQueue {
         }
     }
 
-    #[inline]
-    fn id(&self, index: u32) -> &AtomicU64 {
-        &self.ids[index as usize & (self.ids.len() - 1)]
-    }
-
     /// Retires request `index` and the unsignalled ones before it, and gives its `wr_id`, unless
     /// it is not outstanding.
     #[inline]
@@ -58,7 +54,7 @@ impl WorkQueue {
         if distance(oldest, index) >= distance(oldest, self.producer.load(Acquire)) {
             return None;
         }
-        let id = self.id(index).load(Relaxed);
+        let id = self.ids[index].load(Relaxed);
         self.consumer.store(index.wrapping_add(1), Release);
         Some(id)
     }
@@ -86,14 +82,14 @@ impl Batch<'_> {
     #[inline]
     pub fn encoder(&mut self) -> Result<WorkEncoder<'_>> {
         let outstanding = distance(self.queue.consumer.load(Acquire), self.next);
-        ensure((outstanding as usize) < self.queue.ids.len(), ENOMEM)?;
+        ensure(outstanding < self.queue.ids.size(), ENOMEM)?;
         Ok(self.ring.encoder(self.next))
     }
 
     /// Adds the entry that [`Self::encoder`] has finished to the batch.
     #[inline]
     pub fn push(&mut self, wr_id: u64) {
-        self.queue.id(self.next).store(wr_id, Relaxed);
+        self.queue.ids[self.next].store(wr_id, Relaxed);
         self.next = self.next.wrapping_add(1);
     }
 

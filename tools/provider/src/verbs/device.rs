@@ -15,10 +15,10 @@ use crate::sys;
 static CONSTRUCTOR: extern "C" fn() = register;
 
 /// A constant table that holds pointers.
-struct Table<T>(T);
+struct Constant<T>(T);
 
 // SAFETY: Nothing writes to the tables or through their pointers.
-unsafe impl<T> Sync for Table<T> {}
+unsafe impl<T> Sync for Constant<T> {}
 
 const fn match_entry(kind: u32, vendor: u16, device: u16) -> sys::verbs_match_ent {
     sys::verbs_match_ent {
@@ -31,12 +31,12 @@ const fn match_entry(kind: u32, vendor: u16, device: u16) -> sys::verbs_match_en
 }
 
 /// A driver outside the kernel's tree has no `rdma_driver_id`, so the PCI id identifies it.
-static MATCHES: Table<[sys::verbs_match_ent; 2]> = Table([
+static MATCHES: Constant<[sys::verbs_match_ent; 2]> = Constant([
     match_entry(sys::VERBS_MATCH_PCI, VENDOR_ID, DEVICE_ID),
     match_entry(sys::VERBS_MATCH_SENTINEL, 0, 0),
 ]);
 
-static DRIVER: Table<sys::verbs_device_ops> = Table(sys::verbs_device_ops {
+static DRIVER: Constant<sys::verbs_device_ops> = Constant(sys::verbs_device_ops {
     name: c"scenic".as_ptr(),
     match_min_abi_version: ABI_VERSION,
     match_max_abi_version: ABI_VERSION,

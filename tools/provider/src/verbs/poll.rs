@@ -3,12 +3,12 @@
 
 use std::ffi::c_int;
 
-use scenic_abi::cqe::CompletionFlags;
+use scenic_abi::cqe::{CompletionFlags, Cqe};
 
 use super::cq::Cq;
 use super::object::Object;
 use crate::error::{ensure, status, Result, EINVAL, ENOENT};
-use crate::queue::{Completion, Poller};
+use crate::queue::Poller;
 use crate::sys;
 
 /// Where a VLAN tag holds the priority, which RoCE reports as the service level.
@@ -28,25 +28,23 @@ const WC_FLAGS: [u32; 8] = {
     table
 };
 
-impl From<Completion> for sys::ibv_wc {
-    /// The card's kinds and statuses have the values of the verbs (§6.2).
-    #[inline]
-    fn from(Completion { wr_id, cqe }: Completion) -> Self {
-        Self {
-            wr_id,
-            status: cqe.status.into(),
-            opcode: cqe.kind.into(),
-            vendor_err: 0,
-            byte_len: cqe.length,
-            __bindgen_anon_1: sys::ibv_wc__bindgen_ty_1 { imm_data: cqe.data },
-            qp_num: cqe.qp,
-            src_qp: cqe.source,
-            wc_flags: WC_FLAGS[usize::from(cqe.flags.0) % WC_FLAGS.len()],
-            pkey_index: 0,
-            slid: 0,
-            sl: (cqe.vlan_tci >> PRIORITY_SHIFT) as u8,
-            dlid_path_bits: 0,
-        }
+/// The card's kinds and statuses have the values of the verbs (§6.2).
+#[inline]
+fn work_completion(wr_id: u64, cqe: &Cqe) -> sys::ibv_wc {
+    sys::ibv_wc {
+        wr_id,
+        status: cqe.status.into(),
+        opcode: cqe.kind.into(),
+        vendor_err: 0,
+        byte_len: cqe.length,
+        __bindgen_anon_1: sys::ibv_wc__bindgen_ty_1 { imm_data: cqe.data },
+        qp_num: cqe.qp,
+        src_qp: cqe.source,
+        wc_flags: WC_FLAGS[usize::from(cqe.flags.0) % WC_FLAGS.len()],
+        pkey_index: 0,
+        slid: 0,
+        sl: (cqe.vlan_tci >> PRIORITY_SHIFT) as u8,
+        dlid_path_bits: 0,
     }
 }
 
@@ -59,21 +57,16 @@ pub unsafe extern "C" fn arm(cq: *mut sys::ibv_cq, solicited_only: c_int) -> c_i
 pub unsafe extern "C" fn poll(
     cq: *mut sys::ibv_cq,
     room: c_int,
-    output: *mut sys::ibv_wc,
+    mut output: *mut sys::ibv_wc,
 ) -> c_int {
     // SAFETY: The verbs contract.
     let mut poller = unsafe { Cq::of(cq) }.queue.poller();
-    let mut count = 0;
-    while count < room {
-        match poller.next(count == 0) {
-            // SAFETY: `output` has room for `room` completions.
-            Ok(Some(completion)) => unsafe { output.add(count as usize).write(completion.into()) },
-            Ok(None) => break,
-            Err(errno) => return -errno.0,
-        }
-        count += 1;
-    }
-    count
+    let taken = poller.take(room.try_into().unwrap_or(0), move |wr_id, cqe| {
+        // SAFETY: This runs at most `room` times, and `output` has that many elements.
+        unsafe { output.write(work_completion(wr_id, cqe)) };
+        output = output.wrapping_add(1);
+    });
+    taken.map_or_else(|errno| -errno.0, |count| count as c_int)
 }
 
 /// An extended poll, and the completion that it stands at.
@@ -89,7 +82,9 @@ pub struct Poll<'a> {
 /// `poller` must be that of `cq`.
 #[inline]
 unsafe fn advance(cq: *mut sys::ibv_cq_ex, poller: &mut Poller<'_>) -> Result<sys::ibv_wc> {
-    let wc = sys::ibv_wc::from(poller.next(true)?.ok_or(ENOENT)?);
+    let mut taken = None;
+    poller.take(1, |wr_id, cqe| taken = Some(work_completion(wr_id, cqe)))?;
+    let wc = taken.ok_or(ENOENT)?;
     // SAFETY: The poller's lock protects these fields.
     unsafe { ((*cq).wr_id, (*cq).status) = (wc.wr_id, wc.status) };
     Ok(wc)

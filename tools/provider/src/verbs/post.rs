@@ -214,6 +214,59 @@ unsafe fn push_send(qp: &Qp, batch: &mut Batch<'_>, wr: &sys::ibv_send_wr) -> Re
     Ok(())
 }
 
+/// Posts the request on which latency depends: a lone SEND, WRITE or READ of one segment on a
+/// connected QP. Anything else, errors too, is left untouched for [`send_list`].
+///
+/// # Safety
+///
+/// The verbs contract holds for `wr`.
+#[inline(always)]
+unsafe fn send_lone(qp: &Qp, wr: &sys::ibv_send_wr) -> Option<()> {
+    let is_inline = wr.send_flags & sys::IBV_SEND_INLINE != 0;
+    if !wr.next.is_null() || wr.num_sge != 1 || is_inline || qp.is_datagram {
+        return None;
+    }
+    // SAFETY: These opcodes use the `rdma` member.
+    let remote =
+        |opcode| unsafe { Request::remote(opcode, 0, wr.wr.rdma.rkey, wr.wr.rdma.remote_addr) };
+    let request = match wr.opcode {
+        sys::IBV_WR_RDMA_WRITE => remote(SendOpcode::Write),
+        sys::IBV_WR_SEND => Request::plain(SendOpcode::Send, 0),
+        sys::IBV_WR_RDMA_READ if qp.opcodes.contains(SendOpcode::Read) => remote(SendOpcode::Read),
+        _ => return None,
+    };
+    let mut batch = qp.queues.sends.batch();
+    let mut encoder = batch.encoder().ok()?;
+    // SAFETY: The list has one element.
+    unsafe { add_segments(&mut encoder, wr.sg_list, 1) }.ok()?;
+    request.finish(encoder, qp.send_flags(wr.send_flags));
+    batch.push(wr.wr_id);
+    batch.commit(Slot::Send);
+    Some(())
+}
+
+/// Kept out of line, so that [`send_lone`] does not pay for its registers.
+#[inline(never)]
+unsafe extern "C" fn send_list(
+    qp: *mut sys::ibv_qp,
+    list: *mut sys::ibv_send_wr,
+    refused: *mut *mut sys::ibv_send_wr,
+) -> c_int {
+    // SAFETY: The verbs contract.
+    unsafe {
+        let ours = Qp::of(qp);
+        let mut batch = ours.queues.sends.batch();
+        let status = each(
+            list,
+            refused,
+            |wr| wr.next,
+            |wr| push_send(ours, &mut batch, wr),
+        );
+        batch.commit(Slot::Send);
+        status
+    }
+}
+
 pub unsafe extern "C" fn send(
     qp: *mut sys::ibv_qp,
     list: *mut sys::ibv_send_wr,
@@ -225,16 +278,10 @@ pub unsafe extern "C" fn send(
             refused.write(list);
             return EINVAL.0;
         }
-        let ours = Qp::of(qp);
-        let mut batch = ours.queues.sends.batch();
-        let status = each(
-            list,
-            refused,
-            |wr| wr.next,
-            |wr| push_send(ours, &mut batch, wr),
-        );
-        batch.commit(Slot::Send);
-        status
+        match list.as_ref().and_then(|wr| send_lone(Qp::of(qp), wr)) {
+            Some(()) => 0,
+            None => send_list(qp, list, refused),
+        }
     }
 }
 
