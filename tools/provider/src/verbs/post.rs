@@ -226,9 +226,11 @@ unsafe fn send_lone(qp: &Qp, wr: &sys::ibv_send_wr) -> Option<()> {
     if !wr.next.is_null() || wr.num_sge != 1 || is_inline || qp.is_datagram {
         return None;
     }
-    // SAFETY: These opcodes use the `rdma` member.
-    let remote =
-        |opcode| unsafe { Request::remote(opcode, 0, wr.wr.rdma.rkey, wr.wr.rdma.remote_addr) };
+    let remote = |opcode| {
+        // SAFETY: These opcodes use the `rdma` member.
+        let rdma = unsafe { wr.wr.rdma };
+        Request::remote(opcode, 0, rdma.rkey, rdma.remote_addr)
+    };
     let request = match wr.opcode {
         sys::IBV_WR_RDMA_WRITE => remote(SendOpcode::Write),
         sys::IBV_WR_SEND => Request::plain(SendOpcode::Send, 0),

@@ -81,14 +81,6 @@ static void open_device(struct end *end)
 	end->mtu = port.active_mtu;
 }
 
-bool is_scenic(const struct end *end)
-{
-	struct ibv_device_attr device;
-
-	require(!ibv_query_device(end->context, &device));
-	return device.vendor_part_id == 0x5ce1;
-}
-
 static uint64_t operations_of(enum ibv_qp_type type)
 {
 	uint64_t ud = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
@@ -175,7 +167,7 @@ struct address end_address(const struct end *end)
 	};
 }
 
-struct ibv_ah_attr path_to(const struct end *end, union ibv_gid gid)
+static struct ibv_ah_attr path_to(const struct end *end, union ibv_gid gid)
 {
 	return (struct ibv_ah_attr){
 		.is_global = 1,
@@ -244,6 +236,18 @@ void end_connect(struct end *end, struct address remote)
 	qp_connect(end, end->qp, remote);
 	if (end->config.type == IBV_QPT_UD)
 		require(end->ah = ibv_create_ah(end->pd, &path));
+}
+
+union ibv_gid aim_at_group(struct end *end)
+{
+	union ibv_gid ipv6 = { .raw = { 0xff, 0x0e, [15] = 0x5c } };
+	union ibv_gid ipv4 = { .raw = { [10] = 0xff, 0xff, 239, 1, 2, 3 } };
+	union ibv_gid group = end->gid.gid.global.subnet_prefix ? ipv6 : ipv4;
+	struct ibv_ah_attr path = path_to(end, group);
+
+	require(end->ah = ibv_create_ah(end->pd, &path));
+	end->remote.qpn = MULTICAST_QPN;
+	return group;
 }
 
 void loopback_open(struct end *a, struct end *b, struct config config)

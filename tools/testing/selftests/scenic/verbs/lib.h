@@ -20,6 +20,7 @@
 #define QKEY		0x5ce1c0de
 #define BAD_KEY		0xdead
 #define ABSENT_QPN	0xabcdef
+#define MULTICAST_QPN	0xffffff
 #define IMMEDIATE	0x01020304
 #define QUEUE_DEPTH	32
 #define MAX_SGES	16
@@ -78,7 +79,6 @@ void end_open(struct end *end, struct config config);
 void end_close(struct end *end);
 struct address end_address(const struct end *end);
 void end_connect(struct end *end, struct address remote);
-bool is_scenic(const struct end *end);
 
 /* Two ends on one device, connected to each other. */
 void loopback_open(struct end *a, struct end *b, struct config config);
@@ -86,8 +86,9 @@ void loopback_open(struct end *a, struct end *b, struct config config);
 void loopback_renew(struct end *a, struct end *b);
 
 struct ibv_qp_init_attr_ex qp_attributes(const struct end *end);
-struct ibv_ah_attr path_to(const struct end *end, union ibv_gid gid);
 void qp_connect(const struct end *end, struct ibv_qp *qp, struct address remote);
+/* Aims an end's datagrams at a multicast group of its address family, and returns the group. */
+union ibv_gid aim_at_group(struct end *end);
 void qp_move(struct ibv_qp *qp, enum ibv_qp_state state);
 enum ibv_qp_state qp_state(struct ibv_qp *qp);
 

@@ -110,6 +110,35 @@ WIRE_TEST(ud_reply)
 	deliver(self, &request);
 }
 
+/* Soft-RoCE receives through the IP stack, which must be in the group too. */
+static void join_ip_group(const struct end *end, union ibv_gid group)
+{
+	struct ipv6_mreq ipv6 = { .ipv6mr_interface = end->gid.ndev_ifindex };
+	struct ip_mreqn ipv4 = { .imr_ifindex = end->gid.ndev_ifindex };
+	int fd = socket(AF_INET6, SOCK_DGRAM, 0);
+
+	memcpy(&ipv6.ipv6mr_multiaddr, group.raw, sizeof(group));
+	ipv4.imr_multiaddr.s_addr = ipv6.ipv6mr_multiaddr.s6_addr32[3];
+	if (IN6_IS_ADDR_V4MAPPED(&ipv6.ipv6mr_multiaddr))
+		require(!setsockopt(fd, IPPROTO_IP, IP_ADD_MEMBERSHIP, &ipv4, sizeof(ipv4)));
+	else
+		require(!setsockopt(fd, IPPROTO_IPV6, IPV6_JOIN_GROUP, &ipv6, sizeof(ipv6)));
+}
+
+WIRE_TEST(ud_multicast)
+{
+	struct end *end = connect_ends(self, (struct config){ .type = IBV_QPT_UD });
+	union ibv_gid group = aim_at_group(end);
+	struct request request;
+
+	if (!self->requester) {
+		join_ip_group(end, group);
+		ASSERT_EQ(0, ibv_attach_mcast(end->qp, &group, 0));
+	}
+	prepare(&request, end, IBV_WR_SEND, 0, DATAGRAM);
+	deliver(self, &request);
+}
+
 /* Inline data needs no key, and its buffer is free as soon as it is posted. */
 WIRE_TEST(inline_data)
 {

@@ -240,25 +240,21 @@ LOOPBACK_TEST(srq_outlives_its_queue_pairs, .with_srq = true, .depth = 4)
 
 LOOPBACK_TEST(multicast, .type = IBV_QPT_UD)
 {
-	union ibv_gid ipv6 = { .raw = { 0xff, 0x0e, [15] = 0x5c } };
-	union ibv_gid ipv4 = { .raw = { [10] = 0xff, 0xff, 239, 1, 2, 3 } };
-	union ibv_gid group = a->gid.gid.global.subnet_prefix ? ipv6 : ipv4;
-	struct ibv_ah_attr path = path_to(a, group);
-	struct request request;
+	struct request unicast;
+	union ibv_gid group;
 
+	prepare(&unicast, a, IBV_WR_SEND, 0, 1);
+	group = aim_at_group(a);
 	ASSERT_EQ(0, ibv_attach_mcast(b->qp, &group, 0));
-	prepare(&request, a, IBV_WR_SEND, 0, 100);
-	request.wr.wr.ud.remote_qpn = 0xffffff;
-	ASSERT_NE(NULL, request.wr.wr.ud.ah = ibv_create_ah(a->pd, &path));
 	fill(a->memory, 100);
 	post_receive(b, 0, KIB);
-	submit(a, &request);
+	post(a, IBV_WR_SEND, 0, 100);
 	EXPECT_EQ(GRH_SIZE + 100, succeeds(b).byte_len);
 	EXPECT_TRUE(is_filled(b->memory + GRH_SIZE, 100));
 
 	ASSERT_EQ(0, ibv_detach_mcast(b->qp, &group, 0));
 	post_receive(b, 0, KIB);
-	submit(a, &request);
-	post(a, IBV_WR_SEND, 0, 1);
+	post(a, IBV_WR_SEND, 0, 100);
+	submit(a, &unicast);
 	EXPECT_EQ(GRH_SIZE + 1, succeeds(b).byte_len);
 }
