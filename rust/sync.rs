@@ -4,12 +4,10 @@
 
 mod completion;
 mod id_table;
-mod spinlock_bh;
 
-pub use crate::{new_id_table, new_spinlock_bh};
+pub use crate::new_id_table;
 pub use completion::Completion;
 pub use id_table::IdTable;
-pub use spinlock_bh::{SpinLockBh, SpinLockBhBackend, SpinLockBhGuard};
 
 use kernel::{
     prelude::*,

@@ -161,12 +161,6 @@ impl Work {
         // SAFETY: As in `schedule`.
         unsafe { bindings::queue_delayed_work_on(ANY_CPU, queue(), self.0.work.get(), delay) };
     }
-
-    /// Cancels a run that is due, and waits for one that has begun.
-    pub fn cancel_sync(&self) {
-        // SAFETY: `work` is initialised.
-        unsafe { bindings::cancel_delayed_work_sync(self.0.work.get()) };
-    }
 }
 
 // CAST: It is `NR_CPUS`, far below `c_int::MAX`.

@@ -21,9 +21,6 @@
 //! A card that has vanished, failed or not answered, or that is being reset, is *dead*. That is a
 //! normal state: its DMA has stopped, commands fail at once, and destroying anything succeeds.
 
-// Until `net` and `verbs` use all of it.
-#![allow(dead_code, unused_imports)]
-
 mod card;
 mod command;
 mod doorbell;

@@ -69,19 +69,40 @@ impl pci::Driver for Function {
         })
     }
 
-    fn pause(&self, _why: Pause) {
+    fn pause(&self, why: Pause) {
         self.running.card().halt();
-        *self.rdma.lock() = None;
+        // Consumers can take long to let go, and a system that is going down need not wait.
+        if why != Pause::Shutdown {
+            let rdma = self.rdma.lock().take();
+            drop(rdma);
+        }
         self.ethernet.pause();
     }
 
     fn resume(&self) -> Result {
+        let dev = self.running.card().device();
+        // A reset by the administrator can come between a bus error's pause and its resume.
+        self.pause(Pause::Reset);
+        match self.restart() {
+            Ok(()) => dev_info!(dev, "the card is running again\n"),
+            Err(error) => {
+                dev_err!(dev, "cannot start the card again: {:?}\n", error);
+                self.pause(Pause::Reset);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Function {
+    fn restart(&self) -> Result {
         let card = self.running.card();
         card.restart()?;
         self.ethernet.resume()?;
-        *self.rdma.lock() = Some(verbs::probe(card, self.ethernet.netdev())?);
+        let rdma = verbs::probe(card, self.ethernet.netdev())?;
+        *self.rdma.lock() = Some(rdma);
         card.health_changed().schedule();
-        dev_info!(card.device(), "the card is running again\n");
         Ok(())
     }
 }

@@ -2,21 +2,6 @@
 
 #include "../bindings/base.h"
 
-__kext_helper void kext_helper_spin_lock_bh(spinlock_t *lock)
-{
-	spin_lock_bh(lock);
-}
-
-__kext_helper int kext_helper_spin_trylock_bh(spinlock_t *lock)
-{
-	return spin_trylock_bh(lock);
-}
-
-__kext_helper void kext_helper_spin_unlock_bh(spinlock_t *lock)
-{
-	spin_unlock_bh(lock);
-}
-
 __kext_helper int kext_helper_dev_to_node(struct device *dev)
 {
 	return dev_to_node(dev);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A completion that can be used again, and waited for with a deadline.
+//! A completion that can be waited for with a deadline.
 //!
 //! C header: [`include/linux/completion.h`](srctree/include/linux/completion.h)
 
@@ -31,13 +31,6 @@ impl Completion {
     pub fn complete(&self) {
         // SAFETY: `inner` is initialised.
         unsafe { bindings::complete(self.inner.get()) }
-    }
-
-    /// Forgets the events that nobody has waited for.
-    pub fn reinit(&self) {
-        // `reinit_completion` takes no lock, and so would race with `complete`.
-        // SAFETY: `inner` is initialised.
-        while unsafe { bindings::try_wait_for_completion(self.inner.get()) } {}
     }
 
     /// Waits for an event, or fails with `ETIMEDOUT`. Signals do not end the wait.

@@ -64,13 +64,4 @@ impl<T: Unpin> IdTable<T> {
     pub fn with<R>(&self, id: u32, f: impl FnOnce(&T) -> R) -> Option<R> {
         self.slot(id)?.lock().as_ref().map(f)
     }
-
-    /// Runs `f` on every value in turn, as [`IdTable::with`] does.
-    pub fn for_each(&self, mut f: impl FnMut(&T)) {
-        for slot in self.slots.iter() {
-            if let Some(value) = slot.value.lock().as_ref() {
-                f(value);
-            }
-        }
-    }
 }

@@ -190,7 +190,7 @@ impl Card {
             );
             return Err(ENODEV);
         }
-        self.start().inspect_err(|_| self.halt())
+        self.start()
     }
 
     /// Whether the card is dead. If so, its DMA has stopped. Works in any context.
@@ -232,7 +232,7 @@ impl Card {
         &self.signals.moved
     }
 
-    /// Triggered when the card has died.
+    /// Triggered when the card has died, and by whoever has started it again.
     pub(crate) fn health_changed(&self) -> &Work {
         &self.signals.health
     }
