@@ -2,6 +2,15 @@
 
 //! The card as its owner drives it.
 
+use scenic_abi::eqe::EventKind;
+
+use crate::engine::{Receivers, Step};
+use crate::env::{Env, Shared};
+use crate::eth::Port;
+use crate::link::Loopback;
+use crate::qp::Qps;
+use crate::queue::Event;
+use crate::registers::Registers;
 use crate::{Host, Time, Wire};
 
 /// What is burnt into one card.
@@ -20,37 +29,90 @@ pub struct Progress {
     pub deadline: Option<Time>,
 }
 
+impl Progress {
+    pub(crate) fn wake_at(&mut self, due: Time) {
+        self.deadline = Some(self.deadline.map_or(due, |deadline| deadline.min(due)));
+    }
+}
+
 /// One card.
 pub struct Card {
-    _config: Config,
+    pub(crate) config: Config,
+    pub(crate) registers: Registers,
+    pub(crate) shared: Shared,
+    pub(crate) qps: Qps,
+    pub(crate) port: Port,
+    loopback: Loopback,
 }
 
 impl Card {
     /// A card as it is after power-on, with its link down.
     pub fn new(config: Config) -> Self {
-        Self { _config: config }
+        Self {
+            registers: Registers::default(),
+            shared: Shared::default(),
+            qps: Qps::default(),
+            port: Port::new(config.mac),
+            loopback: Loopback::default(),
+            config,
+        }
     }
 
-    /// Resets the function (FLR): the card forgets every context and touches no memory again.
-    pub fn reset(&mut self, _host: &mut dyn Host) {}
-
-    /// Serves a read of BAR2.
-    pub fn read_register(&mut self, _now: Time, _offset: u64, data: &mut [u8]) {
-        data.fill(0);
-    }
-
-    /// Serves a write to BAR2.
-    pub fn write_register(&mut self, _host: &mut dyn Host, _now: Time, _offset: u64, _data: &[u8]) {
+    /// Resets the card (§2.2): it forgets every context, and touches no memory again.
+    pub fn reset(&mut self, _host: &mut dyn Host) {
+        let link = self.port.link();
+        *self = Self::new(self.config.clone());
+        self.port.set_link(link);
     }
 
     /// Tells the card whether its cable has a live other end.
-    pub fn set_link(&mut self, _host: &mut dyn Host, _now: Time, _up: bool) {}
+    pub fn set_link(&mut self, host: &mut dyn Host, _now: Time, up: bool) {
+        if up != self.port.link() {
+            self.port.set_link(up);
+            self.shared.events.raise(
+                host,
+                Event {
+                    kind: EventKind::LinkChange,
+                    object: 0,
+                    cookie: 0,
+                },
+            );
+        }
+    }
 
     /// Takes one frame from the wire. Whatever it provokes is sent by the next [`Card::step`].
-    pub fn receive(&mut self, _host: &mut dyn Host, _now: Time, _frame: &[u8]) {}
+    pub fn receive(&mut self, host: &mut dyn Host, now: Time, frame: &[u8]) {
+        let env = Env {
+            host,
+            now,
+            shared: &mut self.shared,
+        };
+        let mut receivers = Receivers {
+            qps: &mut self.qps,
+            env,
+        };
+        if self.port.admit(frame, now) && !receivers.receive(frame, false) {
+            self.port.receive(frame, &mut receivers);
+        }
+    }
 
     /// Polls doorbells, runs timers, transmits a bounded burst and raises interrupts.
-    pub fn step(&mut self, _host: &mut dyn Host, _wire: &mut dyn Wire, _now: Time) -> Progress {
-        Progress::default()
+    pub fn step(&mut self, host: &mut dyn Host, wire: &mut dyn Wire, now: Time) -> Progress {
+        let env = Env {
+            host,
+            now,
+            shared: &mut self.shared,
+        };
+        let step = Step {
+            card: Receivers {
+                qps: &mut self.qps,
+                env,
+            },
+            port: &mut self.port,
+            wire,
+            loopback: &mut self.loopback,
+            progress: Progress::default(),
+        };
+        step.run()
     }
 }

@@ -9,15 +9,28 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod addresses;
 mod card;
+mod command;
+mod engine;
+mod env;
 pub mod eth;
 mod host;
+mod limits;
+mod link;
+mod memory;
 pub mod net;
+mod qp;
+mod queue;
+mod registers;
 pub mod roce;
+mod schedule;
+mod table;
 mod time;
 mod wire;
 
 pub use card::{Card, Config, Progress};
 pub use host::{Atomic, CacheHint, DmaError, Host};
+pub use limits::LIMITS;
 pub use time::Time;
 pub use wire::{Wire, MAX_FRAME};

@@ -320,7 +320,7 @@ impl Headers {
             ack_request: sequence & ACK_REQUEST != 0,
             body,
         };
-        Some((headers, usize::from(flags >> PAD_SHIFT & PAD_MASK)))
+        Some((headers, usize::from((flags >> PAD_SHIFT) & PAD_MASK)))
     }
 
     /// Writes the headers of a packet whose payload is followed by `pad` bytes of padding.
@@ -329,7 +329,7 @@ impl Headers {
         let solicited = if self.solicited { SOLICITED } else { 0 };
         writer.array([
             0,
-            solicited | MIGRATED | (pad as u8 & PAD_MASK) << PAD_SHIFT,
+            solicited | MIGRATED | ((pad as u8 & PAD_MASK) << PAD_SHIFT),
         ]);
         writer.u16(DEFAULT_PKEY);
         writer.u32(self.destination & QPN_MASK);

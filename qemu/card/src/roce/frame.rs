@@ -94,7 +94,8 @@ impl Route {
 
     fn encode_ipv6(&self, udp_bytes: u16, writer: &mut Writer) {
         let class = u32::from(self.traffic_class) << IPV6_CLASS_SHIFT;
-        writer.u32(IPV6_VERSION << IPV6_VERSION_SHIFT | class | self.flow_label & FLOW_LABEL_MASK);
+        writer
+            .u32((IPV6_VERSION << IPV6_VERSION_SHIFT) | class | self.flow_label & FLOW_LABEL_MASK);
         writer.u16(udp_bytes);
         writer.array([PROTOCOL_UDP, self.hop_limit]);
         writer.array(self.source.octets());

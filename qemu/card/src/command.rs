@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: MIT
+
+//! Commands (§3).
+
+use scenic_abi::command::{ethernet, key, qp, queue, Command, Opcode, Status};
+use scenic_abi::{Layout, PAGE_SIZE};
+
+use crate::env::{Env, Shared};
+use crate::eth::Port;
+use crate::memory::decode_hint;
+use crate::qp::Qps;
+use crate::queue::{Completions, Srq};
+
+/// A command that has been started.
+pub struct Invocation<'a> {
+    pub env: Env<'a>,
+    pub qps: &'a mut Qps,
+    pub port: &'a mut Port,
+    pub mailbox: Mailbox,
+    pub object: u32,
+}
+
+/// The DMA address of the mailbox.
+#[derive(Clone, Copy)]
+pub struct Mailbox(pub u64);
+
+impl Mailbox {
+    fn is_set(self) -> bool {
+        self.0 != 0 && self.0 % PAGE_SIZE as u64 == 0
+    }
+
+    fn read<C: Command>(self, env: &mut Env) -> Result<C, Status> {
+        let mut body = C::new_zeroed();
+        env.host.read(self.0, body.as_mut_bytes())?;
+        Ok(body)
+    }
+
+    fn reply(self, env: &mut Env, reply: impl Layout) -> Result<(), Status> {
+        Ok(env.host.write(self.0, reply.as_bytes(), None)?)
+    }
+}
+
+impl Invocation<'_> {
+    pub fn run(&mut self, opcode: Opcode) -> Result<(), Status> {
+        use Opcode::*;
+        if !self.mailbox.is_set() {
+            return Err(Status::BadAddress);
+        }
+        let outcome = match opcode {
+            Nop | SetPort | SetChannels | SetAddressFilter | SetVlanFilter | QueryPortCounters
+            | QueryRdmaCounters
+                if self.object != 0 =>
+            {
+                Err(Status::BadObject)
+            }
+            Nop => Ok(()),
+            QueryPortCounters => self.mailbox.reply(&mut self.env, self.port.counters()),
+            QueryRdmaCounters => {
+                let counters = self.env.shared.counters;
+                self.mailbox.reply(&mut self.env, counters)
+            }
+            CreateQp | ModifyQp | QueryQp | DestroyQp | HintQp | AttachMulticast
+            | DetachMulticast => self.on_qp(opcode),
+            CreateCq | ModerateCq | ResizeCq | DestroyCq | HintCq => self.on_cq(opcode),
+            CreateEq | ModerateEq | DestroyEq | HintEq => self.on_eq(opcode),
+            CreateSrq | ArmSrq | QuerySrq | DestroySrq => self.on_srq(opcode),
+            CreateRegion | ReplaceRegion | CreateFastRegion | DestroyKey | CreateWindow => {
+                self.on_key(opcode)
+            }
+            SetGid => self
+                .body()
+                .and_then(|entry| self.env.shared.gids.set(self.object, entry)),
+            ClearGid => self.env.shared.gids.clear(self.object),
+            SetPort | SetChannels | SetAddressFilter | SetVlanFilter | SetRss | ClearRss
+            | SetFlowRule | ClearFlowRule => self.on_port(opcode),
+        };
+        self.qps.spread_failures(&mut self.env);
+        outcome
+    }
+
+    fn body<C: Command>(&mut self) -> Result<C, Status> {
+        self.mailbox.read(&mut self.env)
+    }
+
+    fn on_qp(&mut self, opcode: Opcode) -> Result<(), Status> {
+        let (env, mailbox, number) = (&mut self.env, self.mailbox, self.object);
+        if opcode == Opcode::CreateQp {
+            let context = mailbox.read(env)?;
+            return self.qps.create(env, number, context);
+        }
+        let qp = self.qps.object(number)?;
+        match opcode {
+            Opcode::ModifyQp => mailbox
+                .read(env)
+                .and_then(|command| qp.modify(env, &command))?,
+            Opcode::QueryQp => mailbox.reply(env, qp.query())?,
+            Opcode::HintQp => qp.hint = decode_hint(mailbox.read::<qp::HintQp>(env)?.hint)?,
+            Opcode::AttachMulticast => {
+                let qp::AttachMulticast { group } = mailbox.read(env)?;
+                qp.attach(env, group.into())?;
+            }
+            Opcode::DetachMulticast => {
+                let qp::DetachMulticast { group } = mailbox.read(env)?;
+                env.shared.groups.detach(group.into(), number)?;
+            }
+            Opcode::DestroyQp => {
+                self.qps.destroy(env, number)?;
+                self.port.forget_qp(number);
+            }
+            _ => return Err(Status::BadOpcode),
+        }
+        Ok(())
+    }
+
+    fn on_cq(&mut self, opcode: Opcode) -> Result<(), Status> {
+        let (env, mailbox, number) = (&mut self.env, self.mailbox, self.object);
+        match opcode {
+            Opcode::CreateCq => mailbox
+                .read(env)
+                .and_then(|context| Completions::create(env, number, context))?,
+            Opcode::ModerateCq => {
+                let queue::ModerateCq { moderation } = mailbox.read(env)?;
+                env.shared.completions.table.object(number)?.moderation = moderation;
+            }
+            Opcode::HintCq => {
+                let queue::HintCq { hint } = mailbox.read(env)?;
+                env.shared.completions.table.object(number)?.hint = decode_hint(hint)?;
+            }
+            Opcode::ResizeCq => {
+                let queue::ResizeCq { ring } = mailbox.read(env)?;
+                Completions::resize(env, number, &ring)?;
+            }
+            Opcode::DestroyCq => Completions::destroy(env, number)?,
+            _ => return Err(Status::BadOpcode),
+        }
+        Ok(())
+    }
+
+    fn on_eq(&mut self, opcode: Opcode) -> Result<(), Status> {
+        let (env, mailbox, number) = (&mut self.env, self.mailbox, self.object);
+        match opcode {
+            Opcode::CreateEq => {
+                let context = mailbox.read(env)?;
+                let Shared {
+                    events,
+                    translations,
+                    records,
+                    ..
+                } = env.shared;
+                events.create(env.host, translations, records, number, context)?;
+            }
+            Opcode::ModerateEq => {
+                let queue::ModerateEq { interval_us } = mailbox.read(env)?;
+                env.shared.events.table.object(number)?.interval_us = interval_us;
+            }
+            Opcode::HintEq => {
+                let queue::HintEq { hint } = mailbox.read(env)?;
+                env.shared.events.table.object(number)?.hint = decode_hint(hint)?;
+            }
+            Opcode::DestroyEq => env.shared.events.destroy(&mut env.shared.records, number)?,
+            _ => return Err(Status::BadOpcode),
+        }
+        Ok(())
+    }
+
+    fn on_srq(&mut self, opcode: Opcode) -> Result<(), Status> {
+        let (env, mailbox, number) = (&mut self.env, self.mailbox, self.object);
+        match opcode {
+            Opcode::CreateSrq => mailbox
+                .read(env)
+                .and_then(|context| Srq::create(env, number, context)),
+            Opcode::ArmSrq => {
+                let queue::ArmSrq { limit } = mailbox.read(env)?;
+                env.shared.srqs.object(number)?.arm(limit)
+            }
+            Opcode::QuerySrq => {
+                let limit = env.shared.srqs.object(number)?.limit;
+                mailbox.reply(env, queue::SrqLimit { limit })
+            }
+            Opcode::DestroySrq => Srq::destroy(env, number),
+            _ => Err(Status::BadOpcode),
+        }
+    }
+
+    fn on_key(&mut self, opcode: Opcode) -> Result<(), Status> {
+        let (env, mailbox, index) = (&mut self.env, self.mailbox, self.object);
+        match opcode {
+            Opcode::CreateRegion => {
+                let key::CreateRegion { region } = mailbox.read(env)?;
+                env.shared
+                    .keys
+                    .create_region(env.host, &env.shared.translations, index, &region)
+            }
+            Opcode::ReplaceRegion => {
+                let key::ReplaceRegion { region } = mailbox.read(env)?;
+                env.shared
+                    .keys
+                    .replace_region(env.host, &env.shared.translations, index, &region)
+            }
+            Opcode::CreateFastRegion => {
+                let command = mailbox.read(env)?;
+                env.shared
+                    .keys
+                    .create_fast_region(&env.shared.translations, index, command)
+            }
+            Opcode::CreateWindow => mailbox
+                .read(env)
+                .and_then(|command| env.shared.keys.create_window(index, command)),
+            Opcode::DestroyKey => env.shared.keys.destroy(index),
+            _ => Err(Status::BadOpcode),
+        }
+    }
+
+    fn on_port(&mut self, opcode: Opcode) -> Result<(), Status> {
+        let (env, mailbox, number, port) =
+            (&mut self.env, self.mailbox, self.object, &mut *self.port);
+        match opcode {
+            Opcode::SetPort => port.set_port(&mailbox.read(env)?),
+            Opcode::SetChannels => {
+                port.set_channels(&mailbox.read(env)?, |qp| self.qps.has_ethernet(qp))
+            }
+            Opcode::SetAddressFilter => port.set_address_filter(&mailbox.read(env)?),
+            Opcode::SetVlanFilter => mailbox
+                .read::<ethernet::SetVlanFilter>(env)
+                .map(|filter| port.set_vlan_filter(&filter)),
+            Opcode::SetRss => port.set_rss(number, &mailbox.read(env)?),
+            Opcode::ClearRss => port.clear_rss(number),
+            Opcode::SetFlowRule => port.set_flow_rule(number, &mailbox.read(env)?),
+            Opcode::ClearFlowRule => port.clear_flow_rule(number),
+            _ => Err(Status::BadOpcode),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: MIT
+
+//! The model's limits (§2.3).
+
+use scenic_abi::command::Status;
+use scenic_abi::registers::{Capabilities, Features};
+use scenic_abi::wqe::MAX_MESSAGE;
+
+use crate::{eth, DmaError};
+
+/// What the capability registers say.
+pub const LIMITS: Capabilities = Capabilities {
+    features: Features::NONE,
+    doorbell_pages: 1024,
+    eqs: 64,
+    cqs: 16_384,
+    qps: 4096,
+    srqs: 4096,
+    keys: 262_144,
+    gids: 128,
+    completion_depth: 1 << 20,
+    work_depth: 32_768,
+    message_size: MAX_MESSAGE,
+    reads_in_flight: 16,
+    translation_pages: 1 << 24,
+    fast_region_pages: 256,
+    multicast_groups: 1024,
+    multicast_members: 64,
+    ethernet_qps: eth::QPS,
+    channels: eth::CHANNELS,
+    ethernet_depth: eth::DEPTH,
+    ethernet_mtu: eth::MTU,
+    segmentation_size: eth::SEGMENTATION_SIZE,
+    rss_contexts: eth::RSS_CONTEXTS,
+    flow_rules: eth::FLOW_RULES,
+    reserved: 0,
+};
+
+/// Refuses a command whose fields do not meet `condition`.
+pub fn require(condition: bool) -> Result<(), Status> {
+    condition.then_some(()).ok_or(Status::BadField)
+}
+
+impl From<DmaError> for Status {
+    fn from(_: DmaError) -> Self {
+        Status::BadAddress
+    }
+}

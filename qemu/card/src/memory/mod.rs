@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: MIT
+
+//! Host memory as the card may reach it: through page lists, rings and keys.
+
+mod keys;
+mod pages;
+mod ring;
+mod segments;
+mod view;
+
+pub use keys::{Domain, Keys};
+pub use pages::Translations;
+pub use ring::Ring;
+pub use segments::Segments;
+pub use view::View;
+
+use scenic_abi::command::Status;
+use scenic_abi::memory::HintMode;
+
+use crate::CacheHint;
+
+/// Checks a context's cache hint, and gives the tag that its writes carry (§4.3).
+pub fn decode_hint(hint: scenic_abi::memory::CacheHint) -> Result<CacheHint, Status> {
+    match HintMode::from_raw(hint.mode).filter(|_| hint.reserved == 0) {
+        Some(HintMode::None) => Ok(None),
+        Some(HintMode::Dca | HintMode::Tph) => Ok(Some(hint.tag)),
+        None => Err(Status::BadField),
+    }
+}

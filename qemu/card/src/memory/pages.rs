@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: MIT
+
+//! Page lists, and the translation table that they are copied into (§4.1).
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::Arc;
+
+use scenic_abi::command::Status;
+use scenic_abi::memory::LIST_LINK_OFFSET;
+use scenic_abi::PAGE_SIZE;
+use zerocopy::IntoBytes;
+
+use crate::limits::{require, LIMITS};
+use crate::Host;
+
+/// The card's room for page addresses, of which it counts how much is taken.
+#[derive(Default)]
+pub struct Translations {
+    taken: Arc<AtomicU32>,
+}
+
+impl Translations {
+    /// Sets room for `count` pages aside.
+    pub fn reserve(&self, count: u64) -> Result<Pages, Status> {
+        let free = LIMITS.translation_pages - self.taken.load(Relaxed);
+        let room = u32::try_from(count).ok().filter(|&room| room <= free);
+        let room = room.ok_or(Status::NoResources)?;
+        self.taken.fetch_add(room, Relaxed);
+        Ok(Pages {
+            addresses: Vec::new(),
+            room,
+            taken: Arc::clone(&self.taken),
+        })
+    }
+
+    /// Copies a list of `count` pages of `1 << shift` bytes.
+    pub fn load(
+        &self,
+        host: &mut dyn Host,
+        list: u64,
+        count: u64,
+        shift: u8,
+    ) -> Result<Pages, Status> {
+        let mut pages = self.reserve(count)?;
+        pages.load(host, list, count, shift)?;
+        Ok(pages)
+    }
+}
+
+/// A part of the translation table, which is free again when this is dropped.
+pub struct Pages {
+    addresses: Vec<u64>,
+    room: u32,
+    taken: Arc<AtomicU32>,
+}
+
+impl Pages {
+    /// Replaces the addresses by those of another list. After a failure there are none.
+    pub fn load(
+        &mut self,
+        host: &mut dyn Host,
+        list: u64,
+        count: u64,
+        shift: u8,
+    ) -> Result<(), Status> {
+        self.addresses.clear();
+        require(count <= u64::from(self.room))?;
+        self.addresses.resize(count as usize, 0);
+        let aligned = |addresses: &[u64]| addresses.iter().all(|page| page % (1 << shift) == 0);
+        read_list(host, list, &mut self.addresses)
+            .and_then(|()| require(aligned(&self.addresses)))
+            .inspect_err(|_| self.addresses.clear())
+    }
+
+    /// The DMA address of the byte at `offset`, if these are pages of `1 << shift` bytes.
+    pub fn address(&self, offset: u64, shift: u8) -> Option<u64> {
+        let page = self.addresses.get(usize::try_from(offset >> shift).ok()?)?;
+        Some(page | offset & ((1 << shift) - 1))
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        self.taken.fetch_sub(self.room, Relaxed);
+    }
+}
+
+fn read_list(host: &mut dyn Host, mut list: u64, mut addresses: &mut [u64]) -> Result<(), Status> {
+    const WORD: usize = size_of::<u64>();
+    let mut followed_link = false;
+    while !addresses.is_empty() {
+        let offset = (list % PAGE_SIZE as u64) as usize;
+        // A link to another link could go round for ever.
+        require(offset % WORD == 0 && !(followed_link && offset == LIST_LINK_OFFSET))?;
+        let count = addresses.len().min((LIST_LINK_OFFSET - offset) / WORD);
+        let (here, rest) = addresses.split_at_mut(count);
+        host.read(list, here.as_mut_bytes())?;
+        if !rest.is_empty() {
+            host.read(
+                list + (LIST_LINK_OFFSET - offset) as u64,
+                list.as_mut_bytes(),
+            )?;
+        }
+        (addresses, followed_link) = (rest, true);
+    }
+    Ok(())
+}

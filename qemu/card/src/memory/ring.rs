@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: MIT
+
+//! A ring in host memory (§4.2).
+
+use scenic_abi::command::Status;
+use scenic_abi::memory::RingDescriptor;
+use scenic_abi::ring::Geometry;
+use scenic_abi::PAGE_SHIFT;
+
+use super::pages::{Pages, Translations};
+use crate::limits::{require, LIMITS};
+use crate::{CacheHint, DmaError, Host};
+
+pub struct Ring {
+    geometry: Geometry,
+    pages: Pages,
+}
+
+impl Ring {
+    /// Takes in a ring of at most `max_depth` entries.
+    pub fn load(
+        host: &mut dyn Host,
+        translations: &Translations,
+        descriptor: &RingDescriptor,
+        max_depth: u32,
+    ) -> Result<Self, Status> {
+        let geometry = descriptor.geometry().ok_or(Status::BadField)?;
+        require(geometry.depth() <= max_depth)?;
+        let count = geometry.pages() as u64;
+        let pages = translations.load(host, descriptor.page_list, count, PAGE_SHIFT)?;
+        Ok(Self { geometry, pages })
+    }
+
+    /// Takes in an EQ or a CQ, whose entries are of type `T`.
+    pub fn load_for<T>(
+        host: &mut dyn Host,
+        translations: &Translations,
+        descriptor: &RingDescriptor,
+    ) -> Result<Self, Status> {
+        require(u32::from(descriptor.stride_log2) == size_of::<T>().ilog2())?;
+        Self::load(host, translations, descriptor, LIMITS.completion_depth)
+    }
+
+    pub fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
+    fn address(&self, index: u32, offset: usize) -> Result<u64, DmaError> {
+        let offset = self.geometry.offset(index) + offset;
+        self.pages
+            .address(offset as u64, PAGE_SHIFT)
+            .ok_or(DmaError)
+    }
+
+    /// Reads from `offset` of entry `index` on. The caller stays within the stride.
+    pub fn read(
+        &self,
+        host: &mut dyn Host,
+        index: u32,
+        offset: usize,
+        data: &mut [u8],
+    ) -> Result<(), DmaError> {
+        host.read(self.address(index, offset)?, data)
+    }
+
+    /// Writes a CQE or an EQE, with the stamp that ends it last of all.
+    pub fn publish(
+        &self,
+        host: &mut dyn Host,
+        index: u32,
+        entry: &[u8],
+        hint: CacheHint,
+    ) -> Result<(), DmaError> {
+        let (body, stamp) = entry.split_at(entry.len() - size_of::<u32>());
+        let address = self.address(index, 0)?;
+        host.write(address, body, hint)?;
+        host.write(address + body.len() as u64, stamp, hint)
+    }
+}

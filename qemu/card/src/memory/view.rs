@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: MIT
+
+//! Translation from a region's addresses to DMA addresses (§7).
+
+use std::ops::Range;
+
+use super::pages::Pages;
+use crate::{Atomic, CacheHint, DmaError, Host};
+
+/// Where a region lies.
+pub struct Mapping {
+    pub iova: u64,
+    pub length: u64,
+    /// The first byte's offset in the first page.
+    pub offset: u64,
+    pub page_shift: u8,
+    pub pages: Pages,
+}
+
+impl Mapping {
+    /// The memory from `address` on, if `length` bytes from there are within the region.
+    pub fn view(&self, address: u64, length: u64) -> Option<View<'_>> {
+        let start = offset_within(self.iova, self.length, address, length)?;
+        Some(View {
+            mapping: Some(self),
+            start: self.offset + start,
+        })
+    }
+}
+
+/// How far into the `size` bytes at `base` the `length` bytes at `address` lie, if all do.
+pub fn offset_within(base: u64, size: u64, address: u64, length: u64) -> Option<u64> {
+    let offset = address.checked_sub(base)?;
+    (length <= size.checked_sub(offset)?).then_some(offset)
+}
+
+/// Memory that a key check has granted. The holder stays within the length that it asked for.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    /// Without one, `start` is a DMA address.
+    mapping: Option<&'a Mapping>,
+    start: u64,
+}
+
+impl View<'_> {
+    pub(super) fn physical(address: u64) -> Self {
+        Self {
+            mapping: None,
+            start: address,
+        }
+    }
+
+    /// The same memory, less its first `bytes`.
+    pub fn skip(self, bytes: u32) -> Self {
+        Self {
+            start: self.start.wrapping_add(bytes.into()),
+            ..self
+        }
+    }
+
+    /// The DMA address of byte `at`, and how many bytes are contiguous from there.
+    fn translate(&self, at: usize) -> Result<(u64, usize), DmaError> {
+        let offset = self.start.wrapping_add(at as u64);
+        let Some(mapping) = self.mapping else {
+            return Ok((offset, usize::MAX));
+        };
+        let address = mapping
+            .pages
+            .address(offset, mapping.page_shift)
+            .ok_or(DmaError)?;
+        let page_size = 1 << mapping.page_shift;
+        Ok((address, page_size - (offset as usize & (page_size - 1))))
+    }
+
+    fn for_each_run(
+        &self,
+        length: usize,
+        mut transfer: impl FnMut(u64, Range<usize>) -> Result<(), DmaError>,
+    ) -> Result<(), DmaError> {
+        let mut done = 0;
+        while done < length {
+            let (address, contiguous) = self.translate(done)?;
+            let end = done + contiguous.min(length - done);
+            transfer(address, done..end)?;
+            done = end;
+        }
+        Ok(())
+    }
+
+    pub fn read(&self, host: &mut dyn Host, data: &mut [u8]) -> Result<(), DmaError> {
+        self.for_each_run(data.len(), |address, run| {
+            host.read(address, &mut data[run])
+        })
+    }
+
+    pub fn write(&self, host: &mut dyn Host, data: &[u8], hint: CacheHint) -> Result<(), DmaError> {
+        self.for_each_run(data.len(), |address, run| {
+            host.write(address, &data[run], hint)
+        })
+    }
+
+    /// Whether it starts on an 8-byte boundary of host memory, whatever its region calls that.
+    pub fn is_aligned(&self) -> bool {
+        self.start % size_of::<u64>() as u64 == 0
+    }
+
+    /// Works on the first eight bytes of an aligned view.
+    pub fn atomic(&self, host: &mut dyn Host, operation: Atomic) -> Result<u64, DmaError> {
+        host.atomic(self.translate(0)?.0, operation)
+    }
+}

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: MIT
+
+//! The requester's receiving side: responses, timeouts and completions (§9.2).
+
+use std::time::Duration;
+
+use scenic_abi::cqe::{CompletionStatus, Cqe};
+use scenic_abi::wqe::{SendFlags, SendOpcode};
+
+use super::window::completion_kind;
+use super::{outcome, Qp};
+use crate::env::Env;
+use crate::roce::{Nak, Packet, Psn, Response, Syndrome};
+
+/// The wait that a timeout of zero would stand for, in nanoseconds.
+const TIMEOUT_UNIT_NS: u64 = 4096;
+/// IBTA lets a timeout last up to four times as long as asked. Retries use that, for a slow peer.
+const MAX_TIMEOUT_DOUBLINGS: u8 = 2;
+const ENDLESS_RNR_RETRIES: u8 = 7;
+
+/// The wait that each code in an RNR NAK stands for, in microseconds.
+const RNR_WAIT_US: [u32; 32] = [
+    655_360, 10, 20, 30, 40, 60, 80, 120, 160, 240, 320, 480, 640, 960, 1280, 1920, 2560, 3840,
+    5120, 7680, 10_240, 15_360, 20_480, 30_720, 40_960, 61_440, 81_920, 122_880, 163_840, 245_760,
+    327_680, 491_520,
+];
+
+/// An error is the status with which the oldest request fails.
+type Outcome<T = ()> = Result<T, CompletionStatus>;
+
+impl Qp {
+    /// Completes the oldest requests, as far as they are done.
+    pub(super) fn retire(&mut self, env: &mut Env) -> Outcome {
+        while let Some((opcode, wqe)) = self.requester.retire()? {
+            if opcode == SendOpcode::ReadInvalidate {
+                let (keys, domain) = (&mut env.shared.keys, self.domain());
+                let key = wqe.segments(keys, domain).first_key();
+                key.and_then(|key| keys.invalidate_locally(domain, key))
+                    .ok_or(CompletionStatus::MemoryManagement)?;
+            }
+            let entry = outcome(completion_kind(opcode), CompletionStatus::Success);
+            let signaled = wqe.header.flags.contains(SendFlags::SIGNALED);
+            self.finish_send(
+                env,
+                Cqe {
+                    length: wqe.header.length,
+                    ..entry
+                },
+                signaled,
+            );
+            env.shared.spares.recycle(wqe.body);
+        }
+        Ok(())
+    }
+
+    pub(super) fn receive_response(&mut self, env: &mut Env, packet: &Packet, response: Response) {
+        if !self.requester.is_in_flight(packet.headers.psn) {
+            return;
+        }
+        let before = self.requester.unacked;
+        match self.take_response(env, packet, response) {
+            Err(status) => return self.fail_send(env, status),
+            Ok(()) if self.requester.unacked == before || self.requester.paused => {}
+            Ok(()) if self.requester.awaits_response() || self.requester.rewound => {
+                self.restart_timer(env)
+            }
+            Ok(()) => self.requester.deadline = None,
+        }
+        self.wake(env);
+    }
+
+    fn take_response(&mut self, env: &mut Env, packet: &Packet, response: Response) -> Outcome {
+        let psn = packet.headers.psn;
+        let (Response::Acknowledge(aeth) | Response::Read(_, aeth) | Response::Atomic(aeth, _)) =
+            response;
+        let is_ack = matches!(response, Response::Acknowledge(_)) && aeth.syndrome == Syndrome::Ack;
+        // Any response acknowledges what came before it.
+        if !self.acknowledge(env, psn + u32::from(is_ack))? {
+            return self.recover_loss(env);
+        }
+        match aeth.syndrome {
+            Syndrome::Ack if is_ack => Ok(()),
+            Syndrome::Ack => self.take_answer(env, packet, response),
+            Syndrome::NotReady(code) => self.pause(env, code),
+            Syndrome::Nak(Nak::Sequence) => {
+                env.shared.counters.rx_sequence_naks += 1;
+                self.recover_loss(env)
+            }
+            Syndrome::Nak(Nak::InvalidRequest) => Err(CompletionStatus::RemoteInvalidRequest),
+            Syndrome::Nak(Nak::RemoteAccess) => Err(CompletionStatus::RemoteAccess),
+            Syndrome::Nak(Nak::RemoteOperation) => Err(CompletionStatus::RemoteOperation),
+        }
+    }
+
+    /// Acknowledges the PSNs before `end`. Says no if one of them still lacks its own answer.
+    fn acknowledge(&mut self, env: &mut Env, end: Psn) -> Outcome<bool> {
+        while self.requester.unacked != end {
+            let unacked = self.requester.unacked;
+            match self.requester.window.front() {
+                Some(oldest) if !oldest.needs_answer() => {
+                    self.requester
+                        .advance(end.since(unacked).min(oldest.end.since(unacked)));
+                }
+                _ => return Ok(false),
+            }
+            self.retire(env)?;
+        }
+        Ok(true)
+    }
+
+    /// Takes the packet that the oldest request waits for, if it is of the right kind and size.
+    fn take_answer(&mut self, env: &mut Env, packet: &Packet, response: Response) -> Outcome {
+        use SendOpcode::*;
+        let oldest = self
+            .requester
+            .window
+            .front()
+            .ok_or(CompletionStatus::BadResponse)?;
+        let (psn, payload) = (packet.headers.psn, packet.payload);
+        let offset = psn.since(oldest.first) * self.mtu();
+        let sink = oldest.wqe.segments(&env.shared.keys, self.domain());
+        match (oldest.wqe.opcode?, response) {
+            (Read | ReadInvalidate, Response::Read(position, _))
+                if position.last == (psn + 1 == oldest.end)
+                    && payload.len()
+                        == self.mtu().min(oldest.wqe.header.length - offset) as usize =>
+            {
+                sink.scatter(env.host, offset, payload, self.hint)?;
+            }
+            (CompareSwap | FetchAdd, Response::Atomic(_, original)) => {
+                sink.scatter(env.host, 0, &original.to_le_bytes(), self.hint)?;
+            }
+            (Flush | AtomicWrite, Response::Read(..)) if payload.is_empty() => {}
+            _ => return Err(CompletionStatus::BadResponse),
+        }
+        self.requester.advance(1);
+        self.retire(env)
+    }
+
+    fn recover_loss(&mut self, env: &Env) -> Outcome {
+        match self.requester.rewound || self.requester.paused {
+            true => Ok(()),
+            false => self.retry(env),
+        }
+    }
+
+    fn retry(&mut self, env: &Env) -> Outcome {
+        if self.requester.retries >= self.attributes.retries {
+            return Err(CompletionStatus::RetriesExceeded);
+        }
+        self.requester.retries += 1;
+        self.requester.rewind();
+        self.restart_timer(env);
+        Ok(())
+    }
+
+    /// Waits, as an RNR NAK asks.
+    fn pause(&mut self, env: &mut Env, code: u8) -> Outcome {
+        env.shared.counters.rx_rnr_naks += 1;
+        let requester = &mut self.requester;
+        if requester.paused {
+            return Ok(());
+        }
+        if self.attributes.rnr_retries != ENDLESS_RNR_RETRIES {
+            if requester.rnr_retries >= self.attributes.rnr_retries {
+                return Err(CompletionStatus::RnrRetriesExceeded);
+            }
+            requester.rnr_retries += 1;
+        }
+        requester.rewind();
+        let wait = RNR_WAIT_US[usize::from(code) % RNR_WAIT_US.len()];
+        requester.deadline = Some(env.now + Duration::from_micros(wait.into()));
+        (requester.paused, requester.retries) = (true, 0);
+        Ok(())
+    }
+
+    pub(super) fn restart_timer(&mut self, env: &Env) {
+        let exponent = self.attributes.timeout + self.requester.retries.min(MAX_TIMEOUT_DOUBLINGS);
+        let wait = Duration::from_nanos(TIMEOUT_UNIT_NS << exponent);
+        self.requester.deadline = (self.attributes.timeout != 0).then(|| env.now + wait);
+    }
+
+    pub(super) fn deadline_passed(&mut self, env: &mut Env) {
+        self.requester.deadline = None;
+        if std::mem::take(&mut self.requester.paused) {
+            self.requester.rewound = false;
+        } else {
+            env.shared.counters.timeouts += 1;
+            if let Err(status) = self.retry(env) {
+                return self.fail_send(env, status);
+            }
+        }
+        self.wake(env);
+    }
+}

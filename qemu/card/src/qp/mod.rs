@@ -1,0 +1,353 @@
+// SPDX-License-Identifier: MIT
+
+//! Queue pairs (§8) and the transport that runs on them (§9).
+
+mod answers;
+mod context;
+mod datagram;
+mod ethernet;
+mod receive;
+mod replies;
+mod requester;
+mod responder;
+mod table;
+mod window;
+
+pub use table::Qps;
+
+use scenic_abi::command::qp::{CreateQp, QpAttributes, QpFlags, QpState, QpType};
+use scenic_abi::cqe::{CompletionKind, CompletionStatus, Cqe};
+use scenic_abi::eqe::EventKind;
+
+use self::responder::Responder;
+use self::window::Requester;
+use crate::env::Env;
+use crate::link::Link;
+use crate::memory::Domain;
+use crate::queue::{Broken, Completions, Event, ReceiveWqe, WorkRing};
+use crate::roce::{Body, Datagram, Packet, Service};
+use crate::schedule::{Schedule, Turn};
+use crate::{CacheHint, Time};
+
+pub struct Qp {
+    number: u32,
+    kind: QpType,
+    context: CreateQp,
+    pub hint: CacheHint,
+    send: Option<WorkRing>,
+    receive: Option<WorkRing>,
+    /// The PD of its receives, which is its SRQ's if it has one.
+    receive_pd: u32,
+    state: QpState,
+    /// As last set. The state and the PSNs have moved on since.
+    attributes: QpAttributes,
+    requester: Requester,
+    responder: Responder,
+    /// The receive that is being filled.
+    taken: Option<ReceiveWqe>,
+    notify_drained: bool,
+    /// Whether it waits in the schedule for a turn, and for its acknowledgement to be sent.
+    awaits_turn: bool,
+    awaits_acknowledging: bool,
+    /// Its entry among the schedule's timers.
+    timer: Option<Time>,
+}
+
+impl Qp {
+    fn domain(&self) -> Domain {
+        let privileged = self.context.flags.contains(QpFlags::PRIVILEGED);
+        Domain {
+            pd: self.context.pd,
+            qp: self.number,
+            privileged,
+        }
+    }
+
+    fn mtu(&self) -> u32 {
+        self.attributes.mtu.into()
+    }
+
+    fn raise(&self, env: &mut Env, kind: EventKind) {
+        let event = Event {
+            kind,
+            object: self.number,
+            cookie: self.context.cookie,
+        };
+        env.shared.events.raise(env.host, event);
+    }
+
+    pub fn ask_for_turn(&mut self, schedule: &mut Schedule) {
+        if !std::mem::replace(&mut self.awaits_turn, true) {
+            schedule.ready.push_back(self.number);
+        }
+    }
+
+    fn wake(&mut self, env: &mut Env) {
+        self.ask_for_turn(&mut env.shared.schedule);
+    }
+
+    /// Sends as many packets as it has, or as `quota` allows. Answers go before requests.
+    pub fn take_turn(&mut self, env: &mut Env, link: &mut Link, quota: &mut u32) -> Turn {
+        if matches!(self.state, QpState::Sqe | QpState::Err) {
+            self.flush(env);
+        }
+        let turn = match self.send_replies(env, link, quota) {
+            Turn::Idle => self.send_requests(env, link, quota),
+            unfinished => unfinished,
+        };
+        self.settle(env);
+        turn
+    }
+
+    /// Records how its turn ended, which for a busy QP means a place in a queue.
+    pub fn end_turn(&mut self, env: &mut Env, turn: Turn) {
+        let schedule = &mut env.shared.schedule;
+        match turn {
+            _ if self.awaits_turn => return,
+            Turn::Idle => return,
+            Turn::More => schedule.ready.push_back(self.number),
+            Turn::Blocked => schedule.blocked.push_back(self.number),
+        }
+        self.awaits_turn = true;
+    }
+
+    /// Notes that it has been taken off a queue to have its turn.
+    pub fn begin_turn(&mut self) {
+        self.awaits_turn = false;
+    }
+
+    /// Takes a packet, and says whether it was one for this QP.
+    pub fn receive(&mut self, env: &mut Env, datagram: &Datagram, packet: &Packet) -> bool {
+        if matches!(self.state, QpState::Reset | QpState::Init | QpState::Err) {
+            return false;
+        }
+        let from_peer = |env: &Env| {
+            env.shared
+                .gids
+                .is_reverse(&self.attributes.address, &datagram.route)
+        };
+        match (self.kind, packet.headers.service, packet.headers.body) {
+            (QpType::Ud, Service::Ud(deth), Body::Request(request))
+                if deth.qkey == self.attributes.qkey =>
+            {
+                self.receive_datagram(env, datagram, packet, deth, request);
+            }
+            (QpType::Rc, Service::Rc, Body::Request(request))
+            | (QpType::Uc, Service::Uc, Body::Request(request))
+                if from_peer(env) =>
+            {
+                self.receive_request(env, packet, request);
+            }
+            (QpType::Rc, Service::Rc, Body::Response(response)) if from_peer(env) => {
+                self.receive_response(env, packet, response);
+            }
+            _ => return false,
+        }
+        self.settle(env);
+        true
+    }
+
+    /// Handles the end of its entry among the timers.
+    pub fn timer_expired(&mut self, env: &mut Env) {
+        self.timer = None;
+        if self
+            .requester
+            .deadline
+            .is_some_and(|deadline| deadline <= env.now)
+        {
+            self.deadline_passed(env);
+        }
+        self.settle(env);
+    }
+
+    /// Tells the schedule and the driver what follows from the QP's latest change.
+    fn settle(&mut self, env: &mut Env) {
+        let schedule = &mut env.shared.schedule;
+        if self.responder.owes_verdict() && !std::mem::replace(&mut self.awaits_acknowledging, true)
+        {
+            schedule.acknowledging.push_back(self.number);
+        }
+        // A deadline mostly moves later, so its timer is left to run out and is then set anew.
+        if let Some(deadline) = self.requester.deadline {
+            if self.timer.is_none_or(|timer| deadline < timer) {
+                if let Some(timer) = self.timer.replace(deadline) {
+                    schedule.timers.remove(&(timer, self.number));
+                }
+                schedule.timers.insert((deadline, self.number));
+            }
+        }
+        if self.notify_drained && self.state == QpState::Sqd && self.requester.is_drained() {
+            self.notify_drained = false;
+            self.raise(env, EventKind::QpDrained);
+        }
+    }
+
+    /// Enters `state`, and watches the doorbells that can give work in it.
+    fn set_state(&mut self, env: &mut Env, state: QpState) {
+        self.state = state;
+        let sends = matches!(state, QpState::Rts | QpState::Sqe | QpState::Err);
+        let watched = [
+            self.send.as_ref().filter(|_| sends),
+            self.receive.as_ref().filter(|_| state == QpState::Err),
+        ];
+        let doorbells = watched.into_iter().flatten().map(WorkRing::doorbell);
+        env.shared.watch.set(env.host, self.number, doorbells);
+        if sends {
+            self.wake(env);
+        }
+    }
+
+    fn complete(&self, env: &mut Env, cq: u32, entry: Cqe) -> Result<(), Broken> {
+        let status = CompletionStatus::from_raw(entry.status);
+        if !matches!(
+            status,
+            Some(CompletionStatus::Success | CompletionStatus::Flushed)
+        ) {
+            log::debug!(
+                "QP {}: request {} fails with {status:?}",
+                self.number,
+                entry.index
+            );
+            env.shared.counters.completion_errors += 1;
+        }
+        Completions::post(
+            env,
+            cq,
+            Cqe {
+                qp: self.number,
+                ..entry
+            },
+        )
+    }
+
+    /// Finishes the oldest send, with a completion if it is `signaled` or has failed.
+    fn finish_send(&mut self, env: &mut Env, entry: Cqe, signaled: bool) {
+        let Some(index) = self.send.as_mut().map(WorkRing::finish) else {
+            return;
+        };
+        if signaled || entry.status != CompletionStatus::Success.raw() {
+            // A CQ that fails takes its QPs with it.
+            let _ = self.complete(env, self.context.send_cq, Cqe { index, ..entry });
+        }
+    }
+
+    /// Fails the oldest send, and with it the queue (§9.4).
+    fn fail_send(&mut self, env: &mut Env, status: CompletionStatus) {
+        self.finish_send(env, outcome(CompletionKind::Send, status), true);
+        if self.kind == QpType::Rc {
+            return self.enter_error(env);
+        }
+        self.requester.abandon(&mut env.shared.spares);
+        self.set_state(env, QpState::Sqe);
+        self.flush(env);
+    }
+
+    /// Moves to ERR for a cause that no completion can tell.
+    fn fail(&mut self, env: &mut Env, event: EventKind) {
+        if self.state != QpState::Err {
+            log::debug!("QP {} fails with {event:?}", self.number);
+            self.raise(env, event);
+            self.enter_error(env);
+        }
+    }
+
+    fn enter_error(&mut self, env: &mut Env) {
+        if self.state == QpState::Err {
+            return self.flush(env);
+        }
+        self.requester.abandon(&mut env.shared.spares);
+        self.responder.stop();
+        // Flushing must not wait behind QPs that wait for the wire.
+        self.unschedule(env);
+        self.set_state(env, QpState::Err);
+        self.flush_taken(env);
+        self.flush(env);
+        if self.srq().is_some() {
+            self.raise(env, EventKind::QpLastWqe);
+        }
+    }
+
+    fn unschedule(&mut self, env: &mut Env) {
+        if self.awaits_turn || self.awaits_acknowledging {
+            env.shared.schedule.forget(self.number);
+        }
+        if let Some(timer) = self.timer.take() {
+            env.shared.schedule.timers.remove(&(timer, self.number));
+        }
+        (self.awaits_turn, self.awaits_acknowledging) = (false, false);
+    }
+
+    /// Flushes what has been posted to the queues that the state has stopped.
+    fn flush(&mut self, env: &mut Env) {
+        let refresh = |ring: &mut Option<WorkRing>, env: &Env| {
+            ring.as_mut().map(|ring| ring.refresh(env.host))
+        };
+        let impossible = matches!(refresh(&mut self.send, env), Some(Err(Broken)));
+        if impossible && self.state == QpState::Sqe {
+            return self.fail(env, EventKind::QpFatal);
+        }
+        while self.may_flush(env, &self.send, self.context.send_cq) {
+            self.finish_send(
+                env,
+                outcome(CompletionKind::Send, CompletionStatus::Flushed),
+                true,
+            );
+        }
+        if self.state == QpState::Err {
+            refresh(&mut self.receive, env);
+            while self.may_flush(env, &self.receive, self.context.receive_cq) {
+                let _ = self.finish_receive(
+                    env,
+                    outcome(CompletionKind::Receive, CompletionStatus::Flushed),
+                );
+            }
+        }
+    }
+
+    fn may_flush(&self, env: &mut Env, ring: &Option<WorkRing>, cq: u32) -> bool {
+        ring.as_ref().is_some_and(WorkRing::has_unfinished)
+            && (self.kind != QpType::Ethernet || Completions::has_room(env, cq, 1))
+    }
+
+    /// The CQs that it uses, once for each of its queues.
+    fn cqs(&self) -> impl Iterator<Item = u32> {
+        let receives = self.receive.is_some() || self.srq().is_some();
+        let send_cq = self.send.is_some().then_some(self.context.send_cq);
+        send_cq
+            .into_iter()
+            .chain(receives.then_some(self.context.receive_cq))
+    }
+
+    fn srq(&self) -> Option<u32> {
+        self.context
+            .flags
+            .contains(QpFlags::SRQ)
+            .then_some(self.context.srq)
+    }
+
+    /// Moves to ERR if one of its CQs, or its SRQ, has failed.
+    pub fn check_queues(&mut self, env: &mut Env) {
+        let shared = &*env.shared;
+        let cq_failed = self
+            .cqs()
+            .filter_map(|cq| shared.completions.table.get(cq))
+            .any(|cq| cq.failed);
+        let srq_failed = self
+            .srq()
+            .and_then(|srq| shared.srqs.get(srq))
+            .is_some_and(|srq| srq.failed);
+        if (cq_failed || srq_failed) && self.state != QpState::Reset {
+            self.fail(env, EventKind::QpFatal);
+            self.settle(env);
+        }
+    }
+}
+
+/// A completion that says no more than how a request ended.
+fn outcome(kind: CompletionKind, status: CompletionStatus) -> Cqe {
+    Cqe {
+        kind: kind.raw(),
+        status: status.raw(),
+        ..Cqe::default()
+    }
+}

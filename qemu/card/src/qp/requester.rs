@@ -1,0 +1,308 @@
+// SPDX-License-Identifier: MIT
+
+//! The requester's sending side: from WQEs to request packets (§8.3, §9.2, §9.3).
+
+use scenic_abi::command::qp::{QpState, QpType, MULTICAST_QP};
+use scenic_abi::cqe::CompletionStatus;
+use scenic_abi::eqe::EventKind;
+use scenic_abi::memory::Access;
+use scenic_abi::wqe::{Datagram, Placement, Remote, SendFlags, SendOpcode};
+
+use super::window::{needs_answer, Work};
+use super::Qp;
+use crate::addresses::is_well_formed;
+use crate::env::Env;
+use crate::link::{Link, Unsent};
+use crate::queue::{Broken, SendWqe};
+use crate::roce::{Body, Deth, Extra, Headers, Position, Request, Reth, Service};
+use crate::schedule::Turn;
+
+/// Within a long message, every PSN that is a multiple of this asks for an acknowledgement.
+const ACK_INTERVAL: u32 = 32;
+/// In a WQE's Q_Key, asks for the QP's own.
+const OWN_QKEY: u32 = 1 << 31;
+pub const ATOMIC_BYTES: u32 = u64::BITS / 8;
+
+/// The packets that carry `length` bytes. Even no bytes take one.
+pub fn packet_count(length: u32, mtu: u32) -> u32 {
+    length.div_ceil(mtu).max(1)
+}
+
+fn supports(kind: QpType, opcode: SendOpcode) -> bool {
+    use SendOpcode::*;
+    match opcode {
+        Send | SendImmediate => true,
+        Write | WriteImmediate | Invalidate | Bind | FastRegister => kind != QpType::Ud,
+        Frame => false,
+        _ => kind == QpType::Rc,
+    }
+}
+
+fn require(condition: bool, status: CompletionStatus) -> Result<(), CompletionStatus> {
+    condition.then_some(()).ok_or(status)
+}
+
+/// The request that a WQE makes from byte `offset` on, and the bytes of payload in that packet.
+fn request_at(wqe: &SendWqe, opcode: SendOpcode, offset: u32, mtu: u32) -> (Request, u32) {
+    use SendOpcode::*;
+    let (data, remote) = (wqe.header.data, Remote::from(wqe.header.operands));
+    let left = wqe.header.length - offset;
+    let range = |length| Reth {
+        address: remote.address.wrapping_add(offset.into()),
+        key: remote.key,
+        length,
+    };
+    let position = Position {
+        first: offset == 0,
+        last: left <= mtu,
+    };
+    let extra = match opcode {
+        SendImmediate | WriteImmediate if position.last => Extra::Immediate(data.to_le_bytes()),
+        SendInvalidate if position.last => Extra::Invalidate(data),
+        _ => Extra::None,
+    };
+    match opcode {
+        Write | WriteImmediate => (Request::Write(position, range(left), extra), left.min(mtu)),
+        Read | ReadInvalidate => (Request::Read(range(left)), 0),
+        CompareSwap | FetchAdd => {
+            let compare = (opcode == CompareSwap).then_some(remote.compare);
+            (
+                Request::Atomic {
+                    range: range(ATOMIC_BYTES),
+                    operand: remote.operand,
+                    compare,
+                },
+                0,
+            )
+        }
+        AtomicWrite => (Request::AtomicWrite(range(ATOMIC_BYTES)), ATOMIC_BYTES),
+        Flush => {
+            let (placement, whole_region) = (remote.placement.0, remote.whole_region != 0);
+            (
+                Request::Flush {
+                    range: range(data),
+                    placement,
+                    whole_region,
+                },
+                0,
+            )
+        }
+        _ => (Request::Send(position, extra), left.min(mtu)),
+    }
+}
+
+impl Qp {
+    pub(super) fn send_requests(
+        &mut self,
+        env: &mut Env,
+        link: &mut Link,
+        quota: &mut u32,
+    ) -> Turn {
+        while matches!(self.state, QpState::Rts | QpState::Sqd) && self.requester.may_send() {
+            if *quota == 0 {
+                return Turn::More;
+            }
+            let advanced = match self.requester.current() {
+                Some(position) => self.send_packet(env, link, position, quota),
+                None => self.begin_next(env, quota),
+            };
+            if let Err(turn) = advanced {
+                return turn;
+            }
+            if let Err(status) = self.retire(env) {
+                self.fail_send(env, status);
+            }
+        }
+        Turn::Idle
+    }
+
+    /// Begins the next WQE, if there is one and it need not wait.
+    fn begin_next(&mut self, env: &mut Env, quota: &mut u32) -> Result<(), Turn> {
+        if self.state != QpState::Rts || self.requester.is_full() {
+            return Err(Turn::Idle);
+        }
+        let next = match (self.requester.staged.take(), &mut self.send) {
+            (None, Some(ring)) => ring.take_send(env.host, &mut env.shared.spares),
+            (staged, _) => Ok(staged),
+        };
+        let next = next.unwrap_or_else(|Broken| {
+            self.fail(env, EventKind::QpFatal);
+            None
+        });
+        let mut wqe = next.ok_or(Turn::Idle)?;
+        if self.must_wait(&wqe) {
+            self.requester.staged = Some(wqe);
+            return Err(Turn::Idle);
+        }
+        let packets = wqe
+            .opcode
+            .and_then(|opcode| self.prepare(env, &wqe, opcode));
+        let packets = packets
+            .inspect_err(|&status| wqe.opcode = Err(status))
+            .unwrap_or(0);
+        *quota -= u32::from(packets == 0);
+        self.requester.begin(wqe, packets);
+        Ok(())
+    }
+
+    fn must_wait(&self, wqe: &SendWqe) -> bool {
+        let due = self.requester.answers_due;
+        match wqe.opcode {
+            Ok(SendOpcode::Invalidate) => !self.requester.is_drained(),
+            _ if wqe.header.flags.contains(SendFlags::FENCE) => due != 0,
+            Ok(opcode) => {
+                needs_answer(opcode) && due >= self.attributes.requester_reads.max(1).into()
+            }
+            Err(_) => false,
+        }
+    }
+
+    /// Checks a request, carries it out if it is local, and gives the number of its PSNs.
+    fn prepare(
+        &self,
+        env: &mut Env,
+        wqe: &SendWqe,
+        opcode: SendOpcode,
+    ) -> Result<u32, CompletionStatus> {
+        use CompletionStatus::{LocalLength, LocalOperation, MemoryManagement};
+        use SendOpcode::*;
+        let (header, domain, keys) = (&wqe.header, self.domain(), &mut env.shared.keys);
+        require(
+            supports(self.kind, opcode) && !(wqe.is_inline() && needs_answer(opcode)),
+            LocalOperation,
+        )?;
+        let packets = packet_count(header.length, self.mtu());
+        let locally = |done: Option<()>| done.map(|()| 0).ok_or(MemoryManagement);
+        match opcode {
+            Invalidate => locally(keys.invalidate_locally(domain, header.data)),
+            Bind => locally(keys.bind(domain, header.operands.into())),
+            FastRegister => locally(keys.fast_register(env.host, domain, header.operands.into())),
+            Flush => {
+                let Remote {
+                    placement,
+                    whole_region,
+                    ..
+                } = header.operands.into();
+                let sound =
+                    placement.is_valid() && placement != Placement::NONE && whole_region <= 1;
+                require(sound, LocalOperation).map(|()| 1)
+            }
+            AtomicWrite => Ok(1),
+            Read | ReadInvalidate | CompareSwap | FetchAdd => {
+                require(
+                    matches!(opcode, Read | ReadInvalidate) || header.length == ATOMIC_BYTES,
+                    LocalLength,
+                )?;
+                wqe.check_keys(keys, domain, Access::LOCAL_WRITE)
+                    .map(|()| packets)
+            }
+            _ if self.kind == QpType::Ud => {
+                let sound = is_well_formed(&wqe.address())
+                    && Datagram::from(header.operands).qp <= MULTICAST_QP;
+                require(sound, LocalOperation)?;
+                require(packets == 1, LocalLength).map(|()| 1)
+            }
+            // The keys of a lone packet are checked as it is filled, which is before it leaves.
+            _ if packets == 1 => Ok(1),
+            _ => wqe.check_keys(keys, domain, Access::NONE).map(|()| packets),
+        }
+    }
+
+    /// Sends the packet with the next PSN, which is of the request at `position` in the window.
+    fn send_packet(
+        &mut self,
+        env: &mut Env,
+        link: &mut Link,
+        position: usize,
+        quota: &mut u32,
+    ) -> Result<(), Turn> {
+        let work = &self.requester.window[position];
+        let opcode = work.wqe.opcode.map_err(|_| Turn::Idle)?;
+        let psn = self.requester.next;
+        let offset = psn.since(work.first) * self.mtu();
+        let (request, length) = request_at(&work.wqe, opcode, offset, self.mtu());
+        let end = if needs_answer(opcode) {
+            work.end
+        } else {
+            psn + 1
+        };
+        let headers = self.request_headers(work, request, end == work.end);
+        let address = if self.kind == QpType::Ud {
+            work.wqe.address()
+        } else {
+            self.attributes.address
+        };
+        let route = env.shared.gids.route(&address);
+        let sent = link.send(
+            env,
+            route.as_ref(),
+            &headers,
+            length,
+            |env, payload| match opcode {
+                SendOpcode::AtomicWrite => {
+                    payload.copy_from_slice(
+                        &Remote::from(work.wqe.header.operands).operand.to_le_bytes(),
+                    );
+                    Ok(())
+                }
+                _ => work
+                    .wqe
+                    .gather(env.host, &env.shared.keys, self.domain(), offset, payload),
+            },
+        );
+        match sent {
+            Ok(()) => {
+                env.shared.counters.retransmissions +=
+                    u64::from(self.requester.is_retransmitting());
+                self.requester.packet_sent(end, headers.ack_request);
+                if self.kind != QpType::Rc {
+                    self.requester.advance(1);
+                } else if headers.ack_request && self.requester.deadline.is_none() {
+                    self.restart_timer(env);
+                }
+            }
+            Err(Unsent::Payload(status)) => {
+                self.requester.window[position].wqe.opcode = Err(status)
+            }
+            Err(Unsent::Blocked) => return Err(Turn::Blocked),
+        }
+        *quota -= 1;
+        Ok(())
+    }
+
+    fn request_headers(&self, work: &Work, request: Request, last: bool) -> Headers {
+        let header = &work.wqe.header;
+        let (service, destination) = match self.kind {
+            QpType::Ud => {
+                let Datagram { qp, qkey, .. } = header.operands.into();
+                let qkey = if qkey & OWN_QKEY == 0 {
+                    qkey
+                } else {
+                    self.attributes.qkey
+                };
+                (
+                    Service::Ud(Deth {
+                        qkey,
+                        source: self.number,
+                    }),
+                    qp,
+                )
+            }
+            QpType::Uc => (Service::Uc, self.attributes.remote_qp),
+            _ => (Service::Rc, self.attributes.remote_qp),
+        };
+        let psn = self.requester.next;
+        let takes_receive = matches!(
+            request,
+            Request::Send(..) | Request::Write(_, _, Extra::Immediate(_))
+        );
+        Headers {
+            service,
+            destination,
+            psn,
+            solicited: last && takes_receive && header.flags.contains(SendFlags::SOLICITED),
+            ack_request: service == Service::Rc && (last || psn.get() % ACK_INTERVAL == 0),
+            body: Body::Request(request),
+        }
+    }
+}

@@ -1,0 +1,491 @@
+// SPDX-License-Identifier: MIT
+
+//! The responder's receiving side: it orders, checks and carries out requests (§9.2 to §9.4).
+
+use std::collections::VecDeque;
+
+use scenic_abi::command::qp::{QpState, QpType};
+use scenic_abi::cqe::{CompletionKind, CompletionStatus};
+use scenic_abi::eqe::EventKind;
+use scenic_abi::memory::Access;
+use scenic_abi::wqe::Placement;
+
+use super::receive::arrival;
+use super::replies::{Answer, Reply};
+use super::requester::{packet_count, ATOMIC_BYTES};
+use super::Qp;
+use crate::env::Env;
+use crate::limits::LIMITS;
+use crate::memory::{Keys, View};
+use crate::queue::Broken;
+use crate::roce::{Extra, Nak, Packet, Position, Psn, Request, Reth, Syndrome};
+use crate::{Atomic, DmaError};
+
+/// The most answers that wait to be sent. A request that would add another is dropped.
+const MAX_REPLIES: usize = 256;
+
+#[derive(Default)]
+pub struct Responder {
+    pub expected: Psn,
+    /// The messages completed.
+    pub msn: Psn,
+    message: Message,
+    /// Whether a NAK has asked for the expected PSN, so that later ones are dropped in silence.
+    nak_stands: bool,
+    established: bool,
+    /// The answers to send, in the order of their PSNs.
+    pub replies: VecDeque<Reply>,
+    /// The ACK or NAK to send after them. A later one replaces it, which coalesces ACKs.
+    pub verdict: Option<(Psn, Syndrome)>,
+    /// What the latest atomics found in memory, for their duplicates.
+    originals: VecDeque<(Psn, u64)>,
+}
+
+impl Responder {
+    pub fn owes_verdict(&self) -> bool {
+        self.verdict.is_some() && self.replies.is_empty()
+    }
+
+    /// Drops its answers, unless a NAK that ends the connection waits behind them.
+    pub fn stop(&mut self) {
+        if !matches!(self.verdict, Some((_, Syndrome::Nak(nak))) if nak != Nak::Sequence) {
+            self.replies.clear();
+        }
+    }
+}
+
+/// The message whose next packet is expected.
+#[derive(Clone, Copy, Default)]
+enum Message {
+    #[default]
+    None,
+    Send {
+        received: u32,
+    },
+    Write {
+        rest: Reth,
+        length: u32,
+    },
+}
+
+/// Why a request is not carried out.
+#[derive(Clone, Copy, Debug)]
+pub enum Refusal {
+    NotReady,
+    Invalid,
+    Access,
+    /// The receive that it took fails with this status.
+    Receive(CompletionStatus),
+    /// One of the QP's queues, or its memory, is out of reach.
+    Fatal,
+}
+
+impl From<Broken> for Refusal {
+    fn from(_: Broken) -> Self {
+        Self::Fatal
+    }
+}
+
+impl From<DmaError> for Refusal {
+    fn from(_: DmaError) -> Self {
+        Self::Fatal
+    }
+}
+
+fn valid(condition: bool) -> Result<(), Refusal> {
+    condition.then_some(()).ok_or(Refusal::Invalid)
+}
+
+impl Qp {
+    pub(super) fn receive_request(&mut self, env: &mut Env, packet: &Packet, request: Request) {
+        if !std::mem::replace(&mut self.responder.established, true) && self.state == QpState::Rtr {
+            self.raise(env, EventKind::QpEstablished);
+        }
+        let psn = packet.headers.psn;
+        if self.kind == QpType::Uc {
+            return self.receive_unreliably(env, packet, request);
+        }
+        let responder = &mut self.responder;
+        if responder.replies.len() >= MAX_REPLIES {
+            return;
+        }
+        if psn.precedes(responder.expected) {
+            env.shared.counters.rx_duplicates += 1;
+            self.repeat(env, psn, request);
+        } else if psn != responder.expected {
+            env.shared.counters.rx_out_of_sequence += 1;
+            if !std::mem::replace(&mut responder.nak_stands, true) {
+                responder.verdict = Some((responder.expected, Syndrome::Nak(Nak::Sequence)));
+            }
+        } else {
+            self.receive_in_order(env, packet, request);
+        }
+    }
+
+    fn receive_in_order(&mut self, env: &mut Env, packet: &Packet, request: Request) {
+        let psn = packet.headers.psn;
+        let answer = match self.execute(env, packet, request) {
+            Ok(answer) => answer,
+            Err(refusal) => return self.refuse(env, psn, refusal),
+        };
+        let (mtu, responder) = (self.mtu(), &mut self.responder);
+        responder.nak_stands = false;
+        responder.expected = psn + answer.map_or(1, |answer| answer.packets(mtu));
+        if matches!(responder.message, Message::None) {
+            responder.msn = responder.msn + 1;
+        }
+        if let Some(answer) = answer {
+            responder.verdict = None;
+            responder
+                .replies
+                .push_back(Reply::new(psn, responder.msn, answer, false));
+            self.wake(env);
+        } else if packet.headers.ack_request || responder.verdict.is_some() {
+            responder.verdict = Some((psn, Syndrome::Ack));
+        }
+    }
+
+    /// Takes a UC packet. A message that goes wrong is dropped, and its receive is kept.
+    fn receive_unreliably(&mut self, env: &mut Env, packet: &Packet, request: Request) {
+        let (Request::Send(position, _) | Request::Write(position, ..)) = request else {
+            return;
+        };
+        let psn = packet.headers.psn;
+        let in_order = std::mem::replace(&mut self.responder.expected, psn + 1) == psn;
+        env.shared.counters.rx_out_of_sequence += u64::from(!in_order);
+        if position.first || !in_order {
+            self.responder.message = Message::None;
+        }
+        let Err(refusal) = self.execute(env, packet, request) else {
+            return;
+        };
+        self.responder.message = Message::None;
+        match refusal {
+            Refusal::NotReady => env.shared.counters.rx_no_receive += 1,
+            Refusal::Access => env.shared.counters.rx_access_errors += 1,
+            Refusal::Invalid => env.shared.counters.rx_invalid += 1,
+            Refusal::Receive(_) | Refusal::Fatal => self.stop_for(env, refusal),
+        }
+    }
+
+    /// Answers a request that was carried out before, and changes no memory.
+    fn repeat(&mut self, env: &mut Env, psn: Psn, request: Request) {
+        let (mtu, responder) = (self.mtu(), &mut self.responder);
+        let answer = match request {
+            Request::Send(..) | Request::Write(..) => {
+                responder
+                    .verdict
+                    .get_or_insert((responder.expected - 1, Syndrome::Ack));
+                return;
+            }
+            Request::Read(range)
+                if packet_count(range.length, mtu) <= responder.expected.since(psn) =>
+            {
+                Answer::Data(range)
+            }
+            Request::Read(_) => return,
+            Request::Atomic { .. } => {
+                match responder.originals.iter().rfind(|saved| saved.0 == psn) {
+                    Some(&(_, original)) => Answer::Original(original),
+                    None => return,
+                }
+            }
+            Request::AtomicWrite(_) | Request::Flush { .. } => Answer::Done,
+        };
+        // The requester has gone back, so it will ask again for all that followed.
+        responder
+            .replies
+            .retain(|reply| !psn.precedes(reply.end(mtu)));
+        responder
+            .verdict
+            .take_if(|(_, syndrome)| *syndrome == Syndrome::Ack);
+        responder
+            .replies
+            .push_back(Reply::new(psn, responder.msn, answer, true));
+        self.wake(env);
+    }
+
+    /// Sends the NAK for `refusal` and, unless it is only a matter of time, goes to ERR.
+    pub(super) fn refuse(&mut self, env: &mut Env, psn: Psn, refusal: Refusal) {
+        let nak = match refusal {
+            Refusal::NotReady => {
+                env.shared.counters.rx_no_receive += 1;
+                self.responder.verdict = Some((psn, Syndrome::NotReady(self.attributes.rnr_timer)));
+                self.responder.nak_stands = true;
+                return;
+            }
+            Refusal::Invalid | Refusal::Receive(CompletionStatus::LocalLength) => {
+                Nak::InvalidRequest
+            }
+            Refusal::Access => Nak::RemoteAccess,
+            Refusal::Receive(_) | Refusal::Fatal => Nak::RemoteOperation,
+        };
+        self.responder.verdict = Some((psn, Syndrome::Nak(nak)));
+        self.stop_for(env, refusal);
+    }
+
+    fn stop_for(&mut self, env: &mut Env, refusal: Refusal) {
+        match refusal {
+            Refusal::Receive(status) => {
+                self.fail_receive(env, status);
+                self.enter_error(env);
+            }
+            Refusal::Access => {
+                env.shared.counters.rx_access_errors += 1;
+                self.fail_receive(env, CompletionStatus::LocalAccess);
+                self.fail(env, EventKind::QpAccessError);
+            }
+            Refusal::Invalid => self.fail(env, EventKind::QpRequestError),
+            Refusal::NotReady | Refusal::Fatal => self.fail(env, EventKind::QpFatal),
+        }
+    }
+
+    /// Carries out one packet, and gives its answer if it needs more than an ACK.
+    fn execute(
+        &mut self,
+        env: &mut Env,
+        packet: &Packet,
+        request: Request,
+    ) -> Result<Option<Answer>, Refusal> {
+        let payload = packet.payload;
+        let idle = matches!(self.responder.message, Message::None);
+        let answer = match request {
+            Request::Send(position, extra) => {
+                return self.take_send(env, packet, position, extra).map(|()| None)
+            }
+            Request::Write(position, range, extra) => {
+                return self
+                    .take_write(env, packet, position, range, extra)
+                    .map(|()| None)
+            }
+            _ if !idle => return Err(Refusal::Invalid),
+            Request::AtomicWrite(range) => self.take_atomic_write(env, range, payload)?,
+            _ if !payload.is_empty() => return Err(Refusal::Invalid),
+            Request::Read(range) => self.take_read(env, range)?,
+            Request::Atomic {
+                range,
+                operand,
+                compare,
+            } => {
+                let operation = match compare {
+                    Some(compare) => Atomic::CompareSwap {
+                        compare,
+                        swap: operand,
+                    },
+                    None => Atomic::FetchAdd(operand),
+                };
+                self.take_atomic(env, packet.headers.psn, range, operation)?
+            }
+            Request::Flush {
+                range,
+                placement,
+                whole_region,
+            } => self.take_flush(env, range, Placement(placement), whole_region)?,
+        };
+        Ok(Some(answer))
+    }
+
+    /// Checks that a packet of a SEND or a WRITE is as long as its position demands.
+    fn part_length(&self, packet: &Packet, position: Position) -> Result<u32, Refusal> {
+        let length = packet.payload.len() as u32;
+        let shortest = if position.last {
+            u32::from(!position.first)
+        } else {
+            self.mtu()
+        };
+        valid((shortest..=self.mtu()).contains(&length)).map(|()| length)
+    }
+
+    fn require_receive(&mut self, env: &mut Env) -> Result<(), Refusal> {
+        self.take_receive(env)?
+            .then_some(())
+            .ok_or(Refusal::NotReady)
+    }
+
+    /// Grants a range of memory. An empty one is not checked, and gives no view.
+    pub(super) fn grant<'a>(
+        &self,
+        keys: &'a Keys,
+        range: Reth,
+        need: Access,
+    ) -> Result<Option<View<'a>>, Refusal> {
+        valid(self.attributes.access.contains(need) && range.length <= LIMITS.message_size)?;
+        match range.length {
+            0 => Ok(None),
+            _ => keys
+                .remote(self.domain(), range, need)
+                .map(Some)
+                .ok_or(Refusal::Access),
+        }
+    }
+
+    fn take_send(
+        &mut self,
+        env: &mut Env,
+        packet: &Packet,
+        position: Position,
+        extra: Extra,
+    ) -> Result<(), Refusal> {
+        let offset = match (self.responder.message, position.first) {
+            (Message::None, true) => 0,
+            (Message::Send { received }, false) => received,
+            _ => return Err(Refusal::Invalid),
+        };
+        let received = offset + self.part_length(packet, position)?;
+        valid(received <= LIMITS.message_size)?;
+        self.require_receive(env)?;
+        self.fill_receive(env, offset, &[packet.payload])
+            .map_err(Refusal::Receive)?;
+        if !position.last {
+            self.responder.message = Message::Send { received };
+            return Ok(());
+        }
+        if let Extra::Invalidate(key) = extra {
+            env.shared
+                .keys
+                .invalidate(self.domain(), key)
+                .ok_or(Refusal::Access)?;
+        }
+        self.responder.message = Message::None;
+        env.shared.counters.rx_sends += 1;
+        Ok(self.finish_receive(
+            env,
+            arrival(CompletionKind::Receive, packet, extra, received),
+        )?)
+    }
+
+    fn take_write(
+        &mut self,
+        env: &mut Env,
+        packet: &Packet,
+        position: Position,
+        range: Reth,
+        extra: Extra,
+    ) -> Result<(), Refusal> {
+        let (rest, length) = match (self.responder.message, position.first) {
+            (Message::None, true) => (range, range.length),
+            (Message::Write { rest, length }, false) => (rest, length),
+            _ => return Err(Refusal::Invalid),
+        };
+        let part = self.part_length(packet, position)?;
+        valid(if position.last {
+            part == rest.length
+        } else {
+            part < rest.length
+        })?;
+        if extra != Extra::None {
+            self.require_receive(env)?;
+        }
+        if let Some(view) = self.grant(&env.shared.keys, rest, Access::REMOTE_WRITE)? {
+            view.write(env.host, packet.payload, self.hint)?;
+        }
+        if !position.last {
+            let address = rest.address.wrapping_add(part.into());
+            let rest = Reth {
+                address,
+                length: rest.length - part,
+                ..rest
+            };
+            self.responder.message = Message::Write { rest, length };
+            return Ok(());
+        }
+        self.responder.message = Message::None;
+        env.shared.counters.rx_writes += 1;
+        if extra != Extra::None {
+            self.finish_receive(
+                env,
+                arrival(CompletionKind::ReceiveWrite, packet, extra, length),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Checks that the peer has no more READs and atomics in flight than it may.
+    fn check_read_limit(&self) -> Result<(), Refusal> {
+        let waiting = self
+            .responder
+            .replies
+            .iter()
+            .filter(|reply| reply.counts_as_read());
+        valid(waiting.count() < self.attributes.responder_reads.max(1).into())
+    }
+
+    fn take_read(&mut self, env: &mut Env, range: Reth) -> Result<Answer, Refusal> {
+        self.check_read_limit()?;
+        self.grant(&env.shared.keys, range, Access::REMOTE_READ)?;
+        env.shared.counters.rx_reads += 1;
+        Ok(Answer::Data(range))
+    }
+
+    fn atomically(
+        &self,
+        env: &mut Env,
+        range: Reth,
+        need: Access,
+        operation: Atomic,
+    ) -> Result<u64, Refusal> {
+        valid(range.length == ATOMIC_BYTES && range.address % u64::from(ATOMIC_BYTES) == 0)?;
+        let view = self.grant(&env.shared.keys, range, need)?;
+        let view = view
+            .filter(|view| view.is_aligned())
+            .ok_or(Refusal::Invalid)?;
+        Ok(view.atomic(env.host, operation)?)
+    }
+
+    fn take_atomic(
+        &mut self,
+        env: &mut Env,
+        psn: Psn,
+        range: Reth,
+        operation: Atomic,
+    ) -> Result<Answer, Refusal> {
+        self.check_read_limit()?;
+        let original = self.atomically(env, range, Access::REMOTE_ATOMIC, operation)?;
+        let originals = &mut self.responder.originals;
+        if originals.len() == LIMITS.reads_in_flight as usize {
+            originals.pop_front();
+        }
+        originals.push_back((psn, original));
+        env.shared.counters.rx_atomics += 1;
+        Ok(Answer::Original(original))
+    }
+
+    fn take_atomic_write(
+        &mut self,
+        env: &mut Env,
+        range: Reth,
+        payload: &[u8],
+    ) -> Result<Answer, Refusal> {
+        let value = u64::from_le_bytes(payload.try_into().map_err(|_| Refusal::Invalid)?);
+        self.atomically(env, range, Access::REMOTE_WRITE, Atomic::Swap(value))?;
+        env.shared.counters.rx_writes += 1;
+        Ok(Answer::Done)
+    }
+
+    /// The card holds no writes back, so a FLUSH has only its rights to be checked.
+    fn take_flush(
+        &self,
+        env: &Env,
+        range: Reth,
+        placement: Placement,
+        whole_region: bool,
+    ) -> Result<Answer, Refusal> {
+        valid(placement.is_valid() && placement != Placement::NONE)?;
+        let need = Access::NONE
+            .with(Access::FLUSH_GLOBAL, placement.contains(Placement::GLOBAL))
+            .with(
+                Access::FLUSH_PERSISTENT,
+                placement.contains(Placement::PERSISTENT),
+            );
+        let keys = &env.shared.keys;
+        self.grant(
+            keys,
+            if whole_region { Reth::default() } else { range },
+            need,
+        )?;
+        if whole_region && !keys.allows(self.domain(), range.key, need) {
+            return Err(Refusal::Access);
+        }
+        Ok(Answer::Done)
+    }
+}

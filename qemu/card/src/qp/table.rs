@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: MIT
+
+//! The QPs by number.
+
+use scenic_abi::command::qp::{CreateQp, QpType, FIRST_ETHERNET_QP, FIRST_RDMA_QP, GSI_QP};
+use scenic_abi::command::Status;
+
+use super::Qp;
+use crate::env::Env;
+use crate::limits::{require, LIMITS};
+use crate::table::Table;
+
+pub struct Qps {
+    rdma: Table<Qp>,
+    ethernet: Table<Qp>,
+}
+
+impl Default for Qps {
+    fn default() -> Self {
+        Self {
+            rdma: Table::new(GSI_QP..FIRST_RDMA_QP + LIMITS.qps),
+            ethernet: Table::new(FIRST_ETHERNET_QP..FIRST_ETHERNET_QP + LIMITS.ethernet_qps),
+        }
+    }
+}
+
+impl Qps {
+    pub fn is_ethernet(number: u32) -> bool {
+        number >= FIRST_ETHERNET_QP
+    }
+
+    fn table(&mut self, number: u32) -> &mut Table<Qp> {
+        match Self::is_ethernet(number) {
+            true => &mut self.ethernet,
+            false => &mut self.rdma,
+        }
+    }
+
+    pub fn has_ethernet(&self, number: u32) -> bool {
+        self.ethernet.get(number).is_some()
+    }
+
+    pub fn get_mut(&mut self, number: u32) -> Option<&mut Qp> {
+        self.table(number).get_mut(number)
+    }
+
+    /// The QP that a command names.
+    pub fn object(&mut self, number: u32) -> Result<&mut Qp, Status> {
+        self.table(number).object(number)
+    }
+
+    pub fn create(&mut self, env: &mut Env, number: u32, context: CreateQp) -> Result<(), Status> {
+        let table = self.table(number);
+        table.check_vacant(number)?;
+        let kind = QpType::from_raw(context.qp_type).ok_or(Status::BadField)?;
+        require((kind == QpType::Ethernet) == Self::is_ethernet(number))?;
+        require(number != GSI_QP || kind == QpType::Ud)?;
+        table.insert(number, Qp::create(env, number, kind, context)?);
+        Ok(())
+    }
+
+    pub fn destroy(&mut self, env: &mut Env, number: u32) -> Result<(), Status> {
+        self.table(number).remove(number).map(|qp| qp.destroy(env))
+    }
+
+    /// Moves the QPs of CQs and SRQs that have failed to ERR, which may make further CQs fail.
+    pub fn spread_failures(&mut self, env: &mut Env) {
+        while env.shared.completions.any_failed || env.shared.srq_failed {
+            (env.shared.completions.any_failed, env.shared.srq_failed) = (false, false);
+            for qp in self.rdma.iter_mut().chain(self.ethernet.iter_mut()) {
+                qp.check_queues(env);
+            }
+        }
+    }
+}

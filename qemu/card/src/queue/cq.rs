@@ -1,0 +1,297 @@
+// SPDX-License-Identifier: MIT
+
+//! Completion queues: entries, arming, moderation and resizing (§6.2 to §6.4).
+
+use std::time::Duration;
+
+use scenic_abi::command::queue::{CreateCq, Moderation};
+use scenic_abi::command::Status;
+use scenic_abi::cqe::{CompletionFlags, CompletionStatus, Cqe};
+use scenic_abi::doorbell::{Record, Slot};
+use scenic_abi::eqe::EventKind;
+use scenic_abi::memory::RingDescriptor;
+use scenic_abi::ring::{distance, stamp};
+use zerocopy::IntoBytes;
+
+use super::{Broken, Doorbell, Event, Events};
+use crate::env::Env;
+use crate::limits::{require, LIMITS};
+use crate::memory::{decode_hint, Ring};
+use crate::table::Table;
+use crate::{CacheHint, Host, Progress, Time};
+
+pub struct Cq {
+    number: u32,
+    ring: Ring,
+    record: Record,
+    cookie: u32,
+    eq: u32,
+    pub hint: CacheHint,
+    pub moderation: Moderation,
+    /// The work queues that use it.
+    pub users: u32,
+    pub failed: bool,
+    producer: u32,
+    consumer: u32,
+    /// The values of the two arm slots at the last event.
+    spent_arms: [u32; 2],
+    /// Present exactly while the CQ is in [`Completions::unreported`].
+    unreported: Option<Unreported>,
+}
+
+/// The entries written since the last event.
+struct Unreported {
+    since: Time,
+    count: u32,
+    /// The index of the latest that is solicited or an error.
+    solicited: Option<u32>,
+}
+
+impl Cq {
+    fn event(&self, kind: EventKind) -> Event {
+        Event {
+            kind,
+            object: self.number,
+            cookie: self.cookie,
+        }
+    }
+
+    /// Reads the doorbell, and says how many entries software has yet to consume.
+    fn refresh(&mut self, host: &dyn Host) -> Result<u32, Broken> {
+        let value = Doorbell::new(self.record, Slot::Consumer).read(host);
+        if distance(self.consumer, value) > distance(self.consumer, self.producer) {
+            return Err(Broken);
+        }
+        self.consumer = value;
+        Ok(distance(value, self.producer))
+    }
+
+    fn has_room(&mut self, host: &dyn Host, entries: u32) -> Result<bool, Broken> {
+        let depth = self.ring.geometry().depth();
+        let known = depth - distance(self.consumer, self.producer);
+        Ok(known >= entries || depth - self.refresh(host)? >= entries)
+    }
+
+    fn write(&mut self, host: &mut dyn Host, now: Time, mut entry: Cqe) -> Result<(), Broken> {
+        let index = self.producer;
+        entry.stamp = stamp(index);
+        self.ring
+            .publish(host, index, entry.as_bytes(), self.hint)?;
+        self.producer = index.wrapping_add(1);
+
+        let unreported = self.unreported.get_or_insert(Unreported {
+            since: now,
+            count: 0,
+            solicited: None,
+        });
+        unreported.count = unreported.count.saturating_add(1);
+        if entry.flags.contains(CompletionFlags::SOLICITED)
+            || entry.status != CompletionStatus::Success.raw()
+        {
+            unreported.solicited = Some(index);
+        }
+        Ok(())
+    }
+
+    /// Says whether a completion event is due, and forgets the entries that need none any more.
+    fn event_is_due(
+        &mut self,
+        host: &dyn Host,
+        now: Time,
+        progress: &mut Progress,
+    ) -> Result<bool, Broken> {
+        // The arms are read first, so that entries consumed before an arm cannot trigger it.
+        let arms = [Slot::ArmNext, Slot::ArmSolicited]
+            .map(|slot| Doorbell::new(self.record, slot).read(host));
+        let pending = self.refresh(host)?;
+        self.unreported.take_if(|_| pending == 0);
+        let Some(unreported) = &self.unreported else {
+            return Ok(false);
+        };
+        let solicited = unreported
+            .solicited
+            .is_some_and(|index| distance(self.consumer, index) < pending);
+        let [next_stands, solicited_stands] = [0, 1].map(|arm| arms[arm] != self.spent_arms[arm]);
+        if !(next_stands || solicited_stands && solicited) {
+            return Ok(false);
+        }
+        let Moderation { count, period_us } = self.moderation;
+        let due = unreported.since + Duration::from_micros(period_us.into());
+        if due > now && (count == 0 || unreported.count.min(pending) < count.into()) {
+            progress.wake_at(due);
+            return Ok(false);
+        }
+        (self.spent_arms, self.unreported) = (arms, None);
+        Ok(true)
+    }
+
+    fn fail(&mut self, host: &mut dyn Host, events: &mut Events, cause: &str) {
+        if !std::mem::replace(&mut self.failed, true) {
+            log::warn!("CQ {} failed: {cause}", self.number);
+            events.raise(host, self.event(EventKind::CqError));
+        }
+    }
+}
+
+const IMPOSSIBLE_INDEX: &str = "its consumer index is impossible";
+
+/// All CQs.
+pub struct Completions {
+    pub table: Table<Cq>,
+    /// The CQs that an arm could trigger. No other's doorbells need polling.
+    unreported: Vec<u32>,
+    /// Whether a CQ has failed whose QPs have not been told.
+    pub any_failed: bool,
+}
+
+impl Default for Completions {
+    fn default() -> Self {
+        Self {
+            table: Table::new(0..LIMITS.cqs),
+            unreported: Vec::new(),
+            any_failed: false,
+        }
+    }
+}
+
+impl Completions {
+    pub fn create(env: &mut Env, number: u32, context: CreateCq) -> Result<(), Status> {
+        let shared = &mut *env.shared;
+        shared.completions.table.check_vacant(number)?;
+        require(context.reserved == [0; 3])?;
+        let eq = shared
+            .events
+            .table
+            .get_mut(context.eq)
+            .ok_or(Status::BadField)?;
+        let hint = decode_hint(context.hint)?;
+        let ring = Ring::load_for::<Cqe>(env.host, &shared.translations, &context.ring)?;
+        shared.records.claim(env.host, context.doorbell)?;
+        let first = context.ring.first_index;
+        Doorbell::new(context.doorbell, Slot::Consumer).set(env.host, first);
+        eq.users += 1;
+        let cq = Cq {
+            number,
+            ring,
+            record: context.doorbell,
+            cookie: context.cookie,
+            eq: context.eq,
+            hint,
+            moderation: context.moderation,
+            users: 0,
+            failed: false,
+            producer: first,
+            consumer: first,
+            spent_arms: [0; 2],
+            unreported: None,
+        };
+        shared.completions.table.insert(number, cq);
+        Ok(())
+    }
+
+    pub fn resize(env: &mut Env, number: u32, descriptor: &RingDescriptor) -> Result<(), Status> {
+        let cq = env.shared.completions.table.object(number)?;
+        let ring = Ring::load_for::<Cqe>(env.host, &env.shared.translations, descriptor)?;
+        let fits = cq
+            .refresh(env.host)
+            .is_ok_and(|pending| pending <= ring.geometry().depth());
+        if cq.failed || !fits {
+            return Err(Status::BadState);
+        }
+        cq.ring = ring;
+        Ok(())
+    }
+
+    pub fn destroy(env: &mut Env, number: u32) -> Result<(), Status> {
+        let shared = &mut *env.shared;
+        if shared.completions.table.object(number)?.users != 0 {
+            return Err(Status::InUse);
+        }
+        let cq = shared.completions.table.remove(number)?;
+        shared
+            .completions
+            .unreported
+            .retain(|&listed| listed != number);
+        shared.records.release(cq.record);
+        shared
+            .events
+            .forget(number, &[EventKind::Completion, EventKind::CqError]);
+        if let Some(eq) = shared.events.table.get_mut(cq.eq) {
+            eq.users -= 1;
+        }
+        Ok(())
+    }
+
+    /// Whether CQ `number` can take so many entries. Ethernet asks, as it never overruns a CQ.
+    pub fn has_room(env: &mut Env, number: u32, entries: u32) -> bool {
+        let shared = &mut *env.shared;
+        let Some(cq) = shared
+            .completions
+            .table
+            .get_mut(number)
+            .filter(|cq| !cq.failed)
+        else {
+            return false;
+        };
+        cq.has_room(env.host, entries).unwrap_or_else(|Broken| {
+            cq.fail(env.host, &mut shared.events, IMPOSSIBLE_INDEX);
+            shared.completions.any_failed = true;
+            false
+        })
+    }
+
+    /// Writes an entry, whose stamp is filled in here. A CQ that cannot take it fails.
+    pub fn post(env: &mut Env, number: u32, entry: Cqe) -> Result<(), Broken> {
+        let shared = &mut *env.shared;
+        let completions = &mut shared.completions;
+        let cq = completions
+            .table
+            .get_mut(number)
+            .filter(|cq| !cq.failed)
+            .ok_or(Broken)?;
+        let listed = cq.unreported.is_some();
+        let written = match cq.has_room(env.host, 1) {
+            Ok(true) => cq
+                .write(env.host, env.now, entry)
+                .map_err(|Broken| "it cannot be written"),
+            Ok(false) => {
+                shared.counters.cq_overruns += 1;
+                Err("it overran")
+            }
+            Err(Broken) => Err(IMPOSSIBLE_INDEX),
+        };
+        if let Err(cause) = written {
+            cq.fail(env.host, &mut shared.events, cause);
+            completions.any_failed = true;
+            return Err(Broken);
+        }
+        if !listed {
+            completions.unreported.push(number);
+        }
+        Ok(())
+    }
+
+    /// Raises the completion events that are due.
+    pub fn service(env: &mut Env, progress: &mut Progress) {
+        let events = &mut env.shared.events;
+        let Self {
+            table,
+            unreported,
+            any_failed,
+        } = &mut env.shared.completions;
+        unreported.retain(|&number| {
+            let Some(cq) = table.get_mut(number) else {
+                return false;
+            };
+            match cq.event_is_due(env.host, env.now, progress) {
+                Ok(true) => events.post(env.host, cq.eq, cq.event(EventKind::Completion)),
+                Ok(false) => {}
+                Err(Broken) => {
+                    cq.fail(env.host, events, IMPOSSIBLE_INDEX);
+                    (cq.unreported, *any_failed) = (None, true);
+                }
+            }
+            cq.unreported.is_some()
+        });
+    }
+}

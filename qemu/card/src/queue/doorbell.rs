@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: MIT
+
+//! Doorbell records, which the model keeps as memory and reads when it needs to (§5).
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use scenic_abi::command::Status;
+use scenic_abi::doorbell::{Record, Slot, SLOTS_PER_RECORD};
+
+use crate::limits::{require, LIMITS};
+use crate::Host;
+
+/// One slot of a record.
+#[derive(Clone, Copy)]
+pub struct Doorbell {
+    word: u32,
+}
+
+impl Doorbell {
+    pub fn new(record: Record, slot: Slot) -> Self {
+        Self {
+            word: record.word(slot) as u32,
+        }
+    }
+
+    pub fn read(self, host: &dyn Host) -> u32 {
+        host.doorbells()
+            .get(self.word as usize)
+            .map_or(0, |slot| slot.load(Acquire))
+    }
+
+    pub fn set(self, host: &dyn Host, value: u32) {
+        if let Some(slot) = host.doorbells().get(self.word as usize) {
+            slot.store(value, Release);
+        }
+    }
+}
+
+/// Which records belong to an object.
+#[derive(Default)]
+pub struct Records {
+    taken: BTreeSet<u32>,
+}
+
+impl Records {
+    /// Takes a record and clears it. This is the last step of a create that can fail.
+    pub fn claim(&mut self, host: &dyn Host, record: Record) -> Result<(), Status> {
+        require(record.page() < LIMITS.doorbell_pages)?;
+        if !self.taken.insert(record.0) {
+            return Err(Status::InUse);
+        }
+        Self::clear(host, record);
+        Ok(())
+    }
+
+    pub fn clear(host: &dyn Host, record: Record) {
+        let slots = host.doorbells().iter().skip(record.word(Slot::Send));
+        slots
+            .take(SLOTS_PER_RECORD)
+            .for_each(|slot| slot.store(0, Release));
+    }
+
+    pub fn release(&mut self, record: Record) {
+        self.taken.remove(&record.0);
+    }
+}
+
+/// The slots whose change gives a QP work, packed so that an idle QP costs one comparison a step.
+#[derive(Default)]
+pub struct Watch {
+    slots: Vec<Watched>,
+}
+
+struct Watched {
+    doorbell: Doorbell,
+    seen: u32,
+    qp: u32,
+}
+
+impl Watch {
+    /// Makes `doorbells` the slots that are watched for `qp`, which reads them once itself.
+    pub fn set(&mut self, host: &dyn Host, qp: u32, doorbells: impl IntoIterator<Item = Doorbell>) {
+        self.slots.retain(|watched| watched.qp != qp);
+        let watch = |doorbell: Doorbell| Watched {
+            doorbell,
+            seen: doorbell.read(host),
+            qp,
+        };
+        self.slots.extend(doorbells.into_iter().map(watch));
+    }
+
+    /// Reports each QP one of whose slots has changed since the last call.
+    pub fn poll(&mut self, host: &dyn Host, mut rung: impl FnMut(u32)) {
+        let words = host.doorbells();
+        for watched in &mut self.slots {
+            let word = words.get(watched.doorbell.word as usize);
+            let value = word.map_or(watched.seen, |word| word.load(Acquire));
+            if value != watched.seen {
+                watched.seen = value;
+                rung(watched.qp);
+            }
+        }
+    }
+}

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: MIT
+
+//! Doorbells and the queues that they drive (§5, §6, §8.3 to §8.5).
+
+mod cq;
+mod doorbell;
+mod eq;
+mod srq;
+mod work;
+
+pub use cq::Completions;
+pub use doorbell::{Doorbell, Records, Watch};
+pub use eq::{Event, Events};
+pub use srq::Srq;
+pub use work::{Broken, ReceiveWqe, SendWqe, Spares, WorkRing};

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: MIT
+
+//! The registers in BAR2 (§2).
+
+use scenic_abi::command::{Opcode, Status};
+use scenic_abi::registers::*;
+
+use crate::command::{Invocation, Mailbox};
+use crate::env::Env;
+use crate::eth::SPEED_MBITS;
+use crate::limits::LIMITS;
+use crate::{Card, Host, Time};
+
+const FIRMWARE: Version = Version { major: 0, minor: 1 };
+const WORD: usize = size_of::<u32>();
+const HPDE_PROG_CTRL_MASK: u32 = 1;
+const PFC_XOFF_TH_MASK: u32 = 0xffff;
+
+/// The registers that hold a value of their own.
+pub struct Registers {
+    mailbox: [u32; 2],
+    status: Status,
+    congestion_control: u32,
+    pause_threshold: u32,
+}
+
+impl Default for Registers {
+    fn default() -> Self {
+        Self {
+            mailbox: [0; 2],
+            status: Status::Success,
+            congestion_control: 0,
+            pause_threshold: PFC_XOFF_TH_RESET,
+        }
+    }
+}
+
+impl Card {
+    /// Serves a read of BAR2.
+    pub fn read_register(&mut self, _now: Time, offset: u64, data: &mut [u8]) {
+        let offset = usize::try_from(offset).unwrap_or(usize::MAX);
+        match (data.len(), self.counter(offset)) {
+            (WORD, _) if offset % WORD == 0 => {
+                data.copy_from_slice(&self.word(offset).to_le_bytes())
+            }
+            (length, Some(count)) if length == size_of::<u64>() => {
+                data.copy_from_slice(&count.to_le_bytes())
+            }
+            _ => data.fill(0),
+        }
+    }
+
+    fn counter(&self, offset: usize) -> Option<u64> {
+        match offset {
+            TX_PKT_CNT => Some(self.port.counters().tx_frames),
+            RX_DROP_CNT => Some(self.port.rx_drops() + self.shared.counters.rx_bad_icrc),
+            _ => None,
+        }
+    }
+
+    fn word(&self, offset: usize) -> u32 {
+        let upper_half = offset % size_of::<u64>();
+        if let Some(count) = self.counter(offset - upper_half) {
+            return (count >> (upper_half * 8)) as u32;
+        }
+        match offset {
+            COMMAND_STATUS => self.registers.status.raw(),
+            MAILBOX_LOW => self.registers.mailbox[0],
+            MAILBOX_HIGH => self.registers.mailbox[1],
+            MAGIC => MAGIC_VALUE,
+            VERSION => Version::CURRENT.raw(),
+            FIRMWARE_VERSION => FIRMWARE.raw(),
+            STATUS => CardStatus::READY.0,
+            LINK => Link::NONE.with(Link::UP, self.port.link()).0,
+            LINK_SPEED => SPEED_MBITS,
+            MAC_LOW => mac_to_words(self.config.mac).0,
+            MAC_HIGH => mac_to_words(self.config.mac).1,
+            HPDE_PROG_CTRL => self.registers.congestion_control,
+            PFC_XOFF_TH => self.registers.pause_threshold,
+            CAPABILITIES.. => LIMITS
+                .words()
+                .get((offset - CAPABILITIES) / WORD)
+                .copied()
+                .unwrap_or(0),
+            _ => 0,
+        }
+    }
+
+    /// Serves a write to BAR2. A command that it starts is over when this returns.
+    pub fn write_register(&mut self, host: &mut dyn Host, now: Time, offset: u64, data: &[u8]) {
+        let (Ok(offset), Ok(value)) = (
+            usize::try_from(offset),
+            data.try_into().map(u32::from_le_bytes),
+        ) else {
+            return;
+        };
+        match offset {
+            QP_CTX_DB | CQ_DB | EQ_DB | COMMAND_DB => {
+                let outcome = self.run_command(host, now, offset, value);
+                self.registers.status = outcome.err().unwrap_or(Status::Success);
+            }
+            MAILBOX_LOW => self.registers.mailbox[0] = value,
+            MAILBOX_HIGH => self.registers.mailbox[1] = value,
+            CONTROL if Control(value).contains(Control::RESET) => self.reset(host),
+            HPDE_PROG_CTRL => self.registers.congestion_control = value & HPDE_PROG_CTRL_MASK,
+            PFC_XOFF_TH => self.registers.pause_threshold = value & PFC_XOFF_TH_MASK,
+            _ => {}
+        }
+    }
+
+    fn run_command(
+        &mut self,
+        host: &mut dyn Host,
+        now: Time,
+        register: usize,
+        value: u32,
+    ) -> Result<(), Status> {
+        let (opcode, object) = Opcode::decode(register, value).ok_or(Status::BadOpcode)?;
+        let [low, high] = self.registers.mailbox.map(u64::from);
+        let mut invocation = Invocation {
+            env: Env {
+                host,
+                now,
+                shared: &mut self.shared,
+            },
+            qps: &mut self.qps,
+            port: &mut self.port,
+            mailbox: Mailbox((high << u32::BITS) | low),
+            object,
+        };
+        let outcome = invocation.run(opcode);
+        match outcome {
+            Ok(()) => log::trace!("{opcode:?} {object:#x}"),
+            Err(status) => log::debug!("{opcode:?} {object:#x} is refused: {status:?}"),
+        }
+        outcome
+    }
+}

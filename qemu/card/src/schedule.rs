@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: MIT
+
+//! Which QP works next: round-robin queues, and timers.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use crate::roce::{Headers, Route};
+use crate::Time;
+
+/// How a QP's turn ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// It has nothing to do until a doorbell, a packet or a timer wakes it.
+    Idle,
+    /// It used its share, and has more.
+    More,
+    /// It waits for room on the wire or in a CQ.
+    Blocked,
+}
+
+#[derive(Default)]
+pub struct Schedule {
+    /// QPs that owe an acknowledgement, which goes ahead of all data.
+    pub acknowledging: VecDeque<u32>,
+    /// The last acknowledgements of QPs that have been reset or destroyed since.
+    pub parting: VecDeque<(Route, Headers)>,
+    /// QPs that have been woken, or that used their share.
+    pub ready: VecDeque<u32>,
+    /// QPs that found no room. They keep their order, and go first once there is some.
+    pub blocked: VecDeque<u32>,
+    /// When to look at each QP's deadline, which may have moved on since.
+    pub timers: BTreeSet<(Time, u32)>,
+}
+
+impl Schedule {
+    /// Takes a QP out of the queues.
+    pub fn forget(&mut self, qp: u32) {
+        for queue in [&mut self.acknowledging, &mut self.ready, &mut self.blocked] {
+            queue.retain(|&queued| queued != qp);
+        }
+    }
+
+    /// Removes a timer that has run out, and gives its QP.
+    pub fn expired(&mut self, now: Time) -> Option<u32> {
+        self.timers.first().filter(|(due, _)| *due <= now)?;
+        self.timers.pop_first().map(|(_, qp)| qp)
+    }
+}
