@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use scenic_abi::cqe::Cqe;
 use scenic_abi::doorbell::Slot;
-use scenic_abi::ring::FIRST_INDEX;
+use scenic_abi::ring::{distance, FIRST_INDEX};
 use scenic_abi::uverbs::UserRing;
 
-use super::members::{Member, Members};
-use super::QueuePair;
+use super::members::{Member, Members, Source};
+use super::{QueuePair, WorkQueue};
 use crate::error::{Result, EIO};
 use crate::lock::{Guard, SpinLock};
 use crate::memory::{CompletionRing, Doorbell, Status};
@@ -116,35 +116,31 @@ impl CompletionQueue {
 }
 
 impl State {
-    /// Gives the number of entries taken from the ring, and whether the next one is nonsense.
+    /// Takes entries from the ring, up to index `end`. Stops with an error at one that is nonsense.
     #[inline(always)]
-    fn take_written(&mut self, room: usize, emit: &mut impl FnMut(u64, &Cqe)) -> (usize, bool) {
-        let (ring, mut index, mut left) = (&self.ring, self.consumer, room);
-        let mut next = ring.get(index).filter(|_| room != 0);
-        // Neighbours mostly differ only in their request, and then share one look-up.
-        'ring: while let Some(&first) = next {
-            let Some(source) = self.members.source_of(&first) else {
-                break;
-            };
-            let is_alike =
-                |cqe: &&Cqe| (cqe.qp, cqe.kind, cqe.status) == (first.qp, first.kind, first.status);
-            while let Some(cqe) = next.filter(is_alike) {
-                let Some(wr_id) = source.retire(cqe.index) else {
-                    break 'ring;
-                };
-                emit(wr_id, cqe);
-                (index, left) = (index.wrapping_add(1), left - 1);
-                next = if left != 0 { ring.get(index) } else { None };
+    fn take_written(&mut self, end: u32, emit: &mut impl FnMut(u64, &Cqe)) -> Result {
+        let Self {
+            ring,
+            consumer,
+            members,
+            ..
+        } = self;
+        while let Some(first) = ring.get(*consumer).filter(|_| *consumer != end) {
+            match members.source_of(first).ok_or(EIO)? {
+                Source::Own(queue) => take_run(ring, first, consumer, end, queue, emit)?,
+                Source::Shared(queue) => {
+                    emit(queue.retire(first.index).ok_or(EIO)?, first);
+                    *consumer = consumer.wrapping_add(1);
+                }
             }
         }
-        self.consumer = index;
-        (room - left, next.is_some())
+        Ok(())
     }
 
     #[cold]
-    fn flush(&self, room: usize, mut emit: impl FnMut(u64, &Cqe)) -> usize {
-        let flushed = self.members.flush().take(room);
-        flushed.inspect(|(wr_id, cqe)| emit(*wr_id, cqe)).count()
+    fn flush(&self, room: u32, mut emit: impl FnMut(u64, &Cqe)) -> u32 {
+        let flushed = self.members.flush().take(room as usize);
+        flushed.inspect(|(wr_id, cqe)| emit(*wr_id, cqe)).count() as u32
     }
 
     /// Removes a QP's entries. The others move up, so that the room is free at once.
@@ -154,16 +150,42 @@ impl State {
             .map_while(|index| self.ring.get(index).copied())
             .partition(|cqe| cqe.qp == number);
         for cqe in &gone {
-            // On an SRQ, this frees the request's tag.
-            self.members
-                .source_of(cqe)
-                .and_then(|source| source.retire(cqe.index));
+            // An SRQ outlives the QP, and needs its tag back.
+            if let Some(Source::Shared(queue)) = self.members.source_of(cqe) {
+                queue.retire(cqe.index);
+            }
             self.consumer = self.consumer.wrapping_add(1);
         }
         let mut index = self.consumer;
         for cqe in kept {
             self.ring.set(index, cqe);
             index = index.wrapping_add(1);
+        }
+    }
+}
+
+/// Takes `first` and the entries after it that are of the same sort, which need no new look-up.
+#[inline(always)]
+fn take_run(
+    ring: &CompletionRing,
+    first: &Cqe,
+    consumer: &mut u32,
+    end: u32,
+    queue: &WorkQueue,
+    emit: &mut impl FnMut(u64, &Cqe),
+) -> Result {
+    let sort_of = |cqe: &Cqe| (cqe.qp, u16::from_ne_bytes([cqe.kind, cqe.status]));
+    let (sort, mut cqe, mut index) = (sort_of(first), first, *consumer);
+    loop {
+        emit(queue.retire_through(cqe.index).ok_or(EIO)?, cqe);
+        index = index.wrapping_add(1);
+        *consumer = index;
+        if index == end {
+            return Ok(());
+        }
+        match ring.get(index) {
+            Some(next) if sort_of(next) == sort => cqe = next,
+            _ => return Ok(()),
         }
     }
 }
@@ -180,19 +202,21 @@ impl Poller<'_> {
     ///
     /// An entry that makes no sense is dropped with an error, once it is the first.
     #[inline(always)]
-    pub fn take(&mut self, room: usize, mut emit: impl FnMut(u64, &Cqe)) -> Result<usize> {
+    pub fn take(&mut self, room: u32, mut emit: impl FnMut(u64, &Cqe)) -> Result<u32> {
         let state = &mut *self.state;
         // Read first, so that no flush overtakes the last entries of a dying card.
         let is_alive = state.status.is_alive();
-        let (count, is_stuck) = state.take_written(room, &mut emit);
-        if is_stuck && count == 0 {
-            state.consumer = state.consumer.wrapping_add(1);
-            return Err(EIO);
+        let start = state.consumer;
+        let outcome = state.take_written(start.wrapping_add(room), &mut emit);
+        let count = distance(start, state.consumer);
+        match outcome {
+            Err(errno) if count == 0 => {
+                state.consumer = start.wrapping_add(1);
+                Err(errno)
+            }
+            Ok(()) if !is_alive => Ok(count + state.flush(room - count, emit)),
+            _ => Ok(count),
         }
-        if is_alive || is_stuck {
-            return Ok(count);
-        }
-        Ok(count + state.flush(room - count, emit))
     }
 }
 

@@ -17,21 +17,9 @@ pub struct Member {
 }
 
 /// The queue that a request came from.
-#[derive(Clone, Copy)]
 pub enum Source<'a> {
     Own(&'a WorkQueue),
     Shared(&'a SharedQueue),
-}
-
-impl Source<'_> {
-    /// Gives the `wr_id` of the request that a CQE's index names, unless it is not outstanding.
-    #[inline]
-    pub fn retire(self, index: u32) -> Option<u64> {
-        match self {
-            Self::Own(queue) => queue.retire_through(index),
-            Self::Shared(queue) => queue.retire(index),
-        }
-    }
 }
 
 /// A table indexed by the low bits of the number. It doubles until no two members collide, so a

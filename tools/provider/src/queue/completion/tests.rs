@@ -15,7 +15,7 @@ use scenic_abi::PAGE_SIZE;
 use super::*;
 use crate::error::ENOMEM;
 use crate::memory::{DevicePages, WorkRing};
-use crate::queue::{Receives, SharedQueue, WorkQueue};
+use crate::queue::{Receives, SharedQueue};
 
 const DEPTH: u32 = 4;
 const DOORBELL_PAGE: u64 = PAGE_SIZE as u64;
@@ -121,12 +121,12 @@ impl Card {
         });
     }
 
-    fn take(&self, room: usize) -> Result<Vec<(u64, Cqe)>> {
+    fn take(&self, room: u32) -> Result<Vec<(u64, Cqe)>> {
         let mut taken = Vec::new();
         let count = self.cq.poller().take(room, |wr_id, cqe| {
             taken.push((wr_id, *cqe));
         })?;
-        assert_eq!(count, taken.len());
+        assert_eq!(count as usize, taken.len());
         Ok(taken)
     }
 

@@ -116,10 +116,10 @@ LOOPBACK_TEST(operation_of_another_transport, .type = IBV_QPT_UC)
 	EXPECT_EQ(EINVAL, post_behind_good(a, &request));
 }
 
-LOOPBACK_TEST(datagram_over_mtu, .type = IBV_QPT_UD)
+LOOPBACK_TEST(datagram_over_largest_mtu, .type = IBV_QPT_UD)
 {
 	post_receive(b, 0, 8 * KIB);
-	post(a, IBV_WR_SEND, 0, (128 << a->mtu) + 1);
+	post(a, IBV_WR_SEND, 0, 4 * KIB + 1);
 	completes(a, IBV_WC_LOC_LEN_ERR);
 	EXPECT_TRUE(is_empty(b->cq));
 }

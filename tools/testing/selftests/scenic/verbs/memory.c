@@ -25,11 +25,11 @@ static enum ibv_wc_status write_to(struct end *a, struct end *b, uint32_t rkey, 
 #define EXPECT_ALLOWED(...) EXPECT_EQ(IBV_WC_SUCCESS, write_to(a, b, __VA_ARGS__))
 #define EXPECT_DENIED(...) EXPECT_EQ(IBV_WC_REM_ACCESS_ERR, write_to(a, b, __VA_ARGS__))
 
-/* The iova need not share the memory's offset in its page. */
+/* The kernel's core demands only that the iova has the memory's offset in its page. */
 LOOPBACK_TEST(any_alignment_and_iova)
 {
-	const uint64_t iovas[] = { 0, 4093, 0x123456789abcdef, UINT64_MAX - 16 * KIB };
-	const size_t offset = 4093, length = 9000;
+	const uint64_t iovas[] = { 0xffd, 0x123456789abcffd, 0xffffffffffffcffd };
+	const size_t offset = 0xffd, length = 9000;
 
 	for (size_t i = 0; i < ARRAY_SIZE(iovas); i++) {
 		struct ibv_mr *mr = ibv_reg_mr_iova(b->pd, b->memory + offset, length, iovas[i],

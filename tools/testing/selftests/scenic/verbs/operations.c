@@ -137,6 +137,8 @@ WIRE_TEST(ud_multicast)
 	}
 	prepare(&request, end, IBV_WR_SEND, 0, DATAGRAM);
 	deliver(self, &request);
+	if (!self->requester)
+		ASSERT_EQ(0, ibv_detach_mcast(end->qp, &group, 0));
 }
 
 /* Inline data needs no key, and its buffer is free as soon as it is posted. */
