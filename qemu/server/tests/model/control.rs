@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: MIT
+//! The control socket, and the faults that it stages.
+
+use scenic_abi::command::queue::{HintCq, Nop};
+use scenic_abi::command::Status;
+use scenic_abi::memory::{CacheHint, HintMode};
+use scenic_abi::registers::{
+    Control, Link, Version, ALL_ONES, CONTROL, LINK, MAGIC, MAGIC_VALUE, REGISTER_BAR, VERSION,
+};
+
+use crate::guest::{frame, Guest, CONFIG, RECEIVE_CQ};
+use crate::process::{wait_for, Model};
+
+fn pair() -> (Model, [Guest; 2]) {
+    let model = Model::start("--card a --card b");
+    let guests = ["a", "b"].map(|socket| Guest::with_ethernet(&model, socket));
+    (model, guests)
+}
+
+#[test]
+fn bad_requests_are_refused_with_a_reason() {
+    let model = Model::start("--card a");
+    for (request, reason) in [
+        ("", "try `help`"),
+        ("link sideways", "try `help`"),
+        ("card 1 status", "no card 1"),
+        ("loss -1", "from 0 to 1"),
+        ("fail-command soon", "`soon`"),
+        ("version 65536 0", "`65536`"),
+        (&"x".repeat(1024), "at most 1024 bytes"),
+    ] {
+        let reply = model.ask(request);
+        assert!(
+            reply.starts_with("error: ") && reply.contains(reason),
+            "{reply}"
+        );
+    }
+    assert!(model.ask("help").contains("hang-command N"));
+}
+
+#[test]
+fn a_pulled_cable_takes_both_carriers_and_its_frames() {
+    let (model, mut guests) = pair();
+    for (state, link, number) in [("down", Link::NONE, 1), ("up", Link::UP, 2)] {
+        model.order(&format!("card 1 link {state}"));
+        assert_eq!(
+            guests
+                .each_mut()
+                .map(|guest| guest.read(REGISTER_BAR, LINK)),
+            [link.0; 2]
+        );
+        guests[0].send(&frame(number, 60));
+    }
+    assert_eq!(guests[1].receive(), frame(2, 60));
+}
+
+#[test]
+fn wire_faults_come_and_go() {
+    let (model, [mut a, mut b]) = pair();
+    for (number, fault) in [(1, "loss"), (2, "duplicate")] {
+        model.order(&format!("{fault} 1"));
+        a.send(&frame(number, 60));
+        wait_for(|| (model.value("faults", fault) == "1").then_some(()));
+        model.order(&format!("{fault} 0"));
+    }
+    a.send(&frame(3, 60));
+    assert_eq!(
+        [b.receive(), b.receive(), b.receive()],
+        [2, 2, 3].map(|number| frame(number, 60))
+    );
+}
+
+#[test]
+fn a_dead_card_reads_as_all_ones_until_it_is_revived() {
+    let (model, [mut a, mut b]) = pair();
+    model.order("dead on");
+    a.client.reset().unwrap();
+    assert_eq!(
+        [a.read(CONFIG, 0), a.read(REGISTER_BAR, MAGIC)],
+        [ALL_ONES; 2]
+    );
+    assert_eq!(b.read(REGISTER_BAR, MAGIC), MAGIC_VALUE);
+    model.order("dead off");
+    assert_eq!(a.read(REGISTER_BAR, MAGIC), MAGIC_VALUE);
+}
+
+#[test]
+fn a_stalled_card_keeps_its_work_and_still_takes_commands() {
+    let (model, [mut a, mut b]) = pair();
+    model.order("stall on");
+    a.post_send(&frame(1, 60));
+    a.run(0, Nop {});
+    // The engine has made a whole round once the other card has sent.
+    b.send(&frame(2, 60));
+    assert_eq!(model.value("status", "frames-sent"), "0");
+    model.order("stall off");
+    assert_eq!(b.receive(), frame(1, 60));
+}
+
+#[test]
+fn a_foreign_version_is_reported_on_request() {
+    let (model, [mut a, _]) = pair();
+    model.order("version 2 7");
+    assert_eq!(a.read(REGISTER_BAR, VERSION), 0x0002_0007);
+    model.order("version own");
+    assert_eq!(a.read(REGISTER_BAR, VERSION), Version::CURRENT.raw());
+}
+
+#[test]
+fn the_chosen_command_fails_alone_or_hangs_until_a_reset() {
+    use Status::{Internal, Running, Success};
+    let (model, [mut a, _]) = pair();
+    for (request, statuses) in [
+        ("fail-command 2", [Success, Internal, Success]),
+        ("hang-command 2", [Success, Running, Running]),
+    ] {
+        model.order(request);
+        assert_eq!([(); 3].map(|()| a.command(0, Nop {})), statuses);
+    }
+    a.write(REGISTER_BAR, CONTROL, Control::RESET.0);
+    model.order("fail-command 1");
+    model.order("fail-command 0");
+    a.run(0, Nop {});
+}
+
+#[test]
+fn a_dropped_interrupt_never_arrives() {
+    let (model, [mut a, mut b]) = pair();
+    model.order("drop-interrupts 1");
+    for (number, interrupts) in [(1, "0"), (2, "1")] {
+        a.arm();
+        a.run(0, Nop {});
+        b.send(&frame(number, 60));
+        a.receive();
+        // A frame of its own takes the card through the step that sends the interrupt.
+        a.send(&frame(0, 60));
+        model.wait_for_status("interrupts", interrupts);
+    }
+    assert_eq!(a.interrupt.read().unwrap(), 1);
+}
+
+#[test]
+fn dma_carries_a_queues_hint_and_steering_tags_only_when_enabled() {
+    const TPH_CONTROL: usize = 0x158;
+    let (model, [mut a, mut b]) = pair();
+    for (mode, tph_control, tag, seen) in [
+        (HintMode::None, 0, 0, "none"),
+        (HintMode::Dca, 0, 7, "7"),
+        (HintMode::Tph, 0, 8, "none"),
+        (HintMode::Tph, 0x102, 9, "9"),
+    ] {
+        a.write(CONFIG, TPH_CONTROL, tph_control);
+        let hint = CacheHint {
+            mode: mode.raw(),
+            tag,
+            reserved: 0,
+        };
+        a.run(RECEIVE_CQ, HintCq { hint });
+        model.order("hints clear");
+        b.send(&frame(0, 60));
+        a.receive();
+        assert_eq!(model.value("hints", "last"), seen);
+    }
+}

@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: MIT
+//! Tests of the `scenic-model` program, which play QEMU, the driver and the far end of the wire.
+
+mod control;
+mod function;
+mod guest;
+mod process;
+mod program;
+mod wires;
