@@ -59,14 +59,14 @@ impl Card {
     }
 
     /// Resets the card (§2.2): it forgets every context, and touches no memory again.
-    pub fn reset(&mut self, _host: &mut dyn Host) {
+    pub fn reset(&mut self) {
         let link = self.port.link();
         *self = Self::new(self.config.clone());
         self.port.set_link(link);
     }
 
     /// Tells the card whether its cable has a live other end.
-    pub fn set_link(&mut self, host: &mut dyn Host, _now: Time, up: bool) {
+    pub fn set_link(&mut self, host: &mut dyn Host, up: bool) {
         if up != self.port.link() {
             self.port.set_link(up);
             self.shared.events.raise(

@@ -8,8 +8,17 @@ use std::sync::atomic::AtomicU32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DmaError;
 
-/// A tag on a DMA write that names the cache which should take the data.
-pub type CacheHint = Option<u16>;
+/// Names the cache which should take the data of a DMA write (§4.3).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tag {
+    /// For legacy direct cache access.
+    Dca(u16),
+    /// A steering tag, which goes out only while the function's TPH requester is enabled.
+    Tph(u16),
+}
+
+/// The tag on a DMA write, if any.
+pub type CacheHint = Option<Tag>;
 
 /// An indivisible operation on an aligned little-endian 64-bit word of host memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -37,7 +37,7 @@ impl Default for Registers {
 
 impl Card {
     /// Serves a read of BAR2.
-    pub fn read_register(&mut self, _now: Time, offset: u64, data: &mut [u8]) {
+    pub fn read_register(&mut self, offset: u64, data: &mut [u8]) {
         let offset = usize::try_from(offset).unwrap_or(usize::MAX);
         match (data.len(), self.counter(offset)) {
             (WORD, _) if offset % WORD == 0 => {
@@ -101,7 +101,7 @@ impl Card {
             }
             MAILBOX_LOW => self.registers.mailbox[0] = value,
             MAILBOX_HIGH => self.registers.mailbox[1] = value,
-            CONTROL if Control(value).contains(Control::RESET) => self.reset(host),
+            CONTROL if Control(value).contains(Control::RESET) => self.reset(),
             HPDE_PROG_CTRL => self.registers.congestion_control = value & HPDE_PROG_CTRL_MASK,
             PFC_XOFF_TH => self.registers.pause_threshold = value & PFC_XOFF_TH_MASK,
             _ => {}

@@ -11,7 +11,6 @@ use std::thread;
 
 use scenic_abi::command::Status;
 use scenic_abi::registers::Version;
-use scenic_card::Time;
 
 use crate::device::Device;
 use crate::engine::Engine;
@@ -58,7 +57,7 @@ fn converse(engine: &Engine, mut client: &UnixStream) -> io::Result<()> {
         }
         let request = String::from_utf8_lossy(&line);
         let words: Vec<&str> = request.split_whitespace().collect();
-        let reply = match engine.visit(|model, now| execute(model, now, &words)) {
+        let reply = match engine.visit(|model, _| execute(model, &words)) {
             Ok(values) if values.is_empty() => "ok\n".into(),
             Ok(values) => format!("ok {values}\n"),
             Err(reason) => format!("error: {reason}\n"),
@@ -69,7 +68,7 @@ fn converse(engine: &Engine, mut client: &UnixStream) -> io::Result<()> {
     }
 }
 
-fn execute(model: &mut Model, now: Time, words: &[&str]) -> Result<String, String> {
+fn execute(model: &mut Model, words: &[&str]) -> Result<String, String> {
     let fault_named = |name| Fault::ALL.into_iter().find(|fault| fault.name() == name);
     if let [name, share] = *words {
         if let Some(fault) = fault_named(name) {
@@ -80,17 +79,12 @@ fn execute(model: &mut Model, now: Time, words: &[&str]) -> Result<String, Strin
     match *words {
         ["help"] => Ok(HELP.into()),
         ["faults"] => Ok(model.conditions.faults.to_string()),
-        ["card", number, ref words @ ..] => execute_on_card(model, now, value(number)?, words),
-        _ => execute_on_card(model, now, 0, words),
+        ["card", number, ref words @ ..] => execute_on_card(model, value(number)?, words),
+        _ => execute_on_card(model, 0, words),
     }
 }
 
-fn execute_on_card(
-    model: &mut Model,
-    now: Time,
-    number: usize,
-    words: &[&str],
-) -> Result<String, String> {
+fn execute_on_card(model: &mut Model, number: usize, words: &[&str]) -> Result<String, String> {
     let Some(device) = model.devices.get_mut(number) else {
         return Err(format!("there is no card {number}"));
     };
@@ -101,8 +95,8 @@ fn execute_on_card(
             device.bus.activity.last_hint = None;
             device.bus.activity.hinted_writes.clear();
         }
-        ["link", state @ ("up" | "down")] => model.set_pulled(number, now, state == "down"),
-        ["dead", state @ ("on" | "off")] => device.set_dead(now, state == "on"),
+        ["link", state @ ("up" | "down")] => model.set_pulled(number, state == "down"),
+        ["dead", state @ ("on" | "off")] => device.set_dead(state == "on"),
         ["stall", state @ ("on" | "off")] => device.sabotage.stalled = state == "on",
         ["fail-command", nth] => trap_command(device, nth, Status::Internal)?,
         ["hang-command", nth] => trap_command(device, nth, Status::Running)?,

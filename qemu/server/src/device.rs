@@ -40,13 +40,13 @@ impl Device {
     }
 
     /// Serves a read, or gives `None` if it is out of bounds.
-    pub fn read(&mut self, now: Time, space: Space, offset: u64, data: &mut [u8]) -> Option<()> {
+    pub fn read(&mut self, space: Space, offset: u64, data: &mut [u8]) -> Option<()> {
         match space {
             _ if self.dead => data.fill(u8::MAX),
             Space::Config => self.bus.config.read(offset, data)?,
             Space::Doorbells => self.bus.doorbells.read(offset, data)?,
             Space::Registers => {
-                self.card.read_register(now, offset, data);
+                self.card.read_register(offset, data);
                 self.sabotage.falsify(offset, data);
             }
             Space::Msix => data.fill(0),
@@ -67,7 +67,7 @@ impl Device {
         match space {
             _ if self.dead => {}
             Space::Config => match self.bus.config.write(offset, data)? {
-                Effect::Reset => self.reset(now),
+                Effect::Reset => self.reset(),
                 Effect::None => {}
             },
             Space::Doorbells => self.bus.doorbells.write(offset, data)?,
@@ -79,17 +79,16 @@ impl Device {
     }
 
     /// Resets the function, configuration space included.
-    pub fn reset(&mut self, now: Time) {
+    pub fn reset(&mut self) {
         log::debug!("card {}: reset", self.number);
         self.resets += 1;
         self.bus.config = ConfigSpace::default();
-        self.reset_core(now);
+        self.reset_core();
     }
 
-    fn reset_core(&mut self, now: Time) {
+    fn reset_core(&mut self) {
         self.sabotage.reset();
-        self.card.reset(&mut self.bus);
-        self.card.set_link(&mut self.bus, now, self.link);
+        self.card.reset();
     }
 
     pub fn is_dead(&self) -> bool {
@@ -97,9 +96,9 @@ impl Device {
     }
 
     /// A dead card reads as all ones and does nothing. It comes back having forgotten its queues.
-    pub fn set_dead(&mut self, now: Time, dead: bool) {
+    pub fn set_dead(&mut self, dead: bool) {
         if dead {
-            self.reset_core(now);
+            self.reset_core();
         }
         self.dead = dead;
     }
@@ -109,12 +108,12 @@ impl Device {
         !self.dead && !self.sabotage.stalled && self.bus.config.is_bus_master()
     }
 
-    pub fn set_link(&mut self, now: Time, up: bool) {
+    pub fn set_link(&mut self, up: bool) {
         if self.link != up {
             let state = if up { "up" } else { "down" };
             log::info!("card {}: link {state}", self.number);
             self.link = up;
-            self.card.set_link(&mut self.bus, now, up);
+            self.card.set_link(&mut self.bus, up);
         }
     }
 

@@ -22,7 +22,7 @@ impl Model {
             total.worked |= self.take_from_outlet(number, now);
 
             let (device, port) = (&mut self.devices[number], &mut self.ports[number]);
-            device.set_link(now, port.has_link());
+            device.set_link(port.has_link());
             let progress = device.step(&mut port.outbound.entrance(&mut self.conditions, now), now);
             total.worked |= progress.worked | self.carry_outbound(number, now);
 
@@ -75,14 +75,14 @@ impl Model {
     }
 
     /// Pulls a card's cable or plugs it in again, which both its ends notice.
-    pub fn set_pulled(&mut self, number: usize, now: Time, pulled: bool) {
+    pub fn set_pulled(&mut self, number: usize, pulled: bool) {
         let peer = match self.ports[number].far_end {
             FarEnd::Card(peer) => Some(peer),
             _ => None,
         };
         for end in peer.into_iter().chain([number]) {
             self.ports[end].pulled = pulled;
-            self.devices[end].set_link(now, self.ports[end].has_link());
+            self.devices[end].set_link(self.ports[end].has_link());
         }
     }
 

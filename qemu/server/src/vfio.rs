@@ -39,8 +39,8 @@ pub fn serve(engine: &Engine, number: usize, listener: UnixListener, doorbells: 
             Err(vfio_user::Error::SocketAccept(error)) => return error,
             Err(error) => log::info!("card {number}: QEMU has left: {error}"),
         }
-        backend.visit(|device, now| {
-            device.reset(now);
+        backend.visit(|device, _| {
+            device.reset();
             device.bus.detach();
         });
     }
@@ -133,8 +133,8 @@ impl Backend<'_> {
 
 impl ServerBackend for Backend<'_> {
     fn region_read(&mut self, region: u32, offset: u64, data: &mut [u8]) -> io::Result<()> {
-        self.access(region, offset, data.len(), |device, now, space| {
-            device.read(now, space, offset, data)
+        self.access(region, offset, data.len(), |device, _, space| {
+            device.read(space, offset, data)
         })
     }
 
@@ -178,7 +178,7 @@ impl ServerBackend for Backend<'_> {
     }
 
     fn reset(&mut self) -> io::Result<()> {
-        self.visit(Device::reset);
+        self.visit(|device, _| device.reset());
         Ok(())
     }
 

@@ -17,13 +17,14 @@ pub use view::View;
 use scenic_abi::command::Status;
 use scenic_abi::memory::HintMode;
 
-use crate::CacheHint;
+use crate::{CacheHint, Tag};
 
 /// Checks a context's cache hint, and gives the tag that its writes carry (§4.3).
 pub fn decode_hint(hint: scenic_abi::memory::CacheHint) -> Result<CacheHint, Status> {
     match HintMode::from_raw(hint.mode).filter(|_| hint.reserved == 0) {
         Some(HintMode::None) => Ok(None),
-        Some(HintMode::Dca | HintMode::Tph) => Ok(Some(hint.tag)),
+        Some(HintMode::Dca) => Ok(Some(Tag::Dca(hint.tag))),
+        Some(HintMode::Tph) => Ok(Some(Tag::Tph(hint.tag))),
         None => Err(Status::BadField),
     }
 }

@@ -11,7 +11,7 @@ use std::io::Write;
 use std::sync::atomic::AtomicU32;
 
 use scenic_abi::registers;
-use scenic_card::{Atomic, CacheHint, DmaError, Host};
+use scenic_card::{Atomic, CacheHint, DmaError, Host, Tag};
 
 pub use self::config::{ConfigSpace, Effect, SIZE as CONFIG_SIZE};
 pub use self::doorbells::Doorbells;
@@ -49,7 +49,7 @@ const FAULTS_WORTH_A_WARNING: u64 = 10;
 pub struct Activity {
     pub dma_faults: u64,
     pub interrupts: u64,
-    pub last_hint: CacheHint,
+    pub last_hint: Option<u16>,
     /// How many writes carried each cache hint.
     pub hinted_writes: BTreeMap<u16, u64>,
 }
@@ -123,10 +123,13 @@ impl Host for Bus {
 
     fn write(&mut self, address: u64, data: &[u8], hint: CacheHint) -> Result<(), DmaError> {
         self.dma("writing", |memory| memory.write(address, data))?;
-        if let Some(tag) = hint {
-            self.activity.last_hint = hint;
-            *self.activity.hinted_writes.entry(tag).or_default() += 1;
-        }
+        let tag = match hint {
+            Some(Tag::Dca(tag)) => tag,
+            Some(Tag::Tph(tag)) if self.config.steering_tags_enabled() => tag,
+            _ => return Ok(()),
+        };
+        self.activity.last_hint = Some(tag);
+        *self.activity.hinted_writes.entry(tag).or_default() += 1;
         Ok(())
     }
 
