@@ -11,11 +11,9 @@ use crate::link::{Link, Loopback};
 use crate::qp::Qps;
 use crate::queue::Completions;
 use crate::roce::{Datagram, Malformed, Packet, MAX_PAYLOAD};
-use crate::schedule::Turn;
+use crate::schedule::{Turn, QUANTUM};
 use crate::{Progress, Wire};
 
-/// The packets that one QP sends before the next has its turn.
-const QUANTUM: u32 = 16;
 /// The packets after which a step starts no further turn.
 const BURST: u32 = 64;
 
@@ -208,12 +206,12 @@ impl Step<'_> {
 
     /// Gives one QP its turn, and says how much of its quantum it used.
     fn run_turn(&mut self, number: u32) -> u32 {
-        let mut quota = QUANTUM;
         let Receivers { qps, env } = &mut self.card;
         let Some(qp) = qps.get_mut(number) else {
             return 0;
         };
-        qp.begin_turn();
+        let granted = qp.begin_turn();
+        let mut quota = granted;
         let turn = if Qps::is_ethernet(number) {
             self.ethernet_turn(number, &mut quota)
         } else {
@@ -224,11 +222,11 @@ impl Step<'_> {
             qp.take_turn(env, &mut link, &mut quota)
         };
         if let Some(qp) = self.card.qps.get_mut(number) {
-            qp.end_turn(&mut self.card.env, turn);
+            qp.end_turn(&mut self.card.env.shared.schedule, turn, quota);
         }
         self.card.spread_failures();
         self.receive_looped();
-        QUANTUM - quota
+        granted - quota
     }
 
     fn ethernet_turn(&mut self, number: u32, quota: &mut u32) -> Turn {

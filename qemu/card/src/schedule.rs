@@ -7,6 +7,9 @@ use std::collections::{BTreeSet, VecDeque};
 use crate::roce::{Headers, Route};
 use crate::Time;
 
+/// The packets that one QP sends before the next has its turn.
+pub const QUANTUM: u32 = 16;
+
 /// How a QP's turn ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Turn {

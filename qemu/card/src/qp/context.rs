@@ -21,6 +21,7 @@ use crate::limits::{require, LIMITS};
 use crate::memory::decode_hint;
 use crate::queue::{Doorbell, Records, WorkRing};
 use crate::roce::{Gid, Psn, MAX_PAYLOAD};
+use crate::schedule::QUANTUM;
 
 const MIN_MTU: u16 = 256;
 const MAX_MTU: u16 = MAX_PAYLOAD as u16;
@@ -156,6 +157,7 @@ impl Qp {
             notify_drained: false,
             awaits_turn: false,
             awaits_acknowledging: false,
+            quota: QUANTUM,
             timer: None,
         };
         require(

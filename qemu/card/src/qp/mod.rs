@@ -26,7 +26,7 @@ use crate::link::Link;
 use crate::memory::Domain;
 use crate::queue::{Broken, Completions, Event, ReceiveWqe, WorkRing};
 use crate::roce::{Body, Datagram, Packet, Service};
-use crate::schedule::{Schedule, Turn};
+use crate::schedule::{Schedule, Turn, QUANTUM};
 use crate::{CacheHint, Time};
 
 pub struct Qp {
@@ -49,6 +49,8 @@ pub struct Qp {
     /// Whether it waits in the schedule for a turn, and for its acknowledgement to be sent.
     awaits_turn: bool,
     awaits_acknowledging: bool,
+    /// The packets that it may send in its next turn.
+    quota: u32,
     /// Its entry among the schedule's timers.
     timer: Option<Time>,
 }
@@ -99,21 +101,25 @@ impl Qp {
         turn
     }
 
-    /// Records how its turn ended, which for a busy QP means a place in a queue.
-    pub fn end_turn(&mut self, env: &mut Env, turn: Turn) {
-        let schedule = &mut env.shared.schedule;
+    /// Notes that it has been taken off a queue, and gives the packets that it may send.
+    pub fn begin_turn(&mut self) -> u32 {
+        self.awaits_turn = false;
+        self.quota
+    }
+
+    /// Records how its turn ended, with `left` of its quota unused.
+    pub fn end_turn(&mut self, schedule: &mut Schedule, turn: Turn, left: u32) {
+        let interrupted = turn == Turn::Blocked && left < self.quota;
+        self.quota = if turn == Turn::Blocked { left } else { QUANTUM };
         match turn {
             _ if self.awaits_turn => return,
             Turn::Idle => return,
             Turn::More => schedule.ready.push_back(self.number),
+            // It finishes its turn first, or its share would depend on when the wire fills.
+            Turn::Blocked if interrupted => schedule.blocked.push_front(self.number),
             Turn::Blocked => schedule.blocked.push_back(self.number),
         }
         self.awaits_turn = true;
-    }
-
-    /// Notes that it has been taken off a queue to have its turn.
-    pub fn begin_turn(&mut self) {
-        self.awaits_turn = false;
     }
 
     /// Takes a packet, and says whether it was one for this QP.

@@ -3,3 +3,13 @@
 //! Tests of the card's core, in virtual time.
 
 mod codec;
+mod commands;
+mod driver;
+mod events;
+mod garbage;
+mod keys;
+mod recovery;
+mod refusals;
+mod reliable;
+mod states;
+mod unreliable;

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: MIT
+
+//! A small software driver, and two cards on a cable, in virtual time.
+
+mod machine;
+mod net;
+mod node;
+mod qp;
+
+pub use machine::Machine;
+pub use net::{frames_of, Fate, Net, A, B};
+pub use node::{gid, mac, Cq, Node, Region, Ring, PD};
+pub use qp::{attributes, Qp, Request, ALL_RIGHTS, QKEY};
+pub use scenic_abi::command::qp::{QpAttributes, QpFlags, QpMask, QpState, QpType};
+pub use scenic_abi::command::Status;
+pub use scenic_abi::cqe::{CompletionFlags, CompletionKind, CompletionStatus, Cqe};
+pub use scenic_abi::doorbell::Slot;
+pub use scenic_abi::eqe::EventKind;
+pub use scenic_abi::memory::Access;
+pub use scenic_abi::wqe::{Segment, SendFlags, SendOpcode};
+
+/// Bytes that differ from those of any other seed, and from one offset to the next.
+pub fn pattern(length: usize, seed: u64) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}

@@ -1,0 +1,292 @@
+// SPDX-License-Identifier: MIT
+
+//! Seeded nonsense on each input. The card must not panic, stray, or harm a bystander.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use scenic_abi::command::Opcode;
+use scenic_abi::registers::{Control, CONTROL, MAGIC, MAGIC_VALUE};
+use scenic_card::roce::{
+    self, Aeth, Body, Datagram, Draft, Extra, Headers, Nak, Position, Psn, Response, Reth, Syndrome,
+};
+use scenic_card::MAX_FRAME;
+
+use crate::driver::*;
+
+const SEEDS: u64 = 150;
+const SIZE: usize = 5000;
+const KINDS: [QpType; 4] = [QpType::Rc, QpType::Rc, QpType::Uc, QpType::Ud];
+
+/// Changes a few bytes, mostly to values at the edges.
+fn mangle(rng: &mut Rng, bytes: &mut [u8]) {
+    for _ in 0..rng.usize(..4) {
+        bytes[rng.usize(..bytes.len())] =
+            [0, 1, 0x80, 0xff, rng.u8(..16), rng.u8(..)][rng.usize(..6)];
+    }
+}
+
+/// A connected pair under abuse, and on each node a region of another PD.
+struct Scene {
+    rng: Rng,
+    net: Net,
+    qps: (Qp, Qp),
+    regions: (Region, Region),
+    bystanders: (Region, Region),
+}
+
+impl Scene {
+    fn new(seed: u64) -> Self {
+        println!("seed {seed}");
+        let (mut net, a, b) =
+            Net::connected(KINDS[seed as usize % KINDS.len()], |qp| qp.rnr_retries = 1);
+        let [near, far] = [&mut net.a, &mut net.b].map(|node| {
+            let mut other = node.unregistered(SIZE, ALL_RIGHTS);
+            other.context.pd += 1;
+            node.command(
+                other.index(),
+                scenic_abi::command::key::CreateRegion {
+                    region: other.context,
+                },
+            )
+            .unwrap();
+            (node.region_of(&[0xaa; SIZE]), other)
+        });
+        Self {
+            rng: Rng::with_seed(seed),
+            net,
+            qps: (a, b),
+            regions: (near.0, far.0),
+            bystanders: (near.1, far.1),
+        }
+    }
+
+    /// Posts a plausible request on A and a receive on B, and gives their indices.
+    fn post(&mut self) -> (u32, u32) {
+        let opcode = SendOpcode::from_raw(if self.rng.bool() {
+            1
+        } else {
+            self.rng.u8(1..=15)
+        })
+        .unwrap();
+        let size = [0, 8, 1024, SIZE][self.rng.usize(..4)];
+        let (near, far) = (
+            self.regions.0.segment(0, size),
+            self.regions.1.segment(0, SIZE),
+        );
+        let request = match self.qps.0.send.1.payload_offset() {
+            48 => Request::rdma(opcode, &[near], far),
+            _ => Request::datagram(&[near], attributes(B, 0, 0).address, self.qps.1.number),
+        };
+        (
+            self.net.a.post(self.qps.0, &request),
+            self.net.b.post_receive(self.qps.1, &[far]),
+        )
+    }
+
+    fn finish(mut self) {
+        self.net.run_for(Duration::from_secs(10));
+        for (node, bystander) in [
+            (&mut self.net.a, &self.bystanders.0),
+            (&mut self.net.b, &self.bystanders.1),
+        ] {
+            assert_eq!(
+                (node.machine.strays, node.contents(bystander)),
+                (0, vec![0; SIZE])
+            );
+        }
+        let (a, b) = (self.net.a.qp(QpType::Rc), self.net.b.qp(QpType::Rc));
+        self.net.connect(a, b, |_| {});
+        self.net.perform(
+            a,
+            &Request::write(
+                self.regions.0.segment(0, SIZE),
+                self.regions.1.segment(0, SIZE),
+            ),
+        );
+    }
+}
+
+#[test]
+fn garbage_wqes_each_complete_exactly_once() {
+    for seed in 0..SEEDS {
+        let mut scene = Scene::new(seed);
+        let (a, b) = scene.qps;
+        let mut posted = vec![];
+        for _ in 0..10 {
+            let (send, receive) = scene.post();
+            let entry = &mut a.send.0.entry(&mut scene.net.a.machine, send)[..96];
+            mangle(&mut scene.rng, entry);
+            entry[1] |= SendFlags::SIGNALED.0;
+            mangle(
+                &mut scene.rng,
+                &mut b.receive.0.entry(&mut scene.net.b.machine, receive)[..32],
+            );
+            posted.push(send);
+        }
+        scene.net.run();
+        assert!(scene
+            .net
+            .a
+            .poll(a.cq)
+            .iter()
+            .map(|entry| entry.index)
+            .eq(posted));
+        scene.finish();
+    }
+}
+
+#[test]
+fn garbage_doorbells_harm_only_their_owner() {
+    for seed in 0..SEEDS {
+        let mut scene = Scene::new(seed);
+        for _ in 0..20 {
+            scene.post();
+            let (node, qp) = if scene.rng.bool() {
+                (&scene.net.a, scene.qps.0)
+            } else {
+                (&scene.net.b, scene.qps.1)
+            };
+            let record = if scene.rng.bool() {
+                qp.record
+            } else {
+                qp.cq.record
+            };
+            let slot = scene
+                .rng
+                .choice([Slot::Send, Slot::Receive, Slot::ArmSolicited])
+                .unwrap();
+            let change = scene.rng.i32(..) >> scene.rng.u32(20..32);
+            node.machine.ring(
+                record,
+                slot,
+                node.machine.slot(record, slot).wrapping_add_signed(change),
+            );
+            scene.net.step();
+        }
+        scene.finish();
+    }
+}
+
+fn any_body(rng: &mut Rng, target: Segment) -> Body {
+    let mut pick = |values: &[u32]| values[rng.usize(..values.len())];
+    let address = target
+        .address
+        .wrapping_add(pick(&[0, 0, 1, 8, u32::MAX]).into());
+    let range = Reth {
+        address,
+        key: pick(&[target.key, target.key, target.key - 0x100, 0xff]),
+        length: pick(&[0, 8, 1024, 2048, 1 << 31, u32::MAX]),
+    };
+    let position = Position {
+        first: rng.bool(),
+        last: rng.bool(),
+    };
+    let extra = [
+        Extra::None,
+        Extra::Immediate([1; 4]),
+        Extra::Invalidate(range.key),
+    ][rng.usize(..3)];
+    let syndrome = [
+        Syndrome::Ack,
+        Syndrome::Ack,
+        Syndrome::NotReady(rng.u8(..32)),
+        Syndrome::Nak(Nak::Sequence),
+    ][rng.usize(..4)];
+    let aeth = Aeth {
+        syndrome,
+        msn: Psn::new(rng.u32(..)),
+    };
+    match rng.u8(..9) {
+        0 => Body::Request(roce::Request::Send(position, extra)),
+        1 => Body::Request(roce::Request::Write(position, range, extra)),
+        2 => Body::Request(roce::Request::Read(range)),
+        3 => Body::Request(roce::Request::Atomic {
+            range,
+            operand: 1,
+            compare: None,
+        }),
+        4 => Body::Request(roce::Request::AtomicWrite(range)),
+        5 => Body::Request(roce::Request::Flush {
+            range,
+            placement: rng.u8(..),
+            whole_region: rng.bool(),
+        }),
+        6 => Body::Response(Response::Acknowledge(aeth)),
+        7 => Body::Response(Response::Read(position, aeth)),
+        _ => Body::Response(Response::Atomic(aeth, 0)),
+    }
+}
+
+#[test]
+fn garbage_frames_with_good_icrcs_stay_within_their_rights() {
+    for seed in 0..2 * SEEDS {
+        let mut scene = Scene::new(seed);
+        for _ in 0..30 {
+            scene.post();
+            scene.net.step_side(scene.rng.usize(A..=B));
+            let sent = scene.net.capture.as_ref().unwrap();
+            let Some((side, model)) = sent.iter().rev().nth(scene.rng.usize(..3)).cloned() else {
+                continue;
+            };
+            let datagram = Datagram::parse(&model).unwrap();
+            let seen = datagram.packet().unwrap().headers;
+            let body = any_body(&mut scene.rng, scene.regions.1.segment(0, 0));
+            let headers = Headers {
+                body,
+                psn: seen.psn + scene.rng.u32(..8) - 3,
+                ..seen
+            };
+            let mut frame = [0x55; MAX_FRAME];
+            let payload = [0, 0, 8, 1024, 1025][scene.rng.usize(..5)];
+            let length = Draft::new(&mut frame, &datagram.route, &headers, payload).finish();
+            let to = if side == A {
+                &mut scene.net.b
+            } else {
+                &mut scene.net.a
+            };
+            to.card.receive(&mut to.machine, to.now, &frame[..length]);
+            mangle(&mut scene.rng, &mut frame[..60]);
+            to.card.receive(
+                &mut to.machine,
+                to.now,
+                &frame[..scene.rng.usize(..=length)],
+            );
+        }
+        scene.finish();
+    }
+}
+
+#[test]
+fn garbage_commands_get_a_status() {
+    let opcodes: Vec<Opcode> = (0..=u8::MAX).filter_map(Opcode::from_raw).collect();
+    let mut accepted = 0;
+    for seed in 0..SEEDS {
+        let mut scene = Scene::new(seed);
+        scene.net.a.srq(PD);
+        let bodies = scene.net.a.bodies.clone();
+        for _ in 0..100 {
+            let (rng, node) = (&mut scene.rng, &mut scene.net.a);
+            let (mut opcode, mut body) = bodies[rng.usize(..bodies.len())].clone();
+            if rng.bool() {
+                opcode = opcodes[rng.usize(..opcodes.len())];
+            }
+            mangle(rng, &mut body);
+            node.machine
+                .bytes(node.mailbox, body.len())
+                .copy_from_slice(&body);
+            accepted += u32::from(
+                node.start(opcode.register(), opcode.start(rng.u32(..4)).unwrap())
+                    == Status::Success,
+            );
+            scene.post();
+            scene.net.step();
+        }
+        scene.net.a.write(CONTROL, Control::RESET.0);
+        assert_eq!(scene.net.a.read(MAGIC), MAGIC_VALUE);
+    }
+    assert!(
+        accepted > 1000,
+        "only {accepted} commands got past the checks"
+    );
+}
