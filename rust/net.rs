@@ -3,10 +3,10 @@
 //! Ethernet devices.
 //!
 //! A driver implements [`Driver`] and registers an interface through [`Registration`]. While the
-//! interface is up it has a set of [`Channel`]s, each a transmit queue, a receive queue and the NAPI
-//! instance that serves both. The driver writes and reads its hardware's descriptors; what must be
-//! exact for the kernel's sake (DMA mappings, byte queue limits, the stop and wake protocol, the
-//! order of NAPI calls) happens here.
+//! interface is up it has a set of [`Channel`]s, each a transmit queue, a receive queue and the
+//! NAPI instance that serves both. The driver writes and reads its hardware's descriptors; what
+//! must be exact for the kernel's sake (DMA mappings, byte queue limits, the stop and wake
+//! protocol, the order of NAPI calls) happens here.
 //!
 //! Two token types say where code runs: a [`Locked`] exists only under the RTNL, and a
 //! [`napi::Poll`] only inside a NAPI poll.

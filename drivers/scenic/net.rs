@@ -80,11 +80,12 @@ fn config(card: &Card) -> Result<Config> {
         return Err(ENODEV);
     }
     let vectors = u32::try_from(card.vectors().len())?;
-    let vlan_features = Features::SCATTER_GATHER
+    let stacked_features = Features::SCATTER_GATHER
         | Features::TX_CHECKSUM
         | Features::RX_CHECKSUM
         | Features::TSO4
         | Features::TSO6
+        | Features::TUNNEL_TSO
         | Features::RX_HASH;
     Ok(Config {
         address: card.identity().mac,
@@ -92,13 +93,13 @@ fn config(card: &Card) -> Result<Config> {
         queues: max_queues.min(vectors).min(irq::online_cpus()).try_into()?,
         max_mtu: caps.ethernet_mtu,
         max_segmentation_size: caps.segmentation_size,
-        features: vlan_features
+        features: stacked_features
             | Features::HARDWARE_GRO
             | Features::NTUPLE
             | Features::VLAN_INSERT
             | Features::VLAN_STRIP
             | Features::VLAN_FILTER,
-        vlan_features,
+        stacked_features,
     })
 }
 

@@ -190,6 +190,26 @@ __kext_helper int kext_helper_skb_tcp_all_headers(const struct sk_buff *skb)
 	return skb_tcp_all_headers(skb);
 }
 
+__kext_helper int kext_helper_skb_inner_network_offset(const struct sk_buff *skb)
+{
+	return skb_inner_network_offset(skb);
+}
+
+__kext_helper int kext_helper_skb_inner_transport_offset(const struct sk_buff *skb)
+{
+	return skb_inner_transport_offset(skb);
+}
+
+__kext_helper int kext_helper_skb_inner_tcp_all_headers(const struct sk_buff *skb)
+{
+	return skb_inner_tcp_all_headers(skb);
+}
+
+__kext_helper bool kext_helper_skb_encapsulation(const struct sk_buff *skb)
+{
+	return skb->encapsulation;
+}
+
 __kext_helper int kext_helper_skb_checksum_start_offset(const struct sk_buff *skb)
 {
 	return skb_checksum_start_offset(skb);

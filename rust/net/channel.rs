@@ -234,9 +234,12 @@ impl<T: Driver> Parts<T> {
     ///
     /// The RTNL must be held, and the channel must be attached to `slot` and disabled.
     unsafe fn detach(&self, slot: &Atomic<*mut c_void>) {
-        // SAFETY: Guaranteed by the caller.
+        let pool = self.with_polled(|polled| polled.pool.as_raw());
+        // SAFETY: Guaranteed by the caller. Every way to the instance is cut before it is deleted,
+        // so the grace period that follows covers them all.
         unsafe {
             self.install(slot, ptr::null());
+            bindings::page_pool_disable_direct_recycling(pool);
             self.set_queue_napi(ptr::null_mut());
             self.napi.delete();
         }

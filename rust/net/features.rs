@@ -24,6 +24,10 @@ impl Features {
     pub const TSO4: Self = Self::bit(bindings::NETIF_F_TSO_BIT);
     /// Segments TCP over IPv6.
     pub const TSO6: Self = Self::bit(bindings::NETIF_F_TSO6_BIT);
+    /// Segments TCP inside tunnels by repeating the outer headers unchanged, which the stack
+    /// prepares for that (`GSO_PARTIAL`).
+    pub const TUNNEL_TSO: Self =
+        Self(bindings::NET_FEATURES_TUNNELS | 1 << bindings::NETIF_F_GSO_PARTIAL_BIT);
     /// Coalesces received TCP segments so that they can be segmented again.
     pub const HARDWARE_GRO: Self = Self::bit(bindings::NETIF_F_GRO_HW_BIT);
     /// Reports the flow hash of received frames.

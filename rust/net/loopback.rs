@@ -84,13 +84,12 @@ impl<T: Driver> Locked<T> {
         }));
         // SAFETY: The listener is pinned, and removing it waits for its handler. The frame is given
         // up, to a queue that every interface has.
-        let heard = unsafe {
+        unsafe {
             bindings::dev_add_pack(listener.handler.get());
             bindings::dev_direct_xmit(frame.into_raw(), 0);
             let heard = listener.heard.wait_timeout(TIMEOUT);
             bindings::dev_remove_pack(listener.handler.get());
             heard
-        };
-        heard
+        }
     }
 }

@@ -50,7 +50,8 @@ pub(super) struct Instance {
 // SAFETY: The structure is not tied to a thread.
 unsafe impl Send for Instance {}
 
-// SAFETY: Scheduling is safe from anywhere, and everything else happens under the RTNL or in a poll.
+// SAFETY: Scheduling is safe from anywhere, and everything else happens under the RTNL or in a
+// poll.
 unsafe impl Sync for Instance {}
 
 impl Instance {

@@ -106,7 +106,8 @@ impl Pool {
             info,
             _dev: dev.into(),
         };
-        // SAFETY: `info` is zeroed and pinned, and is unregistered before the pool and the device go.
+        // SAFETY: `info` is zeroed and pinned, and is unregistered before the pool and the device
+        // go.
         unsafe {
             to_result(bindings::__xdp_rxq_info_reg(
                 this.info(),

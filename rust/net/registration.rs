@@ -28,8 +28,8 @@ pub struct Config {
     pub max_segmentation_size: u32,
     /// The features that a user may switch, which all start on.
     pub features: Features,
-    /// Those of them that also work for a VLAN on top of it.
-    pub vlan_features: Features,
+    /// Those of them that also work for a VLAN or a tunnel on top of it.
+    pub stacked_features: Features,
 }
 
 /// What the private area of a `struct net_device` points to.
@@ -87,7 +87,9 @@ impl<T: Driver> Guard<T> {
         dev.max_mtu = config.max_mtu;
         dev.hw_features = config.features.0;
         dev.features = (config.features | Features::HIGH_DMA).0;
-        dev.vlan_features = (config.vlan_features | Features::HIGH_DMA).0;
+        dev.vlan_features = (config.stacked_features | Features::HIGH_DMA).0;
+        dev.hw_enc_features = dev.vlan_features;
+        dev.gso_partial_features = config.features.0 & bindings::NET_FEATURES_TUNNELS;
         if T::HAS_SET_XDP {
             dev.xdp_features = bindings::NET_XDP_FEATURES;
         }

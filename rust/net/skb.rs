@@ -30,7 +30,7 @@ pub struct Checksum {
     pub offset: u16,
 }
 
-/// How a TCP packet is to be cut into frames.
+/// How a TCP packet is to be cut into frames. In a tunnel, the headers are the inner ones.
 #[derive(Clone, Copy)]
 pub struct Segmentation {
     /// The payload of each frame but the last.
@@ -104,13 +104,28 @@ impl SkBuff {
         // SAFETY: The buffer is valid. The stack has put the headers of a TCP packet that is to be
         // segmented in the linear part, and set their offsets.
         unsafe {
-            ((*shared).gso_size != 0 && bindings::skb_is_gso_tcp(skb)).then(|| Segmentation {
+            if (*shared).gso_size == 0 || !bindings::skb_is_gso_tcp(skb) {
+                return None;
+            }
+            let (network, transport, headers) = match bindings::skb_encapsulation(skb) {
+                true => (
+                    bindings::skb_inner_network_offset(skb),
+                    bindings::skb_inner_transport_offset(skb),
+                    bindings::skb_inner_tcp_all_headers(skb),
+                ),
+                false => (
+                    bindings::skb_network_offset(skb),
+                    bindings::skb_transport_offset(skb),
+                    bindings::skb_tcp_all_headers(skb),
+                ),
+            };
+            Some(Segmentation {
                 segment_size: (*shared).gso_size,
                 segments: (*shared).gso_segs,
                 ipv6: (*shared).gso_type & bindings::SKB_GSO_TCPV6 as c_uint != 0,
-                network_offset: bindings::skb_network_offset(skb) as u32,
-                transport_offset: bindings::skb_transport_offset(skb) as u32,
-                header_len: bindings::skb_tcp_all_headers(skb) as u32,
+                network_offset: network as u32,
+                transport_offset: transport as u32,
+                header_len: headers as u32,
             })
         }
     }

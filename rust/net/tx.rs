@@ -3,8 +3,8 @@
 //! The host's side of a transmit ring.
 //!
 //! The stack fills the ring under the queue's lock, and NAPI empties it without that lock. The ring
-//! owns each packet and its DMA mappings from the moment that the driver describes it to the hardware
-//! until the driver reports it sent.
+//! owns each packet and its DMA mappings from the moment that the driver describes it to the
+//! hardware until the driver reports it sent.
 //!
 //! C header: `include/net/netdev_queues.h`
 
@@ -27,8 +27,8 @@ use kernel::{
 
 const DIRECTION: bindings::dma_data_direction = bindings::dma_data_direction::DMA_TO_DEVICE;
 
-/// The free slots that wake a stopped queue. XDP sends only while there are as many, so it never has
-/// to stop the queue.
+/// The free slots that wake a stopped queue. XDP sends only while there are as many, so it never
+/// has to stop the queue.
 const SPARE_ROOM: u32 = 8;
 
 /// The transmit side of a driver's channel. It runs under the queue's lock, and must not sleep.

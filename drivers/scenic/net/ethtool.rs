@@ -171,9 +171,11 @@ impl Link for Nic {
 /// Reads a counter that no standard group has.
 type Reader = fn(&Stats, &PortCounters) -> u64;
 
-const COUNTERS: [(&CStr, Reader); 7] = [
+const COUNTERS: [(&CStr, Reader); 9] = [
     (c"rx_filtered", |_, port| port.rx_filtered),
     (c"rx_no_buffer", |_, port| port.rx_no_buffer),
+    (c"rx_coalesced", |_, port| port.rx_coalesced_frames),
+    (c"tx_segmented", |_, port| port.tx_segmented_packets),
     (c"tx_no_link", |_, port| port.tx_no_link),
     (c"xdp_drop", |stats, _| {
         stats.total(|channel| &channel.polled.xdp_dropped)

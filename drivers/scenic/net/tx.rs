@@ -37,7 +37,7 @@ pub(super) fn check_features(skb: &SkBuff, features: Features) -> Features {
 }
 
 fn can_segment(packet: &Segmentation) -> bool {
-    // Options and extension headers can hold a route, whose last hop the card's pseudo-header lacks.
+    // Options and extension headers can hold a route, which the card's pseudo-header ignores.
     let plain_header = if packet.ipv6 {
         IPV6_HEADER
     } else {

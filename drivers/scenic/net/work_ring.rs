@@ -2,29 +2,15 @@
 
 //! Writing the WQEs (§8.3, §8.4) of an Ethernet QP.
 
-use crate::core::{Card, Doorbell, Ring};
+use crate::core::{Card, Doorbell, Ring, RingEntry};
 use kernel::{dma::DmaAddress, prelude::*, sync::Arc};
 use scenic_abi::{
     doorbell::Slot,
-    encode::{Encoder, Entry, WorkQueue},
+    encode::{Encoder, WorkQueue},
     memory::PHYSICAL_KEY,
     ring::{Geometry, FIRST_INDEX},
     wqe::Segment,
 };
-
-/// An entry of a ring, for the encoder.
-pub(super) struct Wqe<'a> {
-    ring: &'a Ring,
-    start: usize,
-}
-
-impl Entry for Wqe<'_> {
-    #[inline]
-    fn write(&mut self, offset: usize, bytes: &[u8]) {
-        // This cannot fail, since the encoder stays within the entry.
-        let _ = self.ring.buffer().write_bytes(self.start + offset, bytes);
-    }
-}
 
 /// The producer's side of a send or receive queue. Its user sees to it that there is room.
 pub(super) struct WorkRing {
@@ -69,13 +55,9 @@ impl WorkRing {
     pub(super) fn post(
         &mut self,
         buffers: impl IntoIterator<Item = (DmaAddress, u32)>,
-        finish: impl FnOnce(Encoder<'_, Wqe<'_>>),
+        finish: impl FnOnce(Encoder<'_, RingEntry<'_>>),
     ) -> Result<u32> {
-        let entry = Wqe {
-            ring: &self.memory,
-            start: self.geometry().offset(self.producer),
-        };
-        let mut wqe = Encoder::new(&self.queue, entry);
+        let mut wqe = Encoder::new(&self.queue, self.memory.entry(self.producer));
         for (address, length) in buffers {
             let segment = Segment {
                 address,

@@ -7,8 +7,13 @@ use crate::{
     bindings,
     net::{Driver, Locked},
 };
-use core::slice;
+use core::{iter, slice};
 use kernel::{fmt, prelude::*, str::CString};
+
+const STATS: u32 = bindings::ethtool_stringset_ETH_SS_STATS;
+const TEST: u32 = bindings::ethtool_stringset_ETH_SS_TEST;
+
+type Name = [u8; bindings::ETH_GSTRING_LEN as usize];
 
 /// A self-test of driver `T`.
 pub struct Test<T: Driver> {
@@ -22,7 +27,7 @@ pub struct Test<T: Driver> {
 
 /// A driver that can be looked into.
 pub trait Diagnostics: Driver {
-    /// The names of the counters that no standard group has.
+    /// The names of the counters that no standard group has. Each queue's totals follow them.
     const COUNTERS: &'static [&'static CStr];
     /// The 32-bit words in a register dump.
     const REGISTERS: u16;
@@ -38,6 +43,14 @@ pub trait Diagnostics: Driver {
     /// Reads the registers, and returns the version of their layout.
     fn read_registers(&self, words: &mut [u32]) -> u32;
 }
+
+/// The direction and the unit of the counters that follow the driver's own, for each queue pair.
+const QUEUE_COUNTERS: [(&str, &str); 4] = [
+    ("rx", "packets"),
+    ("rx", "bytes"),
+    ("tx", "packets"),
+    ("tx", "bytes"),
+];
 
 /// Copies as much of `text` to `field` as leaves room for its terminator.
 fn set_text(field: &mut [u8], text: &CStr) {
@@ -80,31 +93,46 @@ impl<T: Diagnostics> Ops<T> {
         }
     }
 
-    extern "C" fn get_sset_count(_dev: *mut bindings::net_device, set: c_int) -> c_int {
-        match set as u32 {
-            bindings::ethtool_stringset_ETH_SS_STATS => T::COUNTERS.len() as c_int,
-            bindings::ethtool_stringset_ETH_SS_TEST => T::TESTS.len() as c_int,
-            _ => EOPNOTSUPP.to_errno(),
+    /// The entries in a set of strings. The core sizes its buffers by this, under the same RTNL.
+    fn set_size(dev: &Locked<T>, set: u32) -> Option<usize> {
+        match set {
+            STATS => Some(T::COUNTERS.len() + dev.queues() as usize * QUEUE_COUNTERS.len()),
+            TEST => Some(T::TESTS.len()),
+            _ => None,
         }
     }
 
     /// # Safety
     ///
+    /// Only for `get_sset_count`.
+    unsafe extern "C" fn get_sset_count(dev: *mut bindings::net_device, set: c_int) -> c_int {
+        // SAFETY: By the contract.
+        let dev = unsafe { Locked::<T>::from_raw(dev) };
+        Self::set_size(dev, set as u32).map_or(EOPNOTSUPP.to_errno(), |size| size as c_int)
+    }
+
+    /// # Safety
+    ///
     /// Only for `get_strings`.
-    unsafe extern "C" fn get_strings(_dev: *mut bindings::net_device, set: u32, out: *mut u8) {
-        let out = out.cast::<[u8; bindings::ETH_GSTRING_LEN as usize]>();
-        // SAFETY: The buffer has as many strings as `get_sset_count` gives for the set.
-        let put = |(index, name)| set_text(unsafe { &mut *out.add(index) }, name);
-        match set {
-            bindings::ethtool_stringset_ETH_SS_STATS => {
-                T::COUNTERS.iter().copied().enumerate().for_each(put)
+    unsafe extern "C" fn get_strings(dev: *mut bindings::net_device, set: u32, out: *mut u8) {
+        // SAFETY: By the contract.
+        let dev = unsafe { Locked::<T>::from_raw(dev) };
+        let Some(size) = Self::set_size(dev, set) else {
+            return;
+        };
+        // SAFETY: The buffer is zeroed, and has a string for each entry of the set.
+        let out: &mut [Name] = unsafe { slice::from_raw_parts_mut(out.cast(), size) };
+        if set == TEST {
+            return iter::zip(out, T::TESTS).for_each(|(out, test)| set_text(out, test.name));
+        }
+        let (own, queues) = out.split_at_mut(T::COUNTERS.len());
+        iter::zip(own, T::COUNTERS).for_each(|(out, name)| set_text(out, name));
+        for (queue, names) in queues.chunks_mut(QUEUE_COUNTERS.len()).enumerate() {
+            for (out, (direction, unit)) in iter::zip(names, QUEUE_COUNTERS) {
+                if let Ok(name) = CString::try_from_fmt(fmt!("{direction}_queue_{queue}_{unit}")) {
+                    set_text(out, &name);
+                }
             }
-            bindings::ethtool_stringset_ETH_SS_TEST => T::TESTS
-                .iter()
-                .map(|test| test.name)
-                .enumerate()
-                .for_each(put),
-            _ => {}
         }
     }
 
@@ -116,14 +144,20 @@ impl<T: Diagnostics> Ops<T> {
         _request: *mut bindings::ethtool_stats,
         out: *mut u64,
     ) {
-        // SAFETY: By the contract. The buffer is zeroed, and as long as `get_sset_count` says.
-        let (dev, out) = unsafe {
-            (
-                Locked::<T>::from_raw(dev),
-                slice::from_raw_parts_mut(out, T::COUNTERS.len()),
-            )
+        // SAFETY: By the contract.
+        let dev = unsafe { Locked::<T>::from_raw(dev) };
+        let Some(size) = Self::set_size(dev, STATS) else {
+            return;
         };
-        dev.driver().read_counters(out);
+        // SAFETY: The buffer is zeroed, and has a value for each entry of the set.
+        let out = unsafe { slice::from_raw_parts_mut(out, size) };
+        let (own, queues) = out.split_at_mut(T::COUNTERS.len());
+        let driver = dev.driver();
+        driver.read_counters(own);
+        for (queue, values) in iter::zip(0.., queues.chunks_mut(QUEUE_COUNTERS.len())) {
+            let (rx, tx) = (driver.rx_queue_stats(queue), driver.tx_queue_stats(queue));
+            values.copy_from_slice(&[rx.packets, rx.bytes, tx.packets, tx.bytes]);
+        }
     }
 
     extern "C" fn get_regs_len(_dev: *mut bindings::net_device) -> c_int {

@@ -67,7 +67,8 @@ impl Fields {
 
     /// Reads a rule's values, or its masks. Also gives the raw layer 4 bytes that they name.
     fn read(flow_type: u32, headers: &bindings::ethtool_flow_union) -> Option<(Self, u32)> {
-        // SAFETY: Every member is plain data, and the core has copied the whole union from the user.
+        // SAFETY: Every member is plain data, and the core has copied the whole union from the
+        // user.
         let (ether, ip4, l4_ip4, ip6, l4_ip6) = unsafe {
             let h = headers;
             (

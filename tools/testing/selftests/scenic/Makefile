@@ -24,4 +24,6 @@ $(OUTPUT)/%.o: %.c
 $(PROGRAMS): $(OUTPUT)/%: $(OUTPUT)/%.o $$(call library_of,$$*)
 	$(CC) -o $@ $^ $(LDLIBS)
 
+include net/upstream.mk
+
 -include $(wildcard $(OUTPUT)/*/*.d)
