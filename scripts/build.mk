@@ -14,6 +14,7 @@ DEBUG_KERNEL := -C /cache/kobj-debug LLVM=1
 KERNEL_CRATES := rust/bindings/lib.rs rust/lib.rs $(wildcard drivers/*/lib.rs)
 
 PLATFORM := tools/testing/selftests/scenic/core/platform
+CONSUMER := tools/testing/selftests/scenic/rdma/consumer
 
 # $(call kbuild,ARGUMENTS[,/FOLDER]) builds modules in the target's folder. The stamp bears the
 # time of the start, so that an edit during the build is not missed.
@@ -50,6 +51,16 @@ build/module-debug-platform/.built: $(wildcard $(PLATFORM)/*) /cache/kobj-debug/
 build/module-debug-platform/tph.aml: $(PLATFORM)/tph.asl
 	@mkdir -p $(@D)
 	iasl -vs -p $(basename $@) $<
+
+# A consumer of the kernel's verbs.
+selftests: build/module-consumer/.built
+module-debug: build/module-debug-consumer/.built
+
+build/module-consumer/.built: $(wildcard $(CONSUMER)/*) /cache/kobj/rust/libkernel.rmeta
+	$(call kbuild,$(STOCK_KERNEL),/$(CONSUMER))
+
+build/module-debug-consumer/.built: $(wildcard $(CONSUMER)/*) /cache/kobj-debug/Module.symvers
+	$(call kbuild,$(DEBUG_KERNEL),/$(CONSUMER))
 
 programs:
 	@cargo build --release --workspace
