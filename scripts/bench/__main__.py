@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: MIT
+"""Measures each rig in turn, for several rounds, so that a busy spell hits all of them alike."""
+
+import argparse
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from rig import accelerator
+from rig.workspace import BUILD, CHECKOUT
+
+from . import plots
+from .jobs import BASELINES, CARD, JOBS, RDMA_MTU, Job
+from .results import Results
+
+OUTPUT = BUILD / "bench"
+SEPARATOR = "@@ next job"
+JOB_SECONDS = 300
+MEMORY_MIB = 2048
+
+
+def _script(jobs: list[Job]) -> str:
+    lines, mtu = [], RDMA_MTU
+    for job in jobs:
+        if job.mtu != mtu:
+            mtu = job.mtu
+            lines += [f"export RIG_MTU={mtu}; peer rig-up; rig-up"]
+        lines += [f"echo {SEPARATOR}"]
+        lines += [f"timeout {JOB_SECONDS} bash -c {shlex.quote(job.command)} 2>&1"]
+    return "\n".join([*lines, "true"])
+
+
+def _measure(rig: str, jobs: list[Job], results: Results, log: Path) -> bool:
+    """Returns whether every job gave a figure."""
+    command = [str(CHECKOUT / "scripts/vm"), "--rig", rig, "--mtu", str(RDMA_MTU)]
+    command += ["--memory", str(MEMORY_MIB), _script(jobs)]
+    run = subprocess.run(command, stdout=subprocess.PIPE, text=True, errors="replace")
+    log.write_text(run.stdout)
+    complete = run.returncode == 0
+    for job, output in zip(jobs, run.stdout.split(SEPARATOR)[1:], strict=False):
+        try:
+            results.add(job, rig, job.read(output))
+        except ValueError:
+            print(f"bench: {job.name} gave no figure on {rig}; see {log}", file=sys.stderr)
+            complete = False
+    return complete
+
+
+def _machine() -> dict[str, str | int]:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return {
+        "processor": model[1] if model else "unknown",
+        "cores": os.process_cpu_count() or 0,
+        "accelerator": accelerator.choose(),
+        "guest_kernel": os.environ["KERNEL_RELEASE"],
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parser.add_argument("text", nargs="?", default="", help="only jobs whose name ends in this")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    jobs = [job for job in JOBS if job.name.endswith(options.text)]
+    if not jobs:
+        parser.error("no job's name ends in that. They are:\n" + "\n".join(j.name for j in JOBS))
+
+    OUTPUT.mkdir(parents=True, exist_ok=True)
+    results, complete = Results(), True
+    for number in range(1, options.rounds + 1):
+        for rig in (CARD, *BASELINES):
+            if its_jobs := [job for job in jobs if rig in job.rigs]:
+                print(f"Round {number} of {options.rounds}, rig {rig}", file=sys.stderr)
+                complete &= _measure(rig, its_jobs, results, OUTPUT / f"{rig}-{number}.log")
+
+    machine = _machine()
+    (OUTPUT / "results.json").write_text(results.to_json(jobs, machine))
+    plots.draw(results, OUTPUT)
+    print(results.table(jobs))
+    print(
+        f"\nAll figures are of emulations, on {', '.join(f'{k} {v}' for k, v in machine.items())}."
+    )
+    print(f"The JSON, plots and logs are in {OUTPUT.relative_to(CHECKOUT)}.")
+    return 0 if complete else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

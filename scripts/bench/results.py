@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: MIT
+"""The figures of all rounds, and the table made of them."""
+
+import json
+import statistics
+from collections import defaultdict
+
+from .jobs import BASELINES, CARD, Figures, Job
+
+
+def _rounded(value: float) -> str:
+    """Three significant digits, with no exponent."""
+    return f"{float(f'{value:.3g}'):,.10g}"
+
+
+class Results:
+    def __init__(self) -> None:
+        self._runs: dict[str, dict[str, list[Figures]]] = defaultdict(lambda: defaultdict(list))
+
+    def add(self, job: Job, rig: str, figures: Figures) -> None:
+        self._runs[job.name][rig].append(figures)
+
+    def values(self, name: str, rig: str, figure: str = "value") -> list[float]:
+        return [run[figure] for run in self._runs.get(name, {}).get(rig, [])]
+
+    def median(self, name: str, rig: str, figure: str = "value") -> float | None:
+        values = self.values(name, rig, figure)
+        return statistics.median(values) if values else None
+
+    def advantage(self, job: Job) -> float | None:
+        """How many times better the card is than the better baseline, if all have figures."""
+        ours = self.median(job.name, CARD)
+        theirs = [median for rig in BASELINES if (median := self.median(job.name, rig))]
+        if not ours or len(theirs) < len(BASELINES):
+            return None
+        return min(theirs) / ours if job.less_is_better else ours / max(theirs)
+
+    def _cell(self, job: Job, rig: str) -> str:
+        if not (values := self.values(job.name, rig)):
+            return "-"
+        low, middle, high = min(values), statistics.median(values), max(values)
+        return f"{_rounded(middle)} ({_rounded(low)}-{_rounded(high)})"
+
+    def _row(self, job: Job) -> list[str]:
+        row = [job.name, job.unit, *(self._cell(job, rig) for rig in (CARD, *BASELINES))]
+        if (advantage := self.advantage(job)) is None:
+            return [*row, "-", ""]
+        if job.target is None:
+            return [*row, _rounded(advantage), ""]
+        verdict = "met" if advantage >= job.target else "MISSED"
+        return [*row, _rounded(advantage), f"{job.target:g}, {verdict}"]
+
+    def table(self, jobs: list[Job]) -> str:
+        rows = [["median (range)", "unit", CARD, *BASELINES, "times better", "target"]]
+        rows += [self._row(job) for job in jobs]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return "\n".join(lines)
+
+    def to_json(self, jobs: list[Job], machine: dict[str, str | int]) -> str:
+        records = {
+            job.name: {
+                "unit": job.unit,
+                "command": job.command,
+                "mtu": job.mtu,
+                "runs": self._runs[job.name],
+                "times_better": self.advantage(job),
+                "target": job.target,
+            }
+            for job in jobs
+        }
+        return json.dumps({"machine": machine, "jobs": records}, indent=2, ensure_ascii=False)

@@ -1,0 +1,63 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# What two cards say to each other, as judged by tshark and scapy.
+# shellcheck source=../lib.sh
+. "$(dirname "$0")/../lib.sh"
+
+HERE=$(dirname "$0")
+CAPTURE=build/test/capture.pcap
+ROCE='udp.dstport == 4791 && !icmp && !icmpv6'
+
+# Opcodes of the base transport header that the traffic must have produced.
+RC_SEND='0 1 2 4' RC_WRITE='6 7 8 10' RC_READ='12 13 14 15 16' RC_ACK='17 18' RC_FETCH_ADD=20
+UC_SEND='32 33 34' UD_SEND=100
+
+# fields FILTER FIELD. Payloads are arbitrary bytes, so tshark must not guess at protocols in them.
+fields() {
+	local guesses
+
+	mapfile -t guesses < <(tshark -G heuristic-decodes 2>/dev/null |
+		awk '$1 == "infiniband.payload" { print "--disable-protocol=" $2 }')
+	tshark -r $CAPTURE "${guesses[@]}" -o ip.check_checksum:TRUE -Y "$1" -T fields -e "$2" \
+		2>"$SCRATCH/tshark" || fail "tshark: $(<"$SCRATCH/tshark")"
+}
+
+count() {
+	fields "$1" frame.number | wc -l
+}
+
+capture() {
+	mkdir -p "$(dirname $CAPTURE)"
+	scripts/vm --pcap $CAPTURE "$HERE/traffic" >/dev/null
+}
+
+covers_everything() {
+	local seen opcode filter
+
+	seen=$(fields "$ROCE" infiniband.bth.opcode | sort -un | xargs)
+	for opcode in $RC_SEND $RC_WRITE $RC_READ $RC_ACK $RC_FETCH_ADD $UC_SEND $UD_SEND; do
+		expect_match " $seen " " $opcode " "the opcodes seen"
+	done
+	for filter in ipv6 'vlan.id == 7' 'infiniband.bth.padcnt > 0' infiniband.cm.req; do
+		expect_ge "$(count "$ROCE && $filter")" 1 "frames with $filter"
+	done
+}
+
+well_formed() {
+	local bad
+
+	bad=$(fields "$ROCE && (!infiniband.bth || _ws.malformed || _ws.expert.severity >= warning)" \
+		frame.number)
+	expect_eq "$bad" "" "numbers of bad frames"
+	expect_ge "$(count "$ROCE")" 100 "RoCE frames"
+}
+
+icrcs_agree() {
+	expect_eq "$("$HERE/icrc.py" $CAPTURE)" "$(count "$ROCE") 0" "good and bad ICRCs"
+}
+
+add_case "two cards are captured" capture
+add_case "the capture has every kind of packet" covers_everything
+add_case "tshark finds nothing malformed" well_formed
+add_case "scapy agrees with every ICRC" icrcs_agree
+run_cases
