@@ -11,7 +11,7 @@
 //!
 //! # Lock order
 //!
-//! 1. A QP's attributes; a context's doorbell offsets; the flusher's CQs (mutexes).
+//! 1. A QP's attributes; its groups; a context's doorbell offsets; the flusher's CQs (mutexes).
 //! 2. A queue's handle, which is held while its consumer is called (spinlock).
 //! 3. A kernel CQ's state, then one work queue's ledger (spinlocks, interrupts off).
 

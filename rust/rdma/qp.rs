@@ -142,12 +142,13 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
     /// The same for a receive queue.
     fn post_receive(&self, requests: &mut Receives) -> Result;
 
-    /// Joins a multicast group.
+    /// Joins a multicast group, possibly once more.
     fn attach(&self, _group: Gid) -> Result {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
 
-    /// Leaves a multicast group.
+    /// Undoes one [`Self::attach`]. This must succeed if there was one, or the core leaks the
+    /// queue pair.
     fn detach(&self, _group: Gid) -> Result {
         build_error!(VTABLE_DEFAULT_ERROR)
     }

@@ -108,6 +108,10 @@ pub(crate) struct Qp {
     srq_consumer: Option<Handle>,
     #[pin]
     attributes: Mutex<Attributes>,
+    /// Its multicast groups, and how often it is attached to each. The core counts every attachment
+    /// that names another LID, and the card counts none.
+    #[pin]
+    groups: Mutex<KVec<(Gid, usize)>>,
 }
 
 impl Qp {
@@ -146,6 +150,7 @@ impl Qp {
             capacity,
             srq_consumer,
             attributes <- new_mutex!(Attributes::RESET),
+            groups <- new_mutex!(KVec::new()),
         }))
     }
 
@@ -238,21 +243,32 @@ impl qp::Operations<Device> for Qp {
     }
 
     fn attach(&self, group: Gid) -> Result {
-        let group = group.octets();
-        Ok(self
-            .card
-            .command(self.queue.number(), &AttachMulticast { group })?)
+        let mut groups = self.groups.lock();
+        if let Some((_, count)) = groups.iter_mut().find(|(joined, _)| *joined == group) {
+            *count += 1;
+            return Ok(());
+        }
+        groups.reserve(1, GFP_KERNEL)?;
+        let command = AttachMulticast {
+            group: group.octets(),
+        };
+        self.card.command(self.queue.number(), &command)?;
+        Ok(groups.push((group, 1), GFP_KERNEL)?)
     }
 
     fn detach(&self, group: Gid) -> Result {
-        let group = group.octets();
-        match self
-            .card
-            .command(self.queue.number(), &DetachMulticast { group })
-        {
-            // The core destroys no QP that is still attached.
-            Err(CommandError::Dead) => Ok(()),
-            result => Ok(result?),
+        let mut groups = self.groups.lock();
+        let joined = groups.iter_mut().find(|(joined, _)| *joined == group);
+        let (_, count) = joined.ok_or(EINVAL)?;
+        *count -= 1;
+        if *count == 0 {
+            groups.retain(|(_, count)| *count != 0);
+            let command = DetachMulticast {
+                group: group.octets(),
+            };
+            // After a failure the core could never destroy the QP, which detaches it anyway.
+            let _ = self.card.command(self.queue.number(), &command);
         }
+        Ok(())
     }
 }
