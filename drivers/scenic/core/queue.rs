@@ -63,7 +63,7 @@ struct Queue {
     vector: Option<Arc<Vector>>,
     on_card: bool,
     doorbell: Arc<Doorbell>,
-    number: Number,
+    number: Arc<Number>,
 }
 
 impl Queue {
@@ -75,7 +75,7 @@ impl Queue {
         doorbell: Arc<Doorbell>,
         events: Arc<dyn Events>,
     ) -> Result<Self> {
-        let number = numbers.take()?;
+        let number = Arc::new(numbers.take()?, GFP_KERNEL)?;
         let target = kind(number.get());
         Ok(Self {
             card: card.clone(),
@@ -256,6 +256,11 @@ impl Qp {
             ..Default::default()
         })?;
         Ok(qp)
+    }
+
+    /// The QP's number, which no other QP gets for as long as this is held.
+    pub(crate) fn hold_number(&self) -> Arc<Number> {
+        self.queue.number.clone()
     }
 
     pub(crate) fn number(&self) -> u32 {

@@ -20,7 +20,7 @@ use super::{
     qp::{Init, Rings},
     Device,
 };
-use crate::core::Doorbell;
+use crate::core::{Doorbell, Number};
 use flush::Alarm;
 use kernel::{prelude::*, sync::Arc};
 use kext::rdma::{
@@ -48,6 +48,8 @@ pub(super) struct KernelQp {
     queues: Arc<Queues>,
     /// One for each different CQ.
     memberships: [Option<Membership>; 2],
+    /// The CQs know the QP by its number, so that stays taken until it has left them.
+    _number: Arc<Number>,
     signal_all: bool,
     alarm: Alarm,
 }
@@ -55,7 +57,7 @@ pub(super) struct KernelQp {
 impl KernelQp {
     pub(super) fn new(
         device: &Device,
-        number: u32,
+        number: Arc<Number>,
         init: &Init<'_>,
         rings: &Rings,
         doorbell: &Arc<Doorbell>,
@@ -71,7 +73,7 @@ impl KernelQp {
         };
         let queues = Arc::new(queues, GFP_KERNEL)?;
         let (send_cq, receive_cq) = (init.send_cq.poller()?, init.receive_cq.poller()?);
-        let join = |cq, sides| Membership::new(cq, number, queues.clone(), sides).map(Some);
+        let join = |cq, sides| Membership::new(cq, number.get(), queues.clone(), sides).map(Some);
         let memberships = if Arc::ptr_eq(send_cq, receive_cq) {
             [join(send_cq, Sides::Both)?, None]
         } else {
@@ -83,6 +85,7 @@ impl KernelQp {
         Ok(Self {
             queues,
             memberships,
+            _number: number,
             signal_all: init.signal_all,
             alarm: device.flusher.alarm().clone(),
         })

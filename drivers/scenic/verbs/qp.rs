@@ -139,7 +139,15 @@ impl Qp {
         let queue = card::Qp::create(&card, spec)?;
         let kernel = user
             .is_none()
-            .then(|| KernelQp::new(device, queue.number(), &init, &rings, &doorbell.doorbell))
+            .then(|| {
+                KernelQp::new(
+                    device,
+                    queue.hold_number(),
+                    &init,
+                    &rings,
+                    &doorbell.doorbell,
+                )
+            })
             .transpose()?;
         let (capacity, srq_consumer) = (rings.capacity(), init.srq.and(Some(init.handle)));
         Ok(try_pin_init!(Self {
