@@ -207,14 +207,14 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
 
 /// Allocates the region that `create` returns, as the core expects it or as an error pointer.
 fn allocate<D: Driver>(create: impl FnOnce() -> Result<D::Mr>) -> *mut bindings::ib_mr {
-    let allocated = create().and_then(|driver| {
+    // Nothing may fail after `create`, since a region is dropped only once `deregister` agrees.
+    let room = KBox::<Slot<D>>::new_uninit(GFP_KERNEL).map_err(Error::from);
+    let allocated = room.and_then(|room| {
+        let driver = create()?;
         let mut mr: bindings::ib_mr = pin_init::zeroed();
         (mr.lkey, mr.rkey) = (driver.key(), driver.key());
         let visitor = Cell::new(core::ptr::null_mut());
-        Ok(KBox::new(
-            Slot::<D>::new(Header { mr, visitor }, driver),
-            GFP_KERNEL,
-        )?)
+        Ok(room.write(Slot::<D>::new(Header { mr, visitor }, driver)))
     });
     allocated.map_or_else(Error::to_ptr, |mr| KBox::into_raw(mr).cast())
 }
