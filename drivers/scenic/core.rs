@@ -14,7 +14,7 @@
 //! 8. The binding's own mutexes.
 //! 9. An EQ's reader, then one route (spinlocks, interrupts off).
 //! 10. The spinlocks of `net` and `verbs`. Event handlers may take them.
-//! 11. A number allocator; the card's fault (spinlocks, interrupts off).
+//! 11. A number allocator; the card's fault (spinlocks, interrupts off); the quota (spinlock).
 //!
 //! # A dead card
 //!
@@ -28,6 +28,7 @@ mod identity;
 mod monitor;
 mod numbers;
 mod queue;
+mod quota;
 mod ring;
 mod routes;
 mod vector;
@@ -38,6 +39,7 @@ pub(crate) use doorbell::{Doorbell, DoorbellPage, Doorbells};
 pub(crate) use monitor::{Listener, Subscription};
 pub(crate) use numbers::{Number, Numbers};
 pub(crate) use queue::{Cq, CqSpec, Qp, QpSpec, Srq, SrqSpec, Traffic};
+pub(crate) use quota::Charge;
 pub(crate) use ring::{PageList, Ring, RingEntry, RingMemory};
 pub(crate) use routes::Events;
 pub(crate) use vector::Vector;

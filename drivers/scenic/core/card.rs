@@ -6,6 +6,7 @@ use super::{
     identity::{self, Identity},
     monitor::{Listeners, Signals},
     queue::QueueNumbers,
+    quota::Quota,
     routes::Routes,
     vector::{Handler, Parts},
     Doorbells, Numbers, Ring, Vector,
@@ -47,6 +48,7 @@ pub(crate) struct Card {
     doorbells: Arc<Doorbells>,
     vectors: KVec<Arc<Vector>>,
     pub(super) numbers: QueueNumbers,
+    quota: Arc<Quota>,
     pub(super) routes: Arc<Routes>,
     pub(super) signals: Arc<Signals>,
     #[pin]
@@ -133,7 +135,7 @@ impl Card {
             .inspect_err(|error| dev_err!(dev, "cannot set up MSI-X vectors: {:?}\n", error))?;
 
         let mailbox = Lent::new(binding, Buffer::new(binding, PAGE_SIZE)?);
-        let numbers = QueueNumbers::new(&identity)?;
+        let (numbers, quota) = (QueueNumbers::new(&identity)?, Quota::new(caps)?);
         let card = pin_init!(Self {
             binding: binding.clone(),
             identity,
@@ -143,6 +145,7 @@ impl Card {
             doorbells,
             vectors,
             numbers,
+            quota,
             routes,
             signals,
             listeners <- new_mutex!(Listeners::default()),
@@ -225,6 +228,11 @@ impl Card {
     /// The driver's own doorbell pages, with room kept for every EQ and every Ethernet queue.
     pub(crate) fn doorbells(&self) -> &Arc<Doorbells> {
         &self.doorbells
+    }
+
+    /// What processes may have of the translation table.
+    pub(crate) fn quota(&self) -> &Arc<Quota> {
+        &self.quota
     }
 
     /// Triggered when a vector has moved to another CPU.

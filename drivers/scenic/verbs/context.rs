@@ -3,7 +3,9 @@
 //! What a process owns: its context, its doorbell pages (§5.1), its rings and its PDs.
 
 use super::{limits, Device};
-use crate::core::{Card, Doorbell, DoorbellPage, Doorbells, Number, Numbers, PageList, RingMemory};
+use crate::core::{
+    Card, Charge, Doorbell, DoorbellPage, Doorbells, Number, Numbers, PageList, RingMemory,
+};
 use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
@@ -123,15 +125,31 @@ impl OwnedDoorbell {
     }
 }
 
+/// Memory of a process, with room for it in the card's translation table.
+pub(crate) struct PinnedMemory {
+    pub(super) umem: Umem,
+    _charge: Charge,
+}
+
+impl PinnedMemory {
+    pub(super) fn new(card: &Card, umem: Umem) -> Result<Self> {
+        Ok(Self {
+            _charge: card.quota().charge(umem.blocks().len())?,
+            umem,
+        })
+    }
+}
+
 /// A ring in a process's memory.
 pub(super) struct PinnedRing {
     geometry: Geometry,
-    memory: Umem,
+    memory: PinnedMemory,
 }
 
 impl PinnedRing {
     /// Pins `ring`, whose shape the caller has checked. `access` says if the card writes to it.
     pub(super) fn pin(
+        card: &Card,
         pinner: Pinner<'_>,
         ring: &UserRing,
         access: Access,
@@ -142,7 +160,7 @@ impl PinnedRing {
             length: geometry.size().try_into()?,
             iova: ring.address,
         };
-        let memory = pinner.pin(range, access, PAGE_SIZE.try_into()?)?;
+        let memory = PinnedMemory::new(card, pinner.pin(range, access, PAGE_SIZE.try_into()?)?)?;
         Ok(Arc::new(Self { geometry, memory }, GFP_KERNEL)?)
     }
 }
@@ -153,7 +171,7 @@ impl RingMemory for PinnedRing {
     }
 
     fn page_list(&self, card: &Card) -> Result<PageList> {
-        PageList::new(card, self.geometry.pages(), self.memory.blocks())
+        PageList::new(card, self.geometry.pages(), self.memory.umem.blocks())
     }
 }
 

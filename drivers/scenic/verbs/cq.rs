@@ -60,7 +60,12 @@ fn pin_ring(card: &Card, entries: u32, user: &User<'_>) -> Result<Arc<dyn RingMe
     if brought.depth() < entries || brought != smallest_ring(card, brought.depth())? {
         return Err(EINVAL);
     }
-    PinnedRing::pin(user.pinner, &user.request.ring, Right::LocalWrite.into())
+    PinnedRing::pin(
+        card,
+        user.pinner,
+        &user.request.ring,
+        Right::LocalWrite.into(),
+    )
 }
 
 impl Cq {

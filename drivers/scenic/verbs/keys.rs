@@ -2,7 +2,11 @@
 
 //! Regions and windows (§7).
 
-use super::{context::Pd, limits::PAGE_SIZES, Device};
+use super::{
+    context::{Pd, PinnedMemory},
+    limits::PAGE_SIZES,
+    Device,
+};
 use crate::core::{Card, CommandError, Number, Numbers, PageList};
 use kernel::{
     prelude::*,
@@ -14,7 +18,6 @@ use kernel::{
 use kext::rdma::{
     mr::{self, Access, Covered, FastRegistration, Memory, Right, Scatterlist},
     mw,
-    umem::Umem,
 };
 use scenic_abi::{
     command::{
@@ -98,7 +101,7 @@ impl Drop for Key {
 
 /// Pinned memory, with what a command needs to describe it.
 struct Translation {
-    memory: Umem,
+    memory: PinnedMemory,
     region: Region,
     _list: PageList,
 }
@@ -113,9 +116,10 @@ impl Translation {
         if range.length == 0 {
             return Err(EINVAL);
         }
-        let memory = pinner.pin(range, access, PAGE_SIZES)?;
-        let page_size = u64::try_from(memory.block_size())?;
-        let list = PageList::new(card, memory.blocks().len(), memory.blocks())?;
+        let memory = PinnedMemory::new(card, pinner.pin(range, access, PAGE_SIZES)?)?;
+        let umem = &memory.umem;
+        let page_size = u64::try_from(umem.block_size())?;
+        let list = PageList::new(card, umem.blocks().len(), umem.blocks())?;
         let region = Region {
             iova: if access.contains(Right::ZeroBased) {
                 0
@@ -149,7 +153,7 @@ pub(crate) enum Mr {
     /// Memory of a process.
     Pinned {
         key: Key,
-        memory: Umem,
+        memory: PinnedMemory,
         access: Access,
     },
     /// A fast region, with room to list `capacity` pages (§7.3).
@@ -218,7 +222,7 @@ impl mr::Operations<Device> for Mr {
             .map(|new| Translation::pin(&key.card, pd, new, new_access))
             .transpose()?;
         if new.is_none() {
-            memory.allows(new_access)?;
+            memory.umem.allows(new_access)?;
         }
         let region = Region {
             pd: pd.number(),

@@ -70,7 +70,7 @@ impl WorkRing {
         if let Some((pinner, ring)) = brought {
             return Ok(Self {
                 shape: need.check(card, need.shape_of(&ring))?,
-                memory: PinnedRing::pin(pinner, &ring, Access::empty())?,
+                memory: PinnedRing::pin(card, pinner, &ring, Access::empty())?,
                 own: None,
             });
         }
