@@ -11,6 +11,8 @@ use scenic_abi::{
 
 /// The most objects of one kind that the driver keeps tables for.
 const MAX_OBJECTS: u32 = 1 << 20;
+/// A key has 24 bits for its index (§7.1).
+const MAX_KEYS: u32 = 1 << 24;
 
 const RESET_POLL_INTERVAL: Delta = Delta::from_millis(1);
 
@@ -63,6 +65,7 @@ impl Identity {
             ),
             ("QPs", caps.qps, 1..=MAX_OBJECTS),
             ("SRQs", caps.srqs, 0..=MAX_OBJECTS),
+            ("keys", caps.keys, 1..=MAX_KEYS),
             ("CQ entries", caps.completion_depth, 1..=u32::MAX),
         ];
         match limits
