@@ -11,7 +11,10 @@ use kernel::{
     error::{from_result, to_result},
     pci,
     prelude::*,
-    sync::Arc,
+    sync::{
+        atomic::{AtomicFlag, Relaxed},
+        Arc,
+    },
     types::{Opaque, ScopeGuard},
 };
 
@@ -23,6 +26,8 @@ pub struct Adapter<T: Driver>(PhantomData<T>);
 struct Instance<T> {
     driver: T,
     open: OpenBinding,
+    /// Set while the system sleeps or goes down, when a late reset must not start the device.
+    asleep: AtomicFlag,
 }
 
 /// Closes its binding when dropped.
@@ -124,7 +129,15 @@ impl<T: Driver> Adapter<T> {
             to_result(unsafe { bindings::pci_save_state(pdev) })?;
 
             let driver = T::probe(&open.0)?;
-            let instance = KBox::new(Instance { driver, open }, GFP_KERNEL)?;
+            let asleep = AtomicFlag::new(false);
+            let instance = KBox::new(
+                Instance {
+                    driver,
+                    open,
+                    asleep,
+                },
+                GFP_KERNEL,
+            )?;
             // SAFETY: The driver data belongs to the driver being bound.
             unsafe { bindings::dev_set_drvdata(dev, KBox::into_raw(instance).cast()) };
             enabled.dismiss();
@@ -166,6 +179,9 @@ impl<T: Driver> Adapter<T> {
     unsafe fn pause(dev: *mut bindings::device, why: Pause) {
         // SAFETY: Same requirements.
         if let Some(instance) = unsafe { Self::instance(dev) } {
+            if matches!(why, Pause::Suspend | Pause::Shutdown) {
+                instance.asleep.store(true, Relaxed);
+            }
             instance.driver.pause(why);
             instance.open.0.stop_dma();
         }
@@ -176,7 +192,10 @@ impl<T: Driver> Adapter<T> {
     /// `dev` must be a device of this driver whose device lock is held.
     unsafe fn resume(dev: *mut bindings::device) -> Result {
         // SAFETY: Same requirements.
-        unsafe { Self::instance(dev) }.map_or(Ok(()), |instance| instance.driver.resume())
+        match unsafe { Self::instance(dev) } {
+            Some(instance) if !instance.asleep.load(Relaxed) => instance.driver.resume(),
+            _ => Ok(()),
+        }
     }
 
     /// # Safety
@@ -249,6 +268,10 @@ impl<T: Driver> Adapter<T> {
     /// Only the PM core may call this, to wake a device.
     unsafe extern "C" fn wake(dev: *mut bindings::device) -> c_int {
         // SAFETY: The core passes our device, locked.
+        if let Some(instance) = unsafe { Self::instance(dev) } {
+            instance.asleep.store(false, Relaxed);
+        }
+        // SAFETY: As above.
         from_result(|| unsafe { Self::resume(dev) }.map(|()| 0))
     }
 }
