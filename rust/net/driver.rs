@@ -81,6 +81,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
     }
 
     /// Prepares for an XDP program, or for none. On success every channel runs it.
+    ///
+    /// The stack takes it for granted that a program can be removed, so that cannot be refused.
     fn set_xdp(&self, _dev: &Locked<Self>, _program: Option<&xdp::Program>) -> Result<(), Refusal> {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
@@ -368,7 +370,8 @@ impl<T: Driver> Callbacks<T> {
         let setup = unsafe { &request.__bindgen_anon_1.__bindgen_anon_1 };
         // SAFETY: The program is null or a valid XDP program.
         let program = unsafe { setup.prog.cast::<xdp::Program>().as_ref() };
-        let outcome = dev.driver().set_xdp(dev, program);
+        let prepared = dev.driver().set_xdp(dev, program);
+        let outcome = program.map_or(Ok(()), |_| prepared);
         if outcome.is_ok() {
             dev.install_program(program);
             if let Some(program) = program {

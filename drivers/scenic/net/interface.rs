@@ -105,7 +105,10 @@ impl Driver for Nic {
 
     fn set_xdp(&self, dev: &Locked<Self>, program: Option<&Program>) -> Result<(), Refusal> {
         let xdp = match program.map(Program::handles_fragments) {
-            None => Xdp::None,
+            None => {
+                self.state.lock().port.remove_xdp(&self.card);
+                return Ok(());
+            }
             Some(false) => Xdp::SingleBuffer,
             Some(true) => Xdp::MultiBuffer,
         };

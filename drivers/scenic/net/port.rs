@@ -121,6 +121,13 @@ impl Port {
         Ok(())
     }
 
+    /// Notes that no XDP program runs any more. A dead card is told later.
+    pub(super) fn remove_xdp(&mut self, card: &Card) {
+        // A failure only leaves coalescing off.
+        let _ = self.update(card, |settings| settings.xdp = Xdp::None);
+        self.settings.xdp = Xdp::None;
+    }
+
     /// Programs the address filter, and accepts everything of a kind that does not fit in it.
     pub(super) fn set_rx_mode(&mut self, card: &Card, mode: &RxMode<'_>) -> Result {
         let mut filter = SetAddressFilter::default();
