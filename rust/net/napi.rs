@@ -157,9 +157,16 @@ impl Poll<'_> {
         self.program.is_some()
     }
 
+    /// The most packets that [`Poll::reap_sent`] takes now. Without a budget, that is only those
+    /// before the oldest XDP frame.
+    pub fn reapable(&self) -> u32 {
+        // SAFETY: By the type invariant.
+        unsafe { self.ring.reapable(self.budget) }
+    }
+
     /// Frees the oldest `count` packets of the transmit ring, which the hardware has finished with.
     ///
-    /// Returns whether that woke the queue. Fails if the ring has fewer.
+    /// Returns whether that woke the queue. Fails if fewer are [reapable](Poll::reapable).
     pub fn reap_sent(&mut self, count: u32) -> Result<bool> {
         // SAFETY: By the type invariant.
         unsafe { self.ring.reap(count, self.budget) }

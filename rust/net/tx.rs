@@ -242,16 +242,37 @@ impl Ring {
         self.room() >= SPARE_ROOM
     }
 
+    /// How many of the oldest packets a poll with `budget` may free.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Ring::reap`].
+    pub(super) unsafe fn reapable(&self, budget: c_int) -> u32 {
+        let tail = self.tail.load(Relaxed);
+        let posted = self.head.load(Acquire).wrapping_sub(tail);
+        if budget > 0 {
+            return posted;
+        }
+        // Netpoll runs with interrupts off, where an XDP frame cannot go back to its pool.
+        let is_frame = |age: &u32| {
+            // SAFETY: The slot lies between `tail` and `head`, so it is the caller's.
+            let slot = unsafe { &*self.slot(tail.wrapping_add(*age)) };
+            matches!(slot.payload, Some(Payload::Xdp(_)))
+        };
+        (0..posted).find(is_frame).unwrap_or(posted)
+    }
+
     /// Frees the oldest `count` packets, and returns whether that woke the queue.
     ///
     /// # Safety
     ///
     /// Only the poll of the ring's running channel may call this, with its own `budget`.
     pub(super) unsafe fn reap(&self, count: u32, budget: c_int) -> Result<bool> {
-        let tail = self.tail.load(Relaxed);
-        if count > self.head.load(Acquire).wrapping_sub(tail) {
+        // SAFETY: Same requirements.
+        if count > unsafe { self.reapable(budget) } {
             return Err(EINVAL);
         }
+        let tail = self.tail.load(Relaxed);
         let (mut packets, mut bytes) = (0, 0u32);
         for age in 0..count {
             // SAFETY: The slot lies between `tail` and `head`, so it is the caller's.

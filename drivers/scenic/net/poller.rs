@@ -31,8 +31,13 @@ pub(super) struct Poller {
 impl Poller {
     fn reap_sent(&mut self, poll: &mut Poll<'_>) -> Result<(), Fault> {
         let stats = &self.stats.polled;
+        // Only a poll with a budget reads on, to catch a completion of nothing that was posted.
+        let limit = match poll.budget() {
+            0 => poll.reapable(),
+            _ => self.send_depth,
+        };
         let mut count = 0;
-        while count < self.send_depth {
+        while count < limit {
             match self.sent.next()? {
                 Some((_, true)) => {}
                 Some((_, false)) => stats.send_errors.increment(),
