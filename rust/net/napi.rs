@@ -10,7 +10,7 @@ use super::{
     tx, xdp, Device,
 };
 use crate::bindings;
-use core::{cell::UnsafeCell, ptr::NonNull};
+use core::{cell::UnsafeCell, marker::PhantomData, ptr::NonNull};
 use kernel::{
     prelude::*,
     sync::{
@@ -109,9 +109,9 @@ impl Trigger {
 }
 
 /// What became of a received frame.
-pub enum Verdict {
+pub enum Verdict<'a> {
     /// It is for the stack.
-    Pass(Received),
+    Pass(Received<'a>),
     /// The XDP program dropped it.
     Dropped,
     /// The XDP program sent it back.
@@ -141,7 +141,7 @@ pub struct Poll<'a> {
     pub(super) redirected: bool,
 }
 
-impl Poll<'_> {
+impl<'a> Poll<'a> {
     /// The interface.
     pub fn device(&self) -> &Device {
         self.dev
@@ -194,7 +194,7 @@ impl Poll<'_> {
     }
 
     /// Puts a whole frame to the XDP program, if there is one, and does as it says.
-    pub fn judge(&mut self, mut frame: xdp::Buff) -> Verdict {
+    pub fn judge(&mut self, mut frame: xdp::Buff) -> Verdict<'a> {
         let fragmented = frame.has_fragments();
         let Ok(raw) = self.pool().and_then(|pool| frame.bind(pool)) else {
             return Verdict::Failed;
@@ -213,7 +213,11 @@ impl Poll<'_> {
     /// # Safety
     ///
     /// `frame` must be valid and bound to this poll's pool.
-    unsafe fn run(&mut self, program: &xdp::Program, frame: *mut bindings::xdp_buff) -> Outcome {
+    unsafe fn run(
+        &mut self,
+        program: &xdp::Program,
+        frame: *mut bindings::xdp_buff,
+    ) -> Outcome<'a> {
         let (dev, program) = (self.dev.as_raw(), program.as_raw());
         // SAFETY: The arguments are valid, and this is the poll of the queue that the frame came in
         // on, which is what each of these calls asks.
@@ -247,13 +251,14 @@ impl Poll<'_> {
     /// # Safety
     ///
     /// `frame` must be valid and bound to the pool of the poll that is running.
-    unsafe fn pass(frame: *mut bindings::xdp_buff) -> Outcome {
+    unsafe fn pass(frame: *mut bindings::xdp_buff) -> Outcome<'a> {
         // SAFETY: Guaranteed by the caller.
-        match NonNull::new(unsafe { bindings::xdp_build_skb_from_buff(frame) }) {
-            // SAFETY: The buffer is new, and its Ethernet header has been pulled.
-            Some(skb) => Outcome::Taken(Verdict::Pass(Received(unsafe { SkBuff::from_raw(skb) }))),
-            None => Outcome::Left(Verdict::NoMemory),
-        }
+        let Some(skb) = NonNull::new(unsafe { bindings::xdp_build_skb_from_buff(frame) }) else {
+            return Outcome::Left(Verdict::NoMemory);
+        };
+        // SAFETY: The buffer is new, and its Ethernet header has been pulled.
+        let skb = unsafe { SkBuff::from_raw(skb) };
+        Outcome::Taken(Verdict::Pass(Received(skb, PhantomData)))
     }
 
     /// Posts `frame` to the channel's own ring, and returns whether the ring took its pages.
@@ -285,7 +290,7 @@ impl Poll<'_> {
     }
 
     /// Hands a packet to the stack.
-    pub fn receive(&mut self, packet: Received) {
+    pub fn receive(&mut self, packet: Received<'_>) {
         if self.budget > 0 {
             // SAFETY: This is the instance's poll, and the buffer is given up.
             unsafe { bindings::napi_gro_receive(self.napi.as_raw(), packet.0.into_raw()) };
@@ -305,13 +310,13 @@ impl Poll<'_> {
 }
 
 /// A verdict, and whether the frame's pages went with it.
-enum Outcome {
-    Taken(Verdict),
-    Left(Verdict),
+enum Outcome<'a> {
+    Taken(Verdict<'a>),
+    Left(Verdict<'a>),
 }
 
-impl Outcome {
-    fn consuming(self, frame: xdp::Buff) -> Verdict {
+impl<'a> Outcome<'a> {
+    fn consuming(self, frame: xdp::Buff) -> Verdict<'a> {
         match self {
             Self::Taken(verdict) => {
                 frame.release();

@@ -4,8 +4,9 @@
 //!
 //! C header: `include/linux/skbuff.h`
 
+use super::Device;
 use crate::bindings;
-use core::{mem::ManuallyDrop, ptr::NonNull};
+use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
 use kernel::{error::to_result, prelude::*};
 
 /// The most buffers that one packet can be made of.
@@ -149,10 +150,11 @@ impl Drop for SkBuff {
 ///
 /// # Invariants
 ///
-/// The buffer is not shared, and its data starts after the Ethernet header.
-pub struct Received(pub(super) SkBuff);
+/// The buffer is not shared, and its data starts after the Ethernet header. It points to its
+/// interface without counting, and that lives for `'a`.
+pub struct Received<'a>(pub(super) SkBuff, pub(super) PhantomData<&'a Device>);
 
-impl Received {
+impl Received<'_> {
     /// Records the flow hash, and whether ports went into it.
     pub fn set_hash(&mut self, hash: u32, covers_ports: bool) {
         let kind = if covers_ports {

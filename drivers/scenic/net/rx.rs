@@ -144,7 +144,7 @@ fn deliver(poll: &mut Poll<'_>, frame: Buff, cqe: &Cqe, stats: &Polled) {
 }
 
 /// Gives `packet` what its completion says of it.
-fn describe(poll: &Poll<'_>, packet: &mut Received, cqe: &Cqe, stats: &Polled) -> Result {
+fn describe(poll: &Poll<'_>, packet: &mut Received<'_>, cqe: &Cqe, stats: &Polled) -> Result {
     let features = poll.device().features();
     let hashed = cqe
         .flags
