@@ -228,8 +228,15 @@ impl<T: Driver> Locked<T> {
     /// Keeps the stack and user space away from hardware that is being reset, or lets them back.
     pub fn set_present(&self, present: bool) {
         if present {
-            // SAFETY: The device is valid.
-            unsafe { bindings::netif_device_attach(self.as_raw()) };
+            let dev = self.as_raw();
+            // SAFETY: The device is valid, and the RTNL is held.
+            unsafe {
+                bindings::netif_device_attach(dev);
+                // The stack drops changes to the address filters of an absent device. Setting the
+                // flags to what they are has it ask for them again, and cannot fail.
+                let flags = bindings::netif_get_flags(dev);
+                bindings::netif_change_flags(dev, flags, core::ptr::null_mut());
+            }
         } else {
             // SAFETY: The device is valid.
             unsafe { bindings::netif_device_detach(self.as_raw()) };
