@@ -155,6 +155,17 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Copies the rule field by field. `out` goes to user space, and a copy of the whole structure
+    /// may fill its padding with anything.
+    fn write_to(&self, out: &mut bindings::ethtool_rx_flow_spec) {
+        let spec = &self.spec;
+        out.flow_type = spec.flow_type;
+        (out.h_u, out.h_ext) = (spec.h_u, spec.h_ext);
+        (out.m_u, out.m_ext) = (spec.m_u, spec.m_ext);
+        out.ring_cookie = spec.ring_cookie;
+        out.location = spec.location;
+    }
+
     /// The values that the rule matches, and the bits of them that count.
     pub fn pattern(&self) -> Result<(Fields, Fields), Refusal> {
         let spec = &self.spec;
@@ -240,24 +251,33 @@ impl<T: Flows> Ops<T> {
         query: *mut bindings::ethtool_rxnfc,
         locations: *mut u32,
     ) -> c_int {
-        // SAFETY: By the contract.
-        let (driver, query) = unsafe { (Locked::<T>::from_raw(dev).driver(), &mut *query) };
+        // SAFETY: By the contract. `locations` may start in the padding that ends the query, so
+        // only its fields are borrowed.
+        let (driver, command, data, spec, number) = unsafe {
+            (
+                Locked::<T>::from_raw(dev).driver(),
+                (*query).cmd,
+                &mut (*query).data,
+                &mut (*query).fs,
+                &mut (*query).__bindgen_anon_1,
+            )
+        };
         let capacity = driver.rule_capacity();
         let used = (0..capacity).filter(|&location| driver.rule(location).is_some());
         from_result(|| {
-            match query.cmd {
+            match command {
                 bindings::ETHTOOL_GRXCLSRULE => {
-                    let rule = driver.rule(query.fs.location).ok_or(ENOENT)?;
-                    query.fs = rule.spec;
-                    query.__bindgen_anon_1.rss_context = rule.rss_context;
+                    let rule = driver.rule(spec.location).ok_or(ENOENT)?;
+                    rule.write_to(spec);
+                    number.rss_context = rule.rss_context;
                 }
                 bindings::ETHTOOL_GRXCLSRLCNT => {
-                    query.data = capacity.into();
-                    query.__bindgen_anon_1.rule_cnt = used.count() as u32;
+                    *data = capacity.into();
+                    number.rule_cnt = used.count() as u32;
                 }
                 bindings::ETHTOOL_GRXCLSRLALL => {
                     // SAFETY: Both members of the union are plain numbers.
-                    let room = unsafe { query.__bindgen_anon_1.rule_cnt };
+                    let room = unsafe { number.rule_cnt };
                     let mut count = 0;
                     for location in used {
                         if count == room {
@@ -267,8 +287,8 @@ impl<T: Flows> Ops<T> {
                         unsafe { locations.add(count as usize).write(location) };
                         count += 1;
                     }
-                    query.data = capacity.into();
-                    query.__bindgen_anon_1.rule_cnt = count;
+                    *data = capacity.into();
+                    number.rule_cnt = count;
                 }
                 _ => return Err(EOPNOTSUPP),
             }
