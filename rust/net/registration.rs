@@ -7,12 +7,15 @@ use crate::{
     binding::{Binding, Registered},
     bindings,
 };
-use core::{marker::PhantomData, mem::ManuallyDrop, ops::Deref, ptr::NonNull};
+use core::{marker::PhantomData, ops::Deref, ptr::NonNull};
 use kernel::{
     error::to_result,
     prelude::*,
     sync::{aref::ARef, Arc},
+    time::{delay::fsleep, Delta},
 };
+
+const REFERENCE_POLL_INTERVAL: Delta = Delta::from_millis(10);
 
 /// What an interface is, as it is registered.
 pub struct Config {
@@ -45,10 +48,10 @@ pub(super) struct Private<T: Driver> {
 ///
 /// # Invariants
 ///
-/// `dev` is allocated, and its private area points to `private`.
+/// `dev` is allocated, and its private area points to `_private`.
 struct Guard<T: Driver> {
     dev: NonNull<bindings::net_device>,
-    private: ManuallyDrop<Pin<KBox<Private<T>>>>,
+    _private: Pin<KBox<Private<T>>>,
     registered: bool,
 }
 
@@ -72,7 +75,7 @@ impl<T: Driver> Guard<T> {
         unsafe { Interface::<T>::private_slot(dev.as_ptr()).write(&*private) };
         Ok(Self {
             dev,
-            private: ManuallyDrop::new(private),
+            _private: private,
             registered: false,
         })
     }
@@ -134,14 +137,11 @@ impl<T: Driver> Drop for Guard<T> {
         }
         // A failed registration waits for nobody, though a callback may have taken a reference.
         // SAFETY: The device is valid.
-        if unsafe { bindings::netdev_refcnt_read(dev) } > 1 {
-            return;
+        while unsafe { bindings::netdev_refcnt_read(dev) } > 1 {
+            fsleep(REFERENCE_POLL_INTERVAL);
         }
         // SAFETY: Nothing refers to the device any more, and no callback can run.
-        unsafe {
-            bindings::free_netdev(dev);
-            ManuallyDrop::drop(&mut self.private);
-        }
+        unsafe { bindings::free_netdev(dev) };
     }
 }
 
