@@ -58,9 +58,9 @@ impl Requester {
         let cpu = cpu.as_u32().try_into().ok()?;
         // Without a provider, `dca3_get_tag` returns an errno that looks like a tag.
         let served = self.served.lock();
+        let dev = self.binding.raw_device();
         // SAFETY: The device is a valid PCI device.
-        (HAS_CORE && *served)
-            .then(|| unsafe { bindings::dca3_get_tag(self.binding.raw_device(), cpu) })
+        (HAS_CORE && *served).then(|| unsafe { bindings::dca3_get_tag(dev, cpu) })
     }
 
     fn join(&self) {
