@@ -10,7 +10,8 @@ use kext::rdma::{
 };
 use scenic_abi::{command::qp::SetGid, uverbs::AhResponse, wqe::AddressVector};
 
-const MAX_FLOW_LABEL: u32 = (1 << 20) - 1;
+/// Other drivers ignore the bits above these, and UCX sets them.
+const FLOW_LABEL_MASK: u32 = (1 << 20) - 1;
 /// A service level has four bits, and a VLAN's priority takes the low three.
 const MAX_SERVICE_LEVEL: u8 = 15;
 const PRIORITY_MASK: u8 = 7;
@@ -20,7 +21,6 @@ pub(super) fn vector(path: &Path<'_>, (local, remote): (u32, u32)) -> Result<Add
     let address = &path.address;
     let is_ipv4 = |gid: gid::Gid| gid.to_ipv4_mapped().is_some();
     if is_ipv4(address.gid) != is_ipv4(path.source.gid())
-        || address.flow_label > MAX_FLOW_LABEL
         || address.service_level > MAX_SERVICE_LEVEL
     {
         return Err(EINVAL);
@@ -33,7 +33,7 @@ pub(super) fn vector(path: &Path<'_>, (local, remote): (u32, u32)) -> Result<Add
         traffic_class: address.traffic_class,
         priority: address.service_level & PRIORITY_MASK,
         source_port: address.udp_source_port(local, remote),
-        flow_label: address.flow_label,
+        flow_label: address.flow_label & FLOW_LABEL_MASK,
     })
 }
 
