@@ -8,7 +8,10 @@ use kernel::{
     sync::{new_mutex, Arc, Mutex},
 };
 use kext::pci::Bar;
-use scenic_abi::doorbell::{Record, Slot, RECORDS_PER_PAGE};
+use scenic_abi::{
+    doorbell::{Record, Slot, RECORDS_PER_PAGE},
+    PAGE_SIZE,
+};
 
 /// A page of BAR0 that has one owner. Whatever maps it into a process holds a reference, so it
 /// goes to another owner only after its last mapping is gone.
@@ -27,6 +30,14 @@ impl DoorbellPage {
     /// BAR0.
     pub(crate) fn bar(&self) -> &Bar {
         &self.bar
+    }
+
+    /// A card may keep slots as memory, in which the next owner would see the last one's.
+    fn clear(&self) {
+        let start = self.index() as usize * PAGE_SIZE;
+        for offset in (start..start + PAGE_SIZE).step_by(size_of::<u32>()) {
+            self.bar.write32(offset, 0);
+        }
     }
 
     fn take_record(self: &Arc<Self>) -> Option<Doorbell> {
@@ -80,6 +91,7 @@ impl Doorbells {
             index: self.free_pages.take()?,
             records: Numbers::new(0, RECORDS_PER_PAGE)?,
         };
+        page.clear();
         Ok(Arc::new(page, GFP_KERNEL)?)
     }
 
