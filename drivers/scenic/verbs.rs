@@ -92,6 +92,10 @@ struct Mourner {
 }
 
 impl Listener for Mourner {
+    fn watch(&self) {
+        self.flusher.watch();
+    }
+
     fn died(&self) {
         self.status.mark_dead();
         self.flusher.alarm().raise_if_dead();

@@ -21,6 +21,9 @@ pub(crate) trait Listener: Send + Sync {
     /// The link may have gone up or down.
     fn link_changed(&self) {}
 
+    /// The card says that it is alive. This is the time to see whether it has done what it owes.
+    fn watch(&self) {}
+
     /// The card is dead. Its DMA has stopped, and it will complete nothing more.
     fn died(&self) {}
 }
@@ -134,10 +137,12 @@ impl Card {
                 );
             }
         }
-        if self.signals.link_changed.xchg(false, Full) {
-            for listener in &self.listeners.lock().all {
+        let link_changed = self.signals.link_changed.xchg(false, Full);
+        for listener in &self.listeners.lock().all {
+            if link_changed {
                 listener.link_changed();
             }
+            listener.watch();
         }
         self.signals.monitor.schedule_after(WATCH_INTERVAL);
     }

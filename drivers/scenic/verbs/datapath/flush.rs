@@ -64,6 +64,11 @@ impl Flusher {
         Ok((flusher, running))
     }
 
+    /// Sees whether a live card has flushed what it should.
+    pub(in crate::verbs) fn watch(&self) {
+        self.cqs.lock().values().for_each(|cq| cq.watch_flushes());
+    }
+
     pub(in crate::verbs) fn alarm(&self) -> &Alarm {
         &self.alarm
     }

@@ -2,7 +2,10 @@
 
 //! The accounts of outstanding requests.
 
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    time::{Delta, Instant, Monotonic},
+};
 use kext::rdma::wr::Ticket;
 use scenic_abi::ring::{Cursor, Geometry, FIRST_INDEX};
 
@@ -33,6 +36,10 @@ pub(in crate::verbs) struct InOrder {
     tickets: KVVec<Option<Ticket>>,
     /// Whether the QP's state allows posting.
     pub(super) open: bool,
+    /// Whether the QP is known to be in the error state.
+    pub(super) failed: bool,
+    /// When the latest request was posted, if that was in the error state.
+    posted_to_flush: Option<Instant<Monotonic>>,
 }
 
 impl InOrder {
@@ -42,6 +49,8 @@ impl InOrder {
             cursor: Cursor::EMPTY,
             tickets: empty_slots(geometry)?,
             open: false,
+            failed: false,
+            posted_to_flush: None,
         })
     }
 
@@ -62,6 +71,13 @@ impl InOrder {
 
     pub(super) fn is_empty(&self) -> bool {
         self.cursor.outstanding() == 0
+    }
+
+    /// How long the card has owed a flush. Earlier requests may be unsignalled ones that succeeded.
+    pub(super) fn awaits_flush_for(&self) -> Option<Delta> {
+        self.posted_to_flush
+            .filter(|_| !self.is_empty())
+            .map(|since| since.elapsed())
     }
 
     /// Forgets every request, as the card does in RESET.
@@ -90,6 +106,7 @@ impl Ledger for InOrder {
             *slot = Some(ticket);
         }
         self.cursor.post();
+        self.posted_to_flush = self.failed.then(Instant::now);
     }
 }
 

@@ -8,6 +8,7 @@ use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
     sync::{new_spinlock_irq, Arc, SpinLockIrq},
+    time::Delta,
 };
 use kext::rdma::{
     cq::{Arm, Handle},
@@ -20,6 +21,7 @@ use scenic_abi::{
     ring::FIRST_INDEX,
 };
 
+const FLUSH_TIMEOUT: Delta = Delta::from_secs(10);
 const VLAN_ID_MASK: u16 = 0xfff;
 const VLAN_PRIORITY_SHIFT: u32 = 13;
 
@@ -247,7 +249,28 @@ impl Poller {
         waiting
     }
 
-    /// Raises the event that a dead card owes the consumer, if any.
+    /// Fails the card if it is long overdue with a flush. Consumers wait for that with no deadline.
+    pub(super) fn watch_flushes(&self) {
+        let state = self.state.lock();
+        let overdue = state
+            .members
+            .values()
+            .flat_map(Member::flushable)
+            .any(|(queue, _)| queue.ledger.lock().awaits_flush_for() > Some(FLUSH_TIMEOUT));
+        let unpolled = self.ring.poll::<Cqe>(state.consumer).is_some();
+        drop(state);
+        match (overdue, unpolled) {
+            (false, _) => {}
+            // The flush may be among these, and only its event be missing.
+            (true, true) => self.stand_in_for_card(),
+            (true, false) => self
+                .alarm
+                .card
+                .report_fault(c"it did not flush a failed QP"),
+        }
+    }
+
+    /// Raises the event that a dead or stalled card owes the consumer, if any.
     pub(super) fn stand_in_for_card(&self) {
         let mut state = self.state.lock();
         if state.armed && self.has_completions(&state) {

@@ -99,6 +99,7 @@ impl OwnQueue {
     pub(super) fn enter(&self, state: State, open: bool) {
         let mut ledger = self.ledger.lock();
         ledger.open = open;
+        ledger.failed = state == State::Error;
         if state == State::Reset {
             ledger.forget();
         }
