@@ -9,6 +9,7 @@ pub(crate) use kext_bindings as bindings;
 
 pub mod binding;
 pub mod dca;
+pub mod debugfs;
 pub mod devlink;
 pub mod dma;
 pub mod irq;

@@ -11,7 +11,7 @@
 //! 5. RTNL, and the mutexes of `net`, `verbs` and the RDMA core.
 //! 6. A CQ's ring; an owner's doorbell pages; a vector's steering.
 //! 7. The mailbox.
-//! 8. The binding's own mutexes.
+//! 8. The binding's own mutexes; the history of commands.
 //! 9. An EQ's reader, then one route (spinlocks, interrupts off).
 //! 10. The spinlocks of `net` and `verbs`. Event handlers may take them.
 //! 11. A number allocator; the card's fault (spinlocks, interrupts off); the quota (spinlock).
@@ -23,7 +23,9 @@
 
 mod card;
 mod command;
+mod debugfs;
 mod doorbell;
+mod history;
 mod identity;
 mod monitor;
 mod numbers;

@@ -3,6 +3,8 @@
 //! One card: how it is set up, started and stopped.
 
 use super::{
+    debugfs,
+    history::History,
     identity::{self, Identity},
     monitor::{Listeners, Signals},
     queue::QueueNumbers,
@@ -45,6 +47,8 @@ pub(crate) struct Card {
     pub(super) registers: Bar,
     #[pin]
     pub(super) mailbox: Mutex<Lent<Buffer>>,
+    #[pin]
+    pub(super) history: Mutex<History>,
     doorbells: Arc<Doorbells>,
     vectors: KVec<Arc<Vector>>,
     pub(super) numbers: QueueNumbers,
@@ -58,6 +62,7 @@ pub(crate) struct Card {
 /// Keeps a card's interrupts and its monitor running. Dropping it leaves the card reset and dead.
 pub(crate) struct Running {
     card: Arc<Card>,
+    _debugfs: Registered,
     _monitor: Registered,
     _interrupts: Registered,
 }
@@ -68,6 +73,7 @@ impl Running {
         let (card, interrupts) = Card::new(binding, vectors)?;
         let watched = card.clone();
         let running = Self {
+            _debugfs: debugfs::register(&card)?,
             _monitor: card
                 .signals
                 .monitor
@@ -142,6 +148,7 @@ impl Card {
             dead: AtomicFlag::new(true),
             registers,
             mailbox <- new_mutex!(mailbox),
+            history <- new_mutex!(History::new()),
             doorbells,
             vectors,
             numbers,

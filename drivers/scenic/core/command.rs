@@ -2,8 +2,12 @@
 
 //! The command channel (§3): one command at a time, through one mailbox.
 
-use super::Card;
-use kernel::{io::poll::read_poll_timeout, prelude::*, time::Delta};
+use super::{history::Record, Card};
+use kernel::{
+    io::poll::read_poll_timeout,
+    prelude::*,
+    time::{Delta, Instant, Monotonic},
+};
 use kext::dma;
 use scenic_abi::{
     command::{Command, Opcode, Status, TIMEOUT_MS},
@@ -49,7 +53,7 @@ impl Card {
 
         let mailbox = self.mailbox.lock();
         mailbox.write(0, command).map_err(unreachable_mailbox)?;
-        self.execute(C::OPCODE, object)?;
+        self.execute_and_record(C::OPCODE, object)?;
         mailbox.read(0).map_err(unreachable_mailbox)
     }
 
@@ -63,11 +67,23 @@ impl Card {
         }
     }
 
-    /// Starts the command in the mailbox, whose lock the caller holds, and waits for its status.
-    fn execute(&self, opcode: Opcode, object: u32) -> Result<(), CommandError> {
+    fn execute_and_record(&self, opcode: Opcode, object: u32) -> Result<(), CommandError> {
         if self.is_dead() {
             return Err(CommandError::Dead);
         }
+        let start = Instant::<Monotonic>::now();
+        let outcome = self.execute(opcode, object);
+        self.history.lock().add(Record {
+            opcode,
+            object,
+            outcome,
+            duration: start.elapsed(),
+        });
+        outcome
+    }
+
+    /// Starts the command in the mailbox, whose lock the caller holds, and waits for its status.
+    fn execute(&self, opcode: Opcode, object: u32) -> Result<(), CommandError> {
         let start = opcode
             .start(object)
             .ok_or(CommandError::Refused(Status::BadObject))?;

@@ -51,6 +51,7 @@ impl Target {
 struct Route {
     cookie: u32,
     owner: Arc<dyn Events>,
+    delivered: Atomic<u32>,
 }
 
 /// The owner of every queue.
@@ -89,7 +90,15 @@ impl Routes {
     pub(super) fn add(&self, target: Target, owner: Arc<dyn Events>) -> Result<u32> {
         let cookie = self.next_cookie.fetch_add(1, Relaxed);
         let (table, id) = self.slot(target);
-        table.insert(id, Route { cookie, owner })?;
+        let delivered = Atomic::new(0);
+        table.insert(
+            id,
+            Route {
+                cookie,
+                owner,
+                delivered,
+            },
+        )?;
         Ok(cookie)
     }
 
@@ -99,11 +108,31 @@ impl Routes {
         table.remove(id);
     }
 
+    /// Every queue, with the number of events that it has had.
+    pub(super) fn all(&self, caps: &Capabilities) -> impl Iterator<Item = (Target, u32)> + '_ {
+        let rdma_qps = 0..caps.qps.saturating_add(FIRST_RDMA_QP);
+        let ethernet_qps = FIRST_ETHERNET_QP..FIRST_ETHERNET_QP.saturating_add(caps.ethernet_qps);
+        let kinds = [
+            (0..caps.cqs, Target::Cq as fn(u32) -> Target),
+            (0..caps.srqs, Target::Srq),
+            (rdma_qps, Target::Qp),
+            (ethernet_qps, Target::Qp),
+        ];
+        let possible = kinds
+            .into_iter()
+            .flat_map(|(numbers, kind)| numbers.map(kind));
+        possible.filter_map(|target| {
+            let (table, id) = self.slot(target);
+            table.with(id, |route| (target, route.delivered.load(Relaxed)))
+        })
+    }
+
     /// Delivers `eqe`, unless it is left over from a queue that has gone.
     pub(super) fn deliver(&self, target: Target, kind: EventKind, eqe: &Eqe) {
         let (table, id) = self.slot(target);
         table.with(id, |route| {
             if route.cookie == eqe.cookie {
+                route.delivered.add(1, Relaxed);
                 route.owner.event(kind);
             }
         });

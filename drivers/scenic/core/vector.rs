@@ -109,6 +109,11 @@ impl Vector {
         self.cpu.load(Relaxed)
     }
 
+    /// How many events have been read since the card started, modulo 2^32.
+    pub(super) fn events(&self) -> u32 {
+        self.reader.lock().consumer.wrapping_sub(FIRST_INDEX)
+    }
+
     /// The hint that its queues carry. May sleep.
     pub(crate) fn hint(&self) -> CacheHint {
         self.steering.lock().hint
