@@ -32,7 +32,7 @@ use scenic_abi::{
 
 /// The smallest ring. It has room for three frames of the most buffers.
 pub(super) const MIN_RING: u32 = 64;
-const DEFAULT_RINGS: Rings = Rings { rx: 512, tx: 256 };
+const DEFAULT_RINGS: Rings = Rings { rx: 1024, tx: 256 };
 
 /// The largest ring that the card takes.
 pub(super) fn max_ring(caps: &Capabilities) -> u32 {
