@@ -34,7 +34,6 @@ impl Entry {
     /// A tag for VLAN 0 gives only a priority, so such a frame counts as untagged.
     fn receives(&self, route: &Route) -> bool {
         self.gid == route.destination
-            && self.mac == route.destination_mac
             && self.vlan.unwrap_or(0) == route.tag.unwrap_or(0) & VLAN_ID_MASK
     }
 }
@@ -94,9 +93,12 @@ impl Gids {
             .then_some(route)
     }
 
-    /// Whether a packet is addressed to an entry.
+    /// Whether a packet is addressed to an entry. It may have the Ethernet address of another,
+    /// since Linux answers ARP for a macvlan's address from its parent too.
     pub fn receives(&self, route: &Route) -> bool {
-        self.entries.iter().any(|entry| entry.receives(route))
+        let mut entries = self.entries.iter();
+        entries.clone().any(|entry| entry.receives(route))
+            && entries.any(|entry| entry.mac == route.destination_mac)
     }
 
     /// Whether a packet came back along the path of `address`.
