@@ -21,7 +21,8 @@ pub const LIMITS: Capabilities = Capabilities {
     completion_depth: 1 << 20,
     work_depth: 32_768,
     message_size: MAX_MESSAGE,
-    reads_in_flight: 16,
+    // As many as Soft-RoCE, since perftest asks its own QP for what the peer offers.
+    reads_in_flight: 128,
     translation_pages: 1 << 24,
     fast_region_pages: 256,
     multicast_groups: 1024,

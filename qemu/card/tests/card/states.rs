@@ -57,7 +57,7 @@ fn attributes_out_of_range_or_too_late_change_nothing() {
         |it| it.rnr_timer = 32,
         |it| it.retries = 8,
         |it| it.rnr_retries = 8,
-        |it| it.requester_reads = 17,
+        |it| it.requester_reads = 129,
         |it| it.remote_qp = 1 << 24,
         |it| it.send_psn = 1 << 24,
         |it| it.address.source_index = 128,
