@@ -5,7 +5,7 @@
 use scenic_abi::cqe::CompletionStatus;
 
 use crate::env::Env;
-use crate::roce::{Draft, Headers, Route};
+use crate::roce::{soft_roce, Draft, Headers, Route};
 use crate::{Wire, MAX_FRAME};
 
 /// Why a packet was not sent.
@@ -61,6 +61,15 @@ impl Link<'_> {
         headers: &Headers,
     ) -> Result<(), Unsent> {
         self.send(env, Some(route), headers, 0, |_, _| Ok(()))
+    }
+
+    /// Sends a FLUSH as Soft-RoCE wants it, if the wire has room. Any other peer drops it.
+    pub fn send_flush_for_soft_roce(&mut self, route: &Route, headers: &Headers) -> Option<()> {
+        let buffer = self.wire.buffer()?;
+        let length = Draft::new(buffer, route, headers, 0).finish();
+        soft_roce::reseal_flush(&mut buffer[..length])?;
+        self.wire.send(length);
+        Some(())
     }
 
     /// Sends a packet whose `length` bytes of payload `fill` supplies. With no route it is lost.

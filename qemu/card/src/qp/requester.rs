@@ -252,8 +252,11 @@ impl Qp {
         );
         match sent {
             Ok(()) => {
-                env.shared.counters.retransmissions +=
-                    u64::from(self.requester.is_retransmitting());
+                let again = self.requester.is_retransmitting();
+                env.shared.counters.retransmissions += u64::from(again);
+                if let (true, SendOpcode::Flush, Some(route)) = (again, opcode, &route) {
+                    link.send_flush_for_soft_roce(route, &headers);
+                }
                 self.requester.packet_sent(end, headers.ack_request);
                 if self.kind != QpType::Rc {
                     self.requester.advance(1);

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::bytes::{Reader, Writer};
 use super::codec::BTH_BYTES;
 use super::icrc::{icrc, ICRC_BYTES};
-use super::Headers;
+use super::{soft_roce, Headers};
 use crate::net::{
     ipv4_checksum, Mac, ETHERNET_HEADER, ETHERTYPE_IPV4, ETHERTYPE_IPV6, ETHERTYPE_VLAN,
     IPV4_HEADER, IPV6_HEADER, PROTOCOL_UDP, UDP_HEADER, VLAN_TAG,
@@ -283,10 +283,14 @@ impl<'a> Datagram<'a> {
     /// Checks lengths and ICRC, and decodes the transport headers.
     pub fn packet(&self) -> Result<Packet<'a>, Malformed> {
         let covered = self.covered().ok_or(Malformed::Headers)?;
-        if icrc(covered, self.is_ipv4()) != self.bytes[covered.len()..][..ICRC_BYTES] {
+        let transport = &covered[self.ip_header_bytes + UDP_HEADER..];
+        let found = &self.bytes[covered.len()..][..ICRC_BYTES];
+        let right = icrc(covered, self.is_ipv4());
+        if found != right && soft_roce::flush_icrc(transport, right).is_none_or(|its| found != its)
+        {
             return Err(Malformed::Icrc);
         }
-        let mut reader = Reader(&covered[self.ip_header_bytes + UDP_HEADER..]);
+        let mut reader = Reader(transport);
         let (headers, pad) = Headers::decode(&mut reader).ok_or(Malformed::Headers)?;
         let length = reader.0.len().checked_sub(pad).ok_or(Malformed::Headers)?;
         Ok(Packet {

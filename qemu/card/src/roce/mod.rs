@@ -8,9 +8,11 @@ mod frame;
 mod headers;
 mod icrc;
 mod psn;
+pub(crate) mod soft_roce;
 
 pub use frame::{Datagram, Draft, Gid, Malformed, Packet, Route, GRH_BYTES, MAX_PAYLOAD};
 pub use headers::{
     Aeth, Body, Deth, Extra, Headers, Nak, Position, Request, Response, Reth, Service, Syndrome,
 };
+pub use icrc::{icrc, ICRC_BYTES};
 pub use psn::Psn;
