@@ -25,6 +25,8 @@ pub struct Config {
 pub struct Progress {
     /// Whether it did anything. If so there may be more to do at once.
     pub worked: bool,
+    /// Whether an RDMA QP had a turn. Its owner may be polling, and ring again within microseconds.
+    pub served_rdma: bool,
     /// When the next timer is due. Doorbells and frames can bring work sooner.
     pub deadline: Option<Time>,
 }
@@ -78,6 +80,20 @@ impl Card {
                 },
             );
         }
+    }
+
+    /// Stages a fault: QP `number` never again sends anything. Tells whether there is such a QP.
+    pub fn stall_qp(&mut self, number: u32) -> bool {
+        self.qps
+            .get_mut(number)
+            .map(|qp| qp.stalled = true)
+            .is_some()
+    }
+
+    /// Whether the slot at `offset` in BAR0 is the doorbell of a send queue.
+    pub fn is_send_doorbell(&mut self, offset: u64) -> bool {
+        let word = offset as usize / size_of::<u32>();
+        self.qps.iter_mut().any(|qp| qp.is_send_doorbell(word))
     }
 
     /// Takes one frame from the wire. Whatever it provokes is sent by the next [`Card::step`].

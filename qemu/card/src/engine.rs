@@ -211,10 +211,14 @@ impl Step<'_> {
             return 0;
         };
         let granted = qp.begin_turn();
+        if qp.is_stalled() {
+            return 0;
+        }
         let mut quota = granted;
         let turn = if Qps::is_ethernet(number) {
             self.ethernet_turn(number, &mut quota)
         } else {
+            self.progress.served_rdma = true;
             let mut link = Link {
                 wire: &mut self.port.mac(self.wire, env.now),
                 loopback: self.loopback,

@@ -36,6 +36,15 @@ pub enum Atomic {
     },
 }
 
+/// The kinds of entry that the card writes to rings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    /// A CQE.
+    Completion,
+    /// An EQE.
+    Event,
+}
+
 /// The PCIe side of the card.
 ///
 /// Accesses take effect in the order of the calls, as on PCIe: a processor that sees one write
@@ -46,6 +55,17 @@ pub trait Host {
 
     /// Writes `data` to host memory. On failure a leading part may have been written.
     fn write(&mut self, address: u64, data: &[u8], hint: CacheHint) -> Result<(), DmaError>;
+
+    /// Writes all of an entry but its stamp. To the bus this is a write like any other.
+    fn write_entry(
+        &mut self,
+        _kind: Entry,
+        address: u64,
+        body: &[u8],
+        hint: CacheHint,
+    ) -> Result<(), DmaError> {
+        self.write(address, body, hint)
+    }
 
     /// Applies `operation` to the word at `address`, and returns what the word held before.
     fn atomic(&mut self, address: u64, operation: Atomic) -> Result<u64, DmaError>;

@@ -30,7 +30,7 @@ mod time;
 mod wire;
 
 pub use card::{Card, Config, Progress};
-pub use host::{Atomic, CacheHint, DmaError, Host, Tag};
+pub use host::{Atomic, CacheHint, DmaError, Entry, Host, Tag};
 pub use limits::LIMITS;
 pub use time::Time;
 pub use wire::{Wire, MAX_FRAME};

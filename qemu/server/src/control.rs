@@ -8,19 +8,23 @@ use std::num::NonZeroU64;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::str::FromStr;
 use std::thread;
+use std::time::Duration;
 
 use scenic_abi::command::Status;
 use scenic_abi::registers::Version;
+use scenic_card::Time;
 
 use crate::device::Device;
 use crate::engine::Engine;
 use crate::model::Model;
+use crate::os;
 use crate::wire::Fault;
 
 const LONGEST_REQUEST: u64 = 1024;
 
-const HELP: &str = "loss|duplicate|corrupt|reorder FRACTION; faults; and after an optional \
-    `card N`: status; link up|down; dead on|off; stall on|off; drop-interrupts COUNT; \
+const HELP: &str = "loss|duplicate|corrupt|reorder FRACTION; delay MICROSECONDS; faults; \
+    load; and after an optional `card N`: status; accesses; link up|down; dead on|off; \
+    stall on|off; stall qp NUMBER; drop-interrupts COUNT; garble cqe|eqe COUNT; \
     fail-command N; hang-command N; version MAJOR MINOR; version own; hints [clear]";
 
 /// Serves any number of clients at once. Returns only if the socket fails.
@@ -57,7 +61,7 @@ fn converse(engine: &Engine, mut client: &UnixStream) -> io::Result<()> {
         }
         let request = String::from_utf8_lossy(&line);
         let words: Vec<&str> = request.split_whitespace().collect();
-        let reply = match engine.visit(|model, _| execute(model, &words)) {
+        let reply = match engine.visit(|model, now| execute(model, now, &words)) {
             Ok(values) if values.is_empty() => "ok\n".into(),
             Ok(values) => format!("ok {values}\n"),
             Err(reason) => format!("error: {reason}\n"),
@@ -68,7 +72,7 @@ fn converse(engine: &Engine, mut client: &UnixStream) -> io::Result<()> {
     }
 }
 
-fn execute(model: &mut Model, words: &[&str]) -> Result<String, String> {
+fn execute(model: &mut Model, now: Time, words: &[&str]) -> Result<String, String> {
     let fault_named = |name| Fault::ALL.into_iter().find(|fault| fault.name() == name);
     if let [name, share] = *words {
         if let Some(fault) = fault_named(name) {
@@ -79,6 +83,16 @@ fn execute(model: &mut Model, words: &[&str]) -> Result<String, String> {
     match *words {
         ["help"] => Ok(HELP.into()),
         ["faults"] => Ok(model.conditions.faults.to_string()),
+        ["delay", microseconds] => {
+            model.conditions.faults.delay =
+                Duration::from_micros(value::<u32>(microseconds)?.into());
+            Ok(String::new())
+        }
+        ["load"] => Ok(format!(
+            "busy-us={} elapsed-us={}",
+            os::processor_time().as_micros(),
+            now.since(Time::default()).as_micros()
+        )),
         ["card", number, ref words @ ..] => execute_on_card(model, value(number)?, words),
         _ => execute_on_card(model, 0, words),
     }
@@ -90,6 +104,7 @@ fn execute_on_card(model: &mut Model, number: usize, words: &[&str]) -> Result<S
     };
     match *words {
         ["status"] => return Ok(status(model, number)),
+        ["accesses"] => return Ok(accesses(device)),
         ["hints"] => return Ok(hints(device)),
         ["hints", "clear"] => {
             device.bus.activity.last_hint = None;
@@ -98,6 +113,13 @@ fn execute_on_card(model: &mut Model, number: usize, words: &[&str]) -> Result<S
         ["link", state @ ("up" | "down")] => model.set_pulled(number, state == "down"),
         ["dead", state @ ("on" | "off")] => device.set_dead(state == "on"),
         ["stall", state @ ("on" | "off")] => device.sabotage.stalled = state == "on",
+        ["stall", "qp", qp] => {
+            if !device.stall_qp(value(qp)?) {
+                return Err(format!("there is no QP {qp}"));
+            }
+        }
+        ["garble", "cqe", count] => device.bus.completions_to_garble = value(count)?,
+        ["garble", "eqe", count] => device.bus.events_to_garble = value(count)?,
         ["fail-command", nth] => trap_command(device, nth, Status::Internal)?,
         ["hang-command", nth] => trap_command(device, nth, Status::Running)?,
         ["version", "own"] => device.sabotage.version = None,
@@ -131,6 +153,17 @@ fn status(model: &Model, number: usize) -> String {
         port.outbound.arrived(),
         device.bus.activity.interrupts,
         device.bus.activity.dma_faults,
+    )
+}
+
+fn accesses(device: &Device) -> String {
+    let activity = &device.bus.activity;
+    format!(
+        "register-reads={} doorbell-reads={} doorbell-writes={} send-doorbells={}",
+        activity.register_reads,
+        activity.doorbell_reads,
+        activity.doorbell_writes,
+        activity.send_doorbells,
     )
 }
 

@@ -44,8 +44,12 @@ impl Device {
         match space {
             _ if self.dead => data.fill(u8::MAX),
             Space::Config => self.bus.config.read(offset, data)?,
-            Space::Doorbells => self.bus.doorbells.read(offset, data)?,
+            Space::Doorbells => {
+                self.bus.activity.doorbell_reads += 1;
+                self.bus.doorbells.read(offset, data)?;
+            }
             Space::Registers => {
+                self.bus.activity.register_reads += 1;
                 self.card.read_register(offset, data);
                 self.sabotage.falsify(offset, data);
             }
@@ -70,7 +74,11 @@ impl Device {
                 Effect::Reset => self.reset(),
                 Effect::None => {}
             },
-            Space::Doorbells => self.bus.doorbells.write(offset, data)?,
+            Space::Doorbells => {
+                self.bus.activity.doorbell_writes += 1;
+                self.bus.activity.send_doorbells += u64::from(self.card.is_send_doorbell(offset));
+                self.bus.doorbells.write(offset, data)?;
+            }
             Space::Registers if !self.sabotage.lets_through(offset, data) => {}
             Space::Registers => self.card.write_register(&mut self.bus, now, offset, data),
             Space::Msix => {}
@@ -88,6 +96,7 @@ impl Device {
 
     fn reset_core(&mut self) {
         self.sabotage.reset();
+        (self.bus.completions_to_garble, self.bus.events_to_garble) = (0, 0);
         self.card.reset();
     }
 
@@ -101,6 +110,11 @@ impl Device {
             self.reset_core();
         }
         self.dead = dead;
+    }
+
+    /// Tells whether there is such a QP.
+    pub fn stall_qp(&mut self, number: u32) -> bool {
+        self.card.stall_qp(number)
     }
 
     /// Whether the card can have work, which it cannot do without DMA.

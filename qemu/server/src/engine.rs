@@ -17,13 +17,14 @@ use vmm_sys_util::eventfd::{EventFd, EFD_NONBLOCK};
 use crate::model::Model;
 use crate::os::{self, Watch};
 
-/// How long a guest gets to answer a completion before the engine gives up its core.
+/// How long a guest gets to answer an RDMA completion before the engine gives up its core. After
+/// Ethernet it does so at once, since the guest needs a core and an interrupt to answer.
 const SPIN: Duration = Duration::from_micros(100);
 /// A sleep lasts this fraction of the idle time so far, which bounds the latency that it adds.
 const IDLE_TIME_PER_SLEEP: u32 = 8;
 const SHORTEST_SLEEP: Duration = Duration::from_micros(30);
 /// This sets what an idle model costs, and how long the first doorbell after a lull can wait.
-const LONGEST_SLEEP: Duration = Duration::from_micros(500);
+const LONGEST_SLEEP: Duration = Duration::from_micros(400);
 /// With no card running there is no doorbell to miss, and all else wakes the engine.
 const DORMANT_SLEEP: Duration = Duration::from_secs(1);
 /// The shortest that Linux grants.
@@ -72,7 +73,7 @@ impl Engine {
     pub fn run(&self) {
         prefer_low_latency();
         let mut watches = Vec::new();
-        let mut last_work = self.now();
+        let (mut last_work, mut spin_until) = (self.now(), self.now());
         while !self.stopping.load(Ordering::Relaxed) {
             // The lock is not fair, and this loop would nearly always win it.
             while self.waiting.load(Ordering::Relaxed) > 0 {
@@ -81,11 +82,15 @@ impl Engine {
             let mut model = self.lock();
             let now = self.now();
             let progress = model.step(now);
+            if progress.served_rdma {
+                spin_until = self.now() + SPIN;
+            }
             if progress.worked {
                 last_work = self.now();
                 continue;
             }
             let pause = match model.is_running() {
+                true if now < spin_until => Duration::ZERO,
                 true => pause_after(now.since(last_work)),
                 false => DORMANT_SLEEP,
             };
@@ -127,8 +132,5 @@ pub fn prefer_low_latency() {
 }
 
 fn pause_after(idle: Duration) -> Duration {
-    if idle < SPIN {
-        return Duration::ZERO;
-    }
     (idle / IDLE_TIME_PER_SLEEP).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
 }

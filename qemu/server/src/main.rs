@@ -60,6 +60,7 @@ fn serve(options: &Options) -> io::Result<()> {
     let (mut devices, mut ports, mut endpoints) = (Vec::new(), Vec::new(), Vec::new());
     for (number, card) in options.cards.iter().enumerate() {
         let (doorbells, shared) = Doorbells::new()?;
+        let shared = (!options.trap_doorbells).then_some(shared);
         endpoints.push((sockets.listen(&card.socket)?, shared));
         devices.push(Device::new(number, card.mac, doorbells));
         ports.push(Port::new(far_end(card.wire.as_ref(), &mut sockets)?));

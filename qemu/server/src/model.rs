@@ -25,11 +25,12 @@ impl Model {
             device.set_link(port.has_link());
             let progress = device.step(&mut port.outbound.entrance(&mut self.conditions, now), now);
             total.worked |= progress.worked | self.carry_outbound(number, now);
+            total.served_rdma |= progress.served_rdma;
 
             let deadlines = [
                 total.deadline,
                 progress.deadline,
-                self.ports[number].deadline(),
+                self.ports[number].deadline(now),
             ];
             total.deadline = deadlines.into_iter().flatten().min();
         }

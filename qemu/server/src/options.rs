@@ -27,6 +27,7 @@ Usage: scenic-model --card SOCKET[,mac=MAC][,wire=WIRE] [--card ...] [OPTIONS]
   --seed N          Seed for the choice of frames to lose or damage. Default: 1.
   --log LEVEL       off, error, warn, info, debug or trace. Default: info.
   --control SOCKET  Take commands at SOCKET, one a line. Send it `help`.
+  --trap-doorbells  Have QEMU trap doorbells, which is slow but lets them be counted.
   -h, --help        Print this text.
   -V, --version     Print the version.
 
@@ -108,6 +109,7 @@ pub struct Options {
     pub seed: u64,
     pub log: LevelFilter,
     pub control: Option<PathBuf>,
+    pub trap_doorbells: bool,
 }
 
 /// What the command line asks for.
@@ -127,6 +129,7 @@ impl Request {
             seed: DEFAULT_SEED,
             log: LevelFilter::Info,
             control: None,
+            trap_doorbells: false,
         };
         while let Some(argument) = parser.next()? {
             match argument {
@@ -140,6 +143,7 @@ impl Request {
                 Long("seed") => options.seed = parser.value()?.parse()?,
                 Long("log") => options.log = parser.value()?.parse_with(parse_level)?,
                 Long("control") => options.control = Some(parser.value()?.into()),
+                Long("trap-doorbells") => options.trap_doorbells = true,
                 Short('h') | Long("help") => return Ok(Self::Help),
                 Short('V') | Long("version") => return Ok(Self::Version),
                 _ => return Err(argument.unexpected()),

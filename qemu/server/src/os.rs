@@ -110,6 +110,17 @@ pub fn prefer_low_latency(slice: Duration) -> io::Result<()> {
     check(unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &attributes, 0) } as _).map(drop)
 }
 
+/// How long the threads of this process have run, in all.
+pub fn processor_time() -> Duration {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `time` is writable. Every Linux has this clock, so the call cannot fail.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
 /// The signals that end the process, held back until a thread waits for them.
 pub struct StopSignals(libc::sigset_t);
 

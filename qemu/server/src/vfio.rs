@@ -22,9 +22,16 @@ use crate::engine::{self, Engine};
 use crate::pci::{Rights, CONFIG_SIZE, DOORBELL_BAR, MSIX_BAR, REGISTER_BAR, VECTORS};
 
 /// Serves card `number` to one QEMU after another. Returns only if the socket fails.
-pub fn serve(engine: &Engine, number: usize, listener: UnixListener, doorbells: File) -> io::Error {
+///
+/// Without the file of the `doorbells`, QEMU has to trap each access to them.
+pub fn serve(
+    engine: &Engine,
+    number: usize,
+    listener: UnixListener,
+    doorbells: Option<File>,
+) -> io::Error {
     engine::prefer_low_latency();
-    let regions = (0..VFIO_PCI_NUM_REGIONS).map(|index| region(index, &doorbells));
+    let regions = (0..VFIO_PCI_NUM_REGIONS).map(|index| region(index, doorbells.as_ref()));
     let interrupts = (0..VFIO_PCI_NUM_IRQS).map(interrupts);
     let server = Server::from_owned_fd(
         listener.into(),
@@ -60,7 +67,7 @@ fn space(index: u32) -> Option<(Space, u64)> {
     Some((space, bar.size.into()))
 }
 
-fn region(index: u32, doorbells: &File) -> ServerRegion {
+fn region(index: u32, doorbells: Option<&File>) -> ServerRegion {
     let mut region = ServerRegion {
         region_info: vfio_region_info {
             argsz: size_of::<vfio_region_info>() as u32,
@@ -75,7 +82,7 @@ fn region(index: u32, doorbells: &File) -> ServerRegion {
     };
     region.region_info.size = size;
     region.region_info.flags = VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE;
-    if space == Space::Doorbells {
+    if let (Space::Doorbells, Some(doorbells)) = (space, doorbells) {
         // The library passes the file on only with a sparse area, so list one that covers it all.
         let area = vfio_region_sparse_mmap_area { offset: 0, size };
         region.sparse_areas.push(SparseArea { area });

@@ -9,7 +9,7 @@ use scenic_abi::PAGE_SHIFT;
 
 use super::pages::{Pages, Translations};
 use crate::limits::{require, LIMITS};
-use crate::{CacheHint, DmaError, Host};
+use crate::{CacheHint, DmaError, Entry, Host};
 
 pub struct Ring {
     geometry: Geometry,
@@ -67,13 +67,14 @@ impl Ring {
     pub fn publish(
         &self,
         host: &mut dyn Host,
+        kind: Entry,
         index: u32,
         entry: &[u8],
         hint: CacheHint,
     ) -> Result<(), DmaError> {
         let (body, stamp) = entry.split_at(entry.len() - size_of::<u32>());
         let address = self.address(index, 0)?;
-        host.write(address, body, hint)?;
+        host.write_entry(kind, address, body, hint)?;
         host.write(address + body.len() as u64, stamp, hint)
     }
 }

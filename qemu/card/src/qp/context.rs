@@ -159,6 +159,7 @@ impl Qp {
             awaits_acknowledging: false,
             quota: QUANTUM,
             timer: None,
+            stalled: false,
         };
         require(
             qp.cqs()

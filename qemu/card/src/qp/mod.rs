@@ -17,6 +17,7 @@ pub use table::Qps;
 
 use scenic_abi::command::qp::{CreateQp, QpAttributes, QpFlags, QpState, QpType};
 use scenic_abi::cqe::{CompletionKind, CompletionStatus, Cqe};
+use scenic_abi::doorbell::Slot;
 use scenic_abi::eqe::EventKind;
 
 use self::responder::Responder;
@@ -53,6 +54,8 @@ pub struct Qp {
     quota: u32,
     /// Its entry among the schedule's timers.
     timer: Option<Time>,
+    /// Whether a staged fault keeps it from sending.
+    pub stalled: bool,
 }
 
 impl Qp {
@@ -76,6 +79,16 @@ impl Qp {
             cookie: self.context.cookie,
         };
         env.shared.events.raise(env.host, event);
+    }
+
+    /// Whether it gets no turns. It still flushes its requests in the error state.
+    pub fn is_stalled(&self) -> bool {
+        self.stalled && self.state != QpState::Err
+    }
+
+    /// Whether `word` of BAR0 is the doorbell of its send queue.
+    pub fn is_send_doorbell(&self, word: usize) -> bool {
+        self.send.is_some() && self.context.doorbell.word(Slot::Send) == word
     }
 
     pub fn ask_for_turn(&mut self, schedule: &mut Schedule) {

@@ -44,6 +44,10 @@ impl Qps {
         self.table(number).get_mut(number)
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Qp> {
+        self.rdma.iter_mut().chain(self.ethernet.iter_mut())
+    }
+
     /// The QP that a command names.
     pub fn object(&mut self, number: u32) -> Result<&mut Qp, Status> {
         self.table(number).object(number)
@@ -67,7 +71,7 @@ impl Qps {
     pub fn spread_failures(&mut self, env: &mut Env) {
         while env.shared.completions.any_failed || env.shared.srq_failed {
             (env.shared.completions.any_failed, env.shared.srq_failed) = (false, false);
-            for qp in self.rdma.iter_mut().chain(self.ethernet.iter_mut()) {
+            for qp in self.iter_mut() {
                 qp.check_queues(env);
             }
         }

@@ -18,7 +18,7 @@ use crate::env::Env;
 use crate::limits::{require, LIMITS};
 use crate::memory::{decode_hint, Ring};
 use crate::table::Table;
-use crate::{CacheHint, Host, Progress, Time};
+use crate::{CacheHint, Entry, Host, Progress, Time};
 
 pub struct Cq {
     number: u32,
@@ -76,7 +76,7 @@ impl Cq {
         let index = self.producer;
         entry.stamp = stamp(index);
         self.ring
-            .publish(host, index, entry.as_bytes(), self.hint)?;
+            .publish(host, Entry::Completion, index, entry.as_bytes(), self.hint)?;
         self.producer = index.wrapping_add(1);
 
         let unreported = self.unreported.get_or_insert(Unreported {

@@ -16,7 +16,7 @@ use super::{Doorbell, Records};
 use crate::limits::{require, LIMITS};
 use crate::memory::{decode_hint, Ring, Translations};
 use crate::table::Table;
-use crate::{CacheHint, Host, Progress, Time};
+use crate::{CacheHint, Entry, Host, Progress, Time};
 
 #[derive(Clone, Copy)]
 pub struct Event {
@@ -71,10 +71,13 @@ impl Eq {
             cookie,
             stamp: stamp(self.producer),
         };
-        match self
-            .ring
-            .publish(host, self.producer, entry.as_bytes(), self.hint)
-        {
+        match self.ring.publish(
+            host,
+            Entry::Event,
+            self.producer,
+            entry.as_bytes(),
+            self.hint,
+        ) {
             Ok(()) => (self.producer, self.owes_interrupt) = (self.producer.wrapping_add(1), true),
             Err(_) => log::warn!("an event is lost, as its EQ cannot be written"),
         }

@@ -93,7 +93,7 @@ fn check(name: &str, route: Route, service: Service, body: Body, payload: &[u8])
 #[test]
 fn envelopes_and_padding() {
     let send = Body::Request(Request::Send(Position::ONLY, Extra::None));
-    let tag = Some(3 << 13 | 100);
+    let tag = Some((3 << 13) | 100);
     check("send-ipv4", ipv4(), Service::Rc, send, b"hello");
     check("send-ipv6", ipv6(), Service::Rc, send, b"hello!");
     check(

@@ -86,7 +86,8 @@ fn a_command_needs_a_mailbox_and_its_own_register() {
 fn a_refused_create_leaves_nothing_behind() {
     let mut node = Node::new(A);
     let cq = node.cq(1);
-    let cases: [(fn(&mut CreateQp), Status); 13] = [
+    type Mistake = fn(&mut CreateQp);
+    let cases: [(Mistake, Status); 13] = [
         (|it| it.send_ring.depth_log2 = 16, Status::BadField),
         (|it| it.send_ring.depth_log2 = 255, Status::BadField),
         (|it| it.send_ring.stride_log2 = 5, Status::BadField),

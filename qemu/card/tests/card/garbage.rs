@@ -2,8 +2,6 @@
 
 //! Seeded nonsense on each input. The card must not panic, stray, or harm a bystander.
 
-use std::time::Duration;
-
 use fastrand::Rng;
 use scenic_abi::command::Opcode;
 use scenic_abi::registers::{Control, CONTROL, MAGIC, MAGIC_VALUE};
@@ -15,8 +13,6 @@ use scenic_card::MAX_FRAME;
 use crate::driver::*;
 
 const SEEDS: u64 = 150;
-const SIZE: usize = 5000;
-const KINDS: [QpType; 4] = [QpType::Rc, QpType::Rc, QpType::Uc, QpType::Ud];
 
 /// Changes a few bytes, mostly to values at the edges.
 fn mangle(rng: &mut Rng, bytes: &mut [u8]) {
@@ -26,91 +22,15 @@ fn mangle(rng: &mut Rng, bytes: &mut [u8]) {
     }
 }
 
-/// A connected pair under abuse, and on each node a region of another PD.
-struct Scene {
-    rng: Rng,
-    net: Net,
-    qps: (Qp, Qp),
-    regions: (Region, Region),
-    bystanders: (Region, Region),
-}
-
-impl Scene {
-    fn new(seed: u64) -> Self {
-        println!("seed {seed}");
-        let (mut net, a, b) =
-            Net::connected(KINDS[seed as usize % KINDS.len()], |qp| qp.rnr_retries = 1);
-        let [near, far] = [&mut net.a, &mut net.b].map(|node| {
-            let mut other = node.unregistered(SIZE, ALL_RIGHTS);
-            other.context.pd += 1;
-            node.command(
-                other.index(),
-                scenic_abi::command::key::CreateRegion {
-                    region: other.context,
-                },
-            )
-            .unwrap();
-            (node.region_of(&[0xaa; SIZE]), other)
-        });
-        Self {
-            rng: Rng::with_seed(seed),
-            net,
-            qps: (a, b),
-            regions: (near.0, far.0),
-            bystanders: (near.1, far.1),
-        }
-    }
-
-    /// Posts a plausible request on A and a receive on B, and gives their indices.
-    fn post(&mut self) -> (u32, u32) {
-        let opcode = SendOpcode::from_raw(if self.rng.bool() {
-            1
-        } else {
-            self.rng.u8(1..=15)
-        })
-        .unwrap();
-        let size = [0, 8, 1024, SIZE][self.rng.usize(..4)];
-        let (near, far) = (
-            self.regions.0.segment(0, size),
-            self.regions.1.segment(0, SIZE),
-        );
-        let request = match self.qps.0.send.1.payload_offset() {
-            48 => Request::rdma(opcode, &[near], far),
-            _ => Request::datagram(&[near], attributes(B, 0, 0).address, self.qps.1.number),
-        };
-        (
-            self.net.a.post(self.qps.0, &request),
-            self.net.b.post_receive(self.qps.1, &[far]),
-        )
-    }
-
-    fn finish(mut self) {
-        self.net.run_for(Duration::from_secs(10));
-        for (node, bystander) in [
-            (&mut self.net.a, &self.bystanders.0),
-            (&mut self.net.b, &self.bystanders.1),
-        ] {
-            assert_eq!(
-                (node.machine.strays, node.contents(bystander)),
-                (0, vec![0; SIZE])
-            );
-        }
-        let (a, b) = (self.net.a.qp(QpType::Rc), self.net.b.qp(QpType::Rc));
-        self.net.connect(a, b, |_| {});
-        self.net.perform(
-            a,
-            &Request::write(
-                self.regions.0.segment(0, SIZE),
-                self.regions.1.segment(0, SIZE),
-            ),
-        );
-    }
+fn scene_for(seed: u64) -> Scene {
+    println!("seed {seed}");
+    Scene::new(seed)
 }
 
 #[test]
 fn garbage_wqes_each_complete_exactly_once() {
     for seed in 0..SEEDS {
-        let mut scene = Scene::new(seed);
+        let mut scene = scene_for(seed);
         let (a, b) = scene.qps;
         let mut posted = vec![];
         for _ in 0..10 {
@@ -139,7 +59,7 @@ fn garbage_wqes_each_complete_exactly_once() {
 #[test]
 fn garbage_doorbells_harm_only_their_owner() {
     for seed in 0..SEEDS {
-        let mut scene = Scene::new(seed);
+        let mut scene = scene_for(seed);
         for _ in 0..20 {
             scene.post();
             let (node, qp) = if scene.rng.bool() {
@@ -221,7 +141,7 @@ fn any_body(rng: &mut Rng, target: Segment) -> Body {
 #[test]
 fn garbage_frames_with_good_icrcs_stay_within_their_rights() {
     for seed in 0..2 * SEEDS {
-        let mut scene = Scene::new(seed);
+        let mut scene = scene_for(seed);
         for _ in 0..30 {
             scene.post();
             scene.net.step_side(scene.rng.usize(A..=B));
@@ -262,7 +182,7 @@ fn garbage_commands_get_a_status() {
     let opcodes: Vec<Opcode> = (0..=u8::MAX).filter_map(Opcode::from_raw).collect();
     let mut accepted = 0;
     for seed in 0..SEEDS {
-        let mut scene = Scene::new(seed);
+        let mut scene = scene_for(seed);
         scene.net.a.srq(PD);
         let bodies = scene.net.a.bodies.clone();
         for _ in 0..100 {

@@ -80,10 +80,11 @@ fn a_bad_local_segment_sends_nothing() {
     ] {
         for case in 0.. {
             let (mut net, a, _) = Net::rc();
+            // These come first, or the key after the bad one would be a good one.
+            let (good, far) = (net.a.region(SIZE), net.b.region(2 * SIZE));
             let Some((bad, _)) = bad_segment(&mut net.a, case, lacking) else {
                 break;
             };
-            let (good, far) = (net.a.region(SIZE), net.b.region(2 * SIZE));
             let request = Request::rdma(
                 opcode,
                 &[good.segment(0, SIZE), bad],

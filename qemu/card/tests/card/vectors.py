@@ -43,6 +43,7 @@ CASES = [
     ("datagram", ETHER / V6, 0x65, pack("!II", 0x80010000, 1) + IMMEDIATE, b"data"),
 ]
 
+print("# SPDX-License-Identifier: MIT")
 for name, envelope, opcode, extensions, payload in CASES:
     pad = -len(payload) % 4
     bth = BTH(opcode=opcode, migreq=1, padcount=pad, dqpn=0x123, ackreq=1, psn=0xFFFFFE)

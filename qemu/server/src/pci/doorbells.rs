@@ -28,13 +28,13 @@ impl Doorbells {
         unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), count) }
     }
 
-    /// Serves a read that QEMU trapped after all, as it does with `x-no-mmap`.
+    /// Serves a read that QEMU trapped, as it does when the file is not shared with it.
     pub fn read(&self, offset: u64, data: &mut [u8]) -> Option<()> {
         let offset = offset.try_into().ok()?;
         self.0.as_volatile_slice().read_slice(data, offset).ok()
     }
 
-    /// Serves a write that QEMU trapped after all.
+    /// Serves a write that QEMU trapped.
     pub fn write(&self, offset: u64, data: &[u8]) -> Option<()> {
         let offset = offset.try_into().ok()?;
         self.0.as_volatile_slice().write_slice(data, offset).ok()

@@ -4,6 +4,7 @@
 //! Without an IOMMU, QEMU announces a few large windows. With one, it announces each page as the
 //! guest maps it. Either way the windows lie in a few files, and each file is mapped here once.
 
+use std::arch::x86_64::{_mm_prefetch, _MM_HINT_T1};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,6 +13,12 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{fence, AtomicU64, Ordering};
 
 use vm_memory::{FileOffset, MmapRegion, VolatileMemory, VolatileSlice};
+
+/// More than an Ethernet buffer holds, since the next of those lies elsewhere.
+const LARGE_PIECE: usize = 3600;
+/// Enough to load the page's translation and to start the processor's own prefetcher.
+const PREFETCHED: usize = 1024;
+const CACHE_LINE: usize = 64;
 
 /// What DMA may do with a window.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -123,6 +130,7 @@ impl GuestMemory {
             let source = self.piece(address, data.len(), |rights| rights.read)?;
             let (now, later) = data.split_at_mut(source.len());
             source.copy_to(now);
+            prefetch_after(&source);
             address += now.len() as u64;
             data = later;
         }
@@ -156,6 +164,7 @@ impl GuestMemory {
             let target = self.piece(address, data.len(), |rights| rights.write)?;
             let (now, later) = data.split_at(target.len());
             target.copy_from(now);
+            prefetch_after(&target);
             address += now.len() as u64;
             data = later;
         }
@@ -220,6 +229,18 @@ impl GuestMemory {
             region,
         });
         Ok(self.files.len() - 1)
+    }
+}
+
+/// Starts to fetch the memory after a large piece, which is likely to be the next packet's.
+fn prefetch_after(piece: &VolatileSlice<'_>) {
+    if piece.len() < LARGE_PIECE {
+        return;
+    }
+    let end = piece.ptr_guard().as_ptr().wrapping_add(piece.len());
+    for offset in (0..PREFETCHED).step_by(CACHE_LINE) {
+        // SAFETY: Every x86-64 has the instruction, which accesses nothing and never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(end.wrapping_add(offset).cast()) };
     }
 }
 

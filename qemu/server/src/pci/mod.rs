@@ -11,7 +11,7 @@ use std::io::Write;
 use std::sync::atomic::AtomicU32;
 
 use scenic_abi::registers;
-use scenic_card::{Atomic, CacheHint, DmaError, Host, Tag};
+use scenic_card::{Atomic, CacheHint, DmaError, Entry, Host, Tag};
 
 pub use self::config::{ConfigSpace, Effect, SIZE as CONFIG_SIZE};
 pub use self::doorbells::Doorbells;
@@ -49,6 +49,11 @@ const FAULTS_WORTH_A_WARNING: u64 = 10;
 pub struct Activity {
     pub dma_faults: u64,
     pub interrupts: u64,
+    pub register_reads: u64,
+    /// These three count only the accesses that QEMU traps.
+    pub doorbell_reads: u64,
+    pub doorbell_writes: u64,
+    pub send_doorbells: u64,
     pub last_hint: Option<u16>,
     /// How many writes carried each cache hint.
     pub hinted_writes: BTreeMap<u16, u64>,
@@ -64,6 +69,9 @@ pub struct Bus {
     pub activity: Activity,
     /// How many of the next interrupts get lost.
     pub interrupts_to_drop: u64,
+    /// How many of the next CQEs, and of the next EQEs, are written as nonsense.
+    pub completions_to_garble: u64,
+    pub events_to_garble: u64,
     card_number: usize,
 }
 
@@ -76,6 +84,8 @@ impl Bus {
             vectors: [const { None }; VECTORS],
             activity: Activity::default(),
             interrupts_to_drop: 0,
+            completions_to_garble: 0,
+            events_to_garble: 0,
             card_number,
         }
     }
@@ -131,6 +141,25 @@ impl Host for Bus {
         self.activity.last_hint = Some(tag);
         *self.activity.hinted_writes.entry(tag).or_default() += 1;
         Ok(())
+    }
+
+    fn write_entry(
+        &mut self,
+        kind: Entry,
+        address: u64,
+        body: &[u8],
+        hint: CacheHint,
+    ) -> Result<(), DmaError> {
+        let to_garble = match kind {
+            Entry::Completion => &mut self.completions_to_garble,
+            Entry::Event => &mut self.events_to_garble,
+        };
+        if *to_garble == 0 {
+            return self.write(address, body, hint);
+        }
+        *to_garble -= 1;
+        let inverted: Vec<u8> = body.iter().map(|byte| !byte).collect();
+        self.write(address, &inverted, hint)
     }
 
     fn atomic(&mut self, address: u64, operation: Atomic) -> Result<u64, DmaError> {

@@ -3,6 +3,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 /// A share of all frames, from 0 to 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -45,6 +46,8 @@ impl Fault {
 
 /// How often each fault strikes, and how often it has.
 pub struct Faults {
+    /// How long every frame is under way.
+    pub delay: Duration,
     shares: [Fraction; Fault::ALL.len()],
     strikes: [u64; Fault::ALL.len()],
     random: fastrand::Rng,
@@ -53,6 +56,7 @@ pub struct Faults {
 impl Faults {
     pub fn new(seed: u64) -> Self {
         Self {
+            delay: Duration::ZERO,
             shares: Default::default(),
             strikes: Default::default(),
             random: fastrand::Rng::with_seed(seed),

@@ -18,6 +18,7 @@ const LONGEST_DELAY: Duration = Duration::from_millis(1);
 struct Frame {
     buffer: Box<[u8; MAX_FRAME]>,
     len: usize,
+    due: Time,
 }
 
 impl Frame {
@@ -25,6 +26,7 @@ impl Frame {
         Self {
             buffer: Box::new([0; MAX_FRAME]),
             len: 0,
+            due: Time::default(),
         }
     }
 
@@ -62,8 +64,8 @@ impl Lane {
     ) -> bool {
         let overdue = self.delayed.take_if(|(_, until)| *until <= now);
         self.queue.extend(overdue.map(|(frame, _)| frame));
-        let count = self.queue.len();
-        for frame in self.queue.drain(..) {
+        let count = self.queue.iter().take_while(|it| it.due <= now).count();
+        for frame in self.queue.drain(..count) {
             conditions.capture.record(frame.bytes());
             receiver(frame.bytes());
             self.spare.push(frame);
@@ -80,9 +82,15 @@ impl Lane {
         self.delayed = None;
     }
 
-    /// When a delayed frame is due.
-    pub fn deadline(&self) -> Option<Time> {
-        self.delayed.as_ref().map(|(_, until)| *until)
+    /// When the next frame is due that is not due `now`.
+    pub fn deadline(&self, now: Time) -> Option<Time> {
+        let first = self.queue.front().map(|frame| frame.due);
+        let delayed = self.delayed.as_ref().map(|(_, until)| *until);
+        first
+            .into_iter()
+            .chain(delayed)
+            .filter(|&due| due > now)
+            .min()
     }
 
     /// How many frames have been delivered.
@@ -115,7 +123,7 @@ impl Wire for Entrance<'_> {
             return;
         }
         let mut frame = lane.spare.pop().expect("a buffer was lent");
-        frame.len = len;
+        (frame.len, frame.due) = (len, self.now + faults.delay);
         if faults.strikes(Fault::Corrupt) {
             faults.flip_a_bit(&mut frame.buffer[..len]);
         }
@@ -162,6 +170,22 @@ mod tests {
         assert!(run(1).is_sorted());
         assert_eq!(run(1), run(1));
         assert_ne!(run(1), run(2));
+    }
+
+    #[test]
+    fn a_delay_holds_frames_until_they_are_due() {
+        let mut conditions = Conditions {
+            faults: Faults::new(1),
+            capture: Capture::default(),
+        };
+        conditions.faults.delay = Duration::from_millis(5);
+        let (mut lane, due) = (Lane::default(), Time(0) + conditions.faults.delay);
+        let mut entrance = lane.entrance(&mut conditions, Time(0));
+        entrance.buffer().unwrap();
+        entrance.send(1);
+        assert!(!lane.deliver(&mut conditions, Time(0), |_| {}));
+        assert_eq!(lane.deadline(Time(0)), Some(due));
+        assert!(lane.deliver(&mut conditions, due, |_| {}));
     }
 
     #[test]

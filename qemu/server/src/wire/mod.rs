@@ -89,11 +89,11 @@ impl Port {
     }
 
     /// When a frame that was delayed on this cable is due.
-    pub fn deadline(&self) -> Option<Time> {
+    pub fn deadline(&self, now: Time) -> Option<Time> {
         let inbound = match &self.far_end {
-            FarEnd::Outlet { inbound, .. } => inbound.deadline(),
+            FarEnd::Outlet { inbound, .. } => inbound.deadline(now),
             _ => None,
         };
-        inbound.into_iter().chain(self.outbound.deadline()).min()
+        inbound.into_iter().chain(self.outbound.deadline(now)).min()
     }
 }

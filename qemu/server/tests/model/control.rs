@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 //! The control socket, and the faults that it stages.
 
+use scenic_abi::command::qp::FIRST_ETHERNET_QP;
 use scenic_abi::command::queue::{HintCq, Nop};
 use scenic_abi::command::Status;
 use scenic_abi::memory::{CacheHint, HintMode};
@@ -26,6 +27,8 @@ fn bad_requests_are_refused_with_a_reason() {
         ("card 1 status", "no card 1"),
         ("loss -1", "from 0 to 1"),
         ("fail-command soon", "`soon`"),
+        ("stall qp 2", "no QP 2"),
+        ("delay -1", "`-1`"),
         ("version 65536 0", "`65536`"),
         (&"x".repeat(1024), "at most 1024 bytes"),
     ] {
@@ -95,6 +98,27 @@ fn a_stalled_card_keeps_its_work_and_still_takes_commands() {
     assert_eq!(model.value("status", "frames-sent"), "0");
     model.order("stall off");
     assert_eq!(b.receive(), frame(1, 60));
+}
+
+#[test]
+fn a_stalled_qp_sends_nothing_and_still_receives() {
+    let (model, [mut a, mut b]) = pair();
+    model.order(&format!("stall qp {FIRST_ETHERNET_QP}"));
+    a.post_send(&frame(1, 60));
+    for number in [2, 3] {
+        b.send(&frame(number, 60));
+        assert_eq!(a.receive(), frame(number, 60));
+    }
+    assert_eq!(model.value("status", "frames-sent"), "0");
+}
+
+#[test]
+fn a_garbled_completion_is_nonsense_and_the_next_is_sound() {
+    let (model, [mut a, _b]) = pair();
+    model.order("garble cqe 1");
+    let index = a.post_send(&frame(1, 60));
+    assert!(a.send_completion(index).decode().is_err());
+    a.send(&frame(2, 60));
 }
 
 #[test]

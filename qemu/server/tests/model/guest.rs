@@ -280,7 +280,12 @@ impl Guest {
         self.memory.write_all_at(&entry, ring.entry(index)).unwrap();
     }
 
-    fn completion(&self, cq: Ring, index: u32) -> Cqe {
+    /// Waits for the completion of a send, whatever it says.
+    pub fn send_completion(&self, index: u32) -> Cqe {
+        self.written(Ring::SendCompletions, index)
+    }
+
+    fn written(&self, cq: Ring, index: u32) -> Cqe {
         let read = || {
             let mut cqe = Cqe::new_zeroed();
             self.memory
@@ -289,7 +294,11 @@ impl Guest {
             cqe
         };
         wait_for(|| (read().stamp == stamp(index)).then_some(()));
-        let cqe = read();
+        read()
+    }
+
+    fn completion(&self, cq: Ring, index: u32) -> Cqe {
+        let cqe = self.written(cq, index);
         assert_eq!(
             (cqe.index, cqe.status),
             (index, CompletionStatus::Success.raw())

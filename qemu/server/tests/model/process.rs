@@ -103,10 +103,8 @@ impl Model {
 
     pub fn terminate(&mut self) -> ExitStatus {
         // SAFETY: `kill` takes two integers. The child has not been waited for, so its id is its own.
-        assert_eq!(
-            unsafe { libc::kill(self.id() as libc::pid_t, libc::SIGTERM) },
-            0
-        );
+        let status = unsafe { libc::kill(self.id() as libc::pid_t, libc::SIGTERM) };
+        assert_eq!(status, 0);
         wait_for(|| self.child.try_wait().unwrap())
     }
 }

@@ -6,11 +6,13 @@ mod machine;
 mod net;
 mod node;
 mod qp;
+mod scene;
 
 pub use machine::Machine;
 pub use net::{frames_of, Fate, Net, A, B};
 pub use node::{gid, mac, Cq, Node, Region, Ring, PD};
 pub use qp::{attributes, Qp, Request, ALL_RIGHTS, QKEY};
+pub use scene::Scene;
 pub use scenic_abi::command::qp::{QpAttributes, QpFlags, QpMask, QpState, QpType};
 pub use scenic_abi::command::Status;
 pub use scenic_abi::cqe::{CompletionFlags, CompletionKind, CompletionStatus, Cqe};

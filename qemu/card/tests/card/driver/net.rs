@@ -186,6 +186,7 @@ impl Net {
         self.set_clock(self.now() + STEP);
         Progress {
             worked: a.worked || b.worked,
+            served_rdma: a.served_rdma || b.served_rdma,
             deadline: a.deadline.into_iter().chain(b.deadline).min(),
         }
     }
