@@ -155,10 +155,13 @@ impl CompletionRing {
 
     #[inline]
     fn entry(&self, index: u32) -> *mut Cqe {
-        self.0
-            .base
-            .cast::<Cqe>()
-            .wrapping_add(self.0.geometry.position(index))
+        // SAFETY: A position is below the depth, and the ring has that many entries.
+        unsafe {
+            self.0
+                .base
+                .cast::<Cqe>()
+                .add(self.0.geometry.position(index))
+        }
     }
 
     /// Entry `index`, if the card has written it.

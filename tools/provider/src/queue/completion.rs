@@ -176,18 +176,22 @@ fn take_run(
 ) -> Result {
     let sort_of = |cqe: &Cqe| (cqe.qp, u16::from_ne_bytes([cqe.kind, cqe.status]));
     let (sort, mut cqe, mut index) = (sort_of(first), first, *consumer);
-    loop {
-        emit(queue.retire_through(cqe.index).ok_or(EIO)?, cqe);
+    let outcome = loop {
+        let Some(wr_id) = queue.retire_through(cqe.index) else {
+            break Err(EIO);
+        };
+        emit(wr_id, cqe);
         index = index.wrapping_add(1);
-        *consumer = index;
         if index == end {
-            return Ok(());
+            break Ok(());
         }
         match ring.get(index) {
             Some(next) if sort_of(next) == sort => cqe = next,
-            _ => return Ok(()),
+            _ => break Ok(()),
         }
-    }
+    };
+    *consumer = index;
+    outcome
 }
 
 /// A locked CQ. When this is dropped, the card hears of the room that has been made.

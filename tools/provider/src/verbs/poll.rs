@@ -11,18 +11,24 @@ use crate::error::{ensure, status, Result, EINVAL, ENOENT};
 use crate::queue::Poller;
 use crate::sys;
 
-/// Where a VLAN tag holds the priority, which RoCE reports as the service level.
-const PRIORITY_SHIFT: u32 = 13;
+/// RoCE has no service level. In its place mlx5 reports a datagram's IP version so, and UCX drops
+/// every IPv4 datagram that is not marked like that.
+const SL_FOR_IPV6: u8 = 1;
+const SL_FOR_IPV4: u8 = 2;
 
-/// The verbs' flags for each combination of the three lowest of ours.
-const WC_FLAGS: [u32; 8] = {
-    let mut table = [0; 8];
+/// The verbs' flags and service level for each combination of the five lowest of our flags.
+const FLAGS_AND_SL: [(u32, u8); 32] = {
+    let mut table = [(0, 0); 32];
     let mut bits = 0;
     while bits < table.len() {
         let flags = CompletionFlags(bits as u16);
-        table[bits] = (flags.contains(CompletionFlags::IMMEDIATE) as u32 * sys::IBV_WC_WITH_IMM)
-            | (flags.contains(CompletionFlags::INVALIDATED) as u32 * sys::IBV_WC_WITH_INV)
-            | (flags.contains(CompletionFlags::NETWORK_HEADER) as u32 * sys::IBV_WC_GRH);
+        table[bits] = (
+            (flags.contains(CompletionFlags::IMMEDIATE) as u32 * sys::IBV_WC_WITH_IMM)
+                | (flags.contains(CompletionFlags::INVALIDATED) as u32 * sys::IBV_WC_WITH_INV)
+                | (flags.contains(CompletionFlags::NETWORK_HEADER) as u32 * sys::IBV_WC_GRH),
+            (flags.contains(CompletionFlags::IPV4) as u8 * SL_FOR_IPV4)
+                | (flags.contains(CompletionFlags::IPV6) as u8 * SL_FOR_IPV6),
+        );
         bits += 1;
     }
     table
@@ -31,6 +37,7 @@ const WC_FLAGS: [u32; 8] = {
 /// The card's kinds and statuses have the values of the verbs (§6.2).
 #[inline]
 fn work_completion(wr_id: u64, cqe: &Cqe) -> sys::ibv_wc {
+    let (wc_flags, sl) = FLAGS_AND_SL[usize::from(cqe.flags.0) % FLAGS_AND_SL.len()];
     sys::ibv_wc {
         wr_id,
         status: cqe.status.into(),
@@ -40,10 +47,10 @@ fn work_completion(wr_id: u64, cqe: &Cqe) -> sys::ibv_wc {
         __bindgen_anon_1: sys::ibv_wc__bindgen_ty_1 { imm_data: cqe.data },
         qp_num: cqe.qp,
         src_qp: cqe.source,
-        wc_flags: WC_FLAGS[usize::from(cqe.flags.0) % WC_FLAGS.len()],
+        wc_flags,
         pkey_index: 0,
         slid: 0,
-        sl: (cqe.vlan_tci >> PRIORITY_SHIFT) as u8,
+        sl,
         dlid_path_bits: 0,
     }
 }
