@@ -162,6 +162,10 @@ stage_ruff() {
 		"ruff==$RUFF_VERSION"
 }
 
+stage_cargo_fuzz() {
+	administer_root cargo install --debug --locked --version "$CARGO_FUZZ_VERSION" cargo-fuzz
+}
+
 # This takes most of an hour, so an interrupted build keeps its objects.
 stage_debug_kernel() {
 	local variables=(O=/cache/kobj-debug LLVM=1)

@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: MIT
+
+//! Commands and the contexts that they load. Each gets a status, and a reset cures the card.
+
+#![no_main]
+
+use scenic_abi::command::Opcode;
+use scenic_abi::registers::{Control, CONTROL, MAGIC, MAGIC_VALUE};
+use scenic_fuzz::driver::{Scene, Status, PD};
+use scenic_fuzz::Input;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let mut input = Input(bytes);
+    let mut scene = Scene::new(input.byte().into());
+    scene.net.a.srq(PD);
+    let commands = scene.net.a.bodies.clone();
+    input.each_step(|input| {
+        let (opcode, body) = &commands[input.below(commands.len())];
+        let opcode = Opcode::from_raw(input.byte()).unwrap_or(*opcode);
+        let start = opcode.start(input.byte().into()).unwrap();
+        let node = &mut scene.net.a;
+        let mailbox = node.machine.bytes(node.mailbox, 1024);
+        mailbox.fill(0);
+        mailbox[..body.len()].copy_from_slice(body);
+        input.damage(mailbox);
+        assert_ne!(node.start(opcode.register(), start), Status::Running);
+        scene.post();
+        scene.net.step();
+    });
+    scene.net.a.write(CONTROL, Control::RESET.0);
+    assert_eq!(scene.net.a.read(MAGIC), MAGIC_VALUE);
+});

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: MIT
+
+//! Work requests, of RDMA and of Ethernet.
+
+#![no_main]
+
+use scenic_abi::command::ethernet::PortFlags;
+use scenic_abi::wqe::{Frame, Offloads};
+use scenic_fuzz::bench::Bench;
+use scenic_fuzz::driver::{Scene, SendFlags};
+use scenic_fuzz::frames::{noise, Flow};
+use scenic_fuzz::Input;
+use zerocopy::IntoBytes;
+
+const SHORTEST_FRAME: usize = 60;
+const TCP_CHECKSUM_OFFSET: u16 = 16;
+
+/// Each request completes exactly once, and no bystander suffers.
+fn rdma(mut input: Input) {
+    let mut scene = Scene::new(input.byte().into());
+    let ((a, b), mut posted) = (scene.qps, vec![]);
+    input.each_step(|input| {
+        let (send, receive) = scene.post();
+        let entry = a.send.0.entry(&mut scene.net.a.machine, send);
+        input.damage(entry);
+        entry[1] |= SendFlags::SIGNALED.0;
+        input.damage(b.receive.0.entry(&mut scene.net.b.machine, receive));
+        posted.push(send);
+    });
+    scene.net.run();
+    let completions = scene.net.a.poll(a.cq);
+    assert!(completions.iter().map(|entry| entry.index).eq(posted));
+    scene.finish();
+}
+
+/// Each request is refused, or becomes whole frames.
+fn ethernet(input: Input) {
+    let mut bench = Bench::new(PortFlags::NONE);
+    input.each_step(|input| {
+        let flow = &[Flow::v4(), Flow::v6()][input.below(2)];
+        let mut packet = [flow.segment(&[]), noise(input.below(4000))].concat();
+        let mut operands = Frame {
+            offloads: Offloads::CHECKSUM | Offloads::SEGMENT,
+            network_start: 14,
+            checksum_start: flow.transport_start() as u16,
+            checksum_offset: TCP_CHECKSUM_OFFSET,
+            header_length: flow.header_length() as u16,
+            segment_size: 1000,
+            ..Default::default()
+        };
+        input.damage(operands.as_mut_bytes());
+        input.damage(&mut packet[..flow.header_length()]);
+        if let Ok(frames) = bench.send(&packet, operands) {
+            assert!(!frames.is_empty() && frames.iter().all(|it| it.len() >= SHORTEST_FRAME));
+        }
+    });
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let mut input = Input(bytes);
+    match input.byte() % 2 {
+        0 => rdma(input),
+        _ => ethernet(input),
+    }
+});
