@@ -7,7 +7,7 @@ MAKEFLAGS += --no-print-directory
 BUILD := make -f scripts/build.mk
 RUNNER = python3 -m runner $(if $(V),--verbose) $(if $(PATIENCE),--patience $(PATIENCE))
 
-.PHONY: help demo module all check format test test-full test-debug bench shell clean
+.PHONY: help demo module all check format test test-full test-debug fuzz bench shell clean
 
 help: ## List these commands
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-11s %s\n", $$1, $$2 }'
@@ -46,7 +46,10 @@ test-full: ## Run `make test` and the slow selftests
 test-debug: ## Run the selftests for the debug kernel, which takes 45 CPU-minutes to build
 	@scripts/in-root --with test --with debug $(RUNNER) --full --debug '$(T)'
 
-bench: ## Measure the card beside virtio-net and igb; takes T=END_OF_NAME and ROUNDS=N
+fuzz: ## Fuzz each parser for 10 minutes; takes T=TARGET and SECONDS=N
+	@scripts/in-root --with fuzz scripts/fuzz $(or $(SECONDS),600) $(T)
+
+bench: ## Measure the card beside virtio-net and igb; takes T=REGEX and ROUNDS=N
 	@scripts/in-root --with test python3 -m bench $(if $(ROUNDS),--rounds $(ROUNDS)) '$(T)'
 
 shell: ## Start a shell in the build root

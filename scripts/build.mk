@@ -24,7 +24,7 @@ define kbuild
 	@mv $@.new $@
 endef
 
-.PHONY: module module-debug module-clippy programs guest-tools selftests format
+.PHONY: module module-debug module-clippy programs guest-tools bench-tools selftests format
 
 module module-debug module-clippy: %: build/%/.built
 	@:
@@ -72,11 +72,19 @@ build/guest/peer-link: scripts/guest/peer-link.c
 	@mkdir -p $(@D)
 	$(CC) -O2 -Wall -Wextra -Werror -o $@ $<
 
+bench-tools: build/bench/register
+	@:
+
+build/bench/register: scripts/bench/programs/register.c
+	@mkdir -p $(@D)
+	$(CC) -O2 -Wall -Wextra -Werror -o $@ $< -libverbs
+
 selftests:
 	@$(MAKE) -j$(JOBS) -C tools/testing/selftests/scenic OUTPUT=$(CURDIR)/build/selftests
 
 # With CHECK=--check nothing is changed, and a difference is a failure.
 format:
 	cargo fmt --all $(CHECK)
+	cargo fmt --manifest-path tools/fuzz/Cargo.toml $(CHECK)
 	rustfmt --edition 2021 $(CHECK) $(KERNEL_CRATES)
 	ruff format --quiet $(CHECK)

@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 
 from rig import accelerator
-from rig.workspace import BUILD, CHECKOUT
+from rig.workspace import BUILD, CHECKOUT, build
 
 from . import plots
-from .jobs import BASELINES, CARD, JOBS, RDMA_MTU, Job
+from .jobs import BASELINES, CARD, JOBS, NATIVE, RDMA_MTU, Job
 from .results import Results
 
 OUTPUT = BUILD / "bench"
@@ -33,16 +33,22 @@ def _script(jobs: list[Job]) -> str:
     return "\n".join([*lines, "true"])
 
 
+def _command(rig: str, script: str) -> list[str]:
+    if rig == NATIVE:
+        return ["bash", "-c", script]
+    options = ["--rig", rig, "--mtu", str(RDMA_MTU), "--memory", str(MEMORY_MIB)]
+    return [str(CHECKOUT / "scripts/vm"), *options, script]
+
+
 def _measure(rig: str, jobs: list[Job], results: Results, log: Path) -> bool:
     """Returns whether every job gave a figure."""
-    command = [str(CHECKOUT / "scripts/vm"), "--rig", rig, "--mtu", str(RDMA_MTU)]
-    command += ["--memory", str(MEMORY_MIB), _script(jobs)]
+    command = _command(rig, _script(jobs))
     run = subprocess.run(command, stdout=subprocess.PIPE, text=True, errors="replace")
     log.write_text(run.stdout)
     complete = run.returncode == 0
     for job, output in zip(jobs, run.stdout.split(SEPARATOR)[1:], strict=False):
         try:
-            results.add(job, rig, job.read(output))
+            results.add(job, CARD if rig == NATIVE else rig, job.read(output))
         except ValueError:
             print(f"bench: {job.name} gave no figure on {rig}; see {log}", file=sys.stderr)
             complete = False
@@ -59,19 +65,31 @@ def _machine() -> dict[str, str | int]:
     }
 
 
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.PatternError as error:
+        raise argparse.ArgumentTypeError(f"'{text}' is no regular expression: {error}") from error
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
-    parser.add_argument("text", nargs="?", default="", help="only jobs whose name ends in this")
+    parser.add_argument(
+        "text", nargs="?", default="", type=_pattern, help="only jobs whose name matches this"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    jobs = [job for job in JOBS if job.name.endswith(options.text)]
+    if options.rounds < 1:
+        parser.error("there must be at least one round")
+    jobs = [job for job in JOBS if re.search(options.text, job.name)]
     if not jobs:
-        parser.error("no job's name ends in that. They are:\n" + "\n".join(j.name for j in JOBS))
+        parser.error("no job's name matches that. They are:\n" + "\n".join(j.name for j in JOBS))
 
     OUTPUT.mkdir(parents=True, exist_ok=True)
+    build(["bench-tools"])
     results, complete = Results(), True
     for number in range(1, options.rounds + 1):
-        for rig in (CARD, *BASELINES):
+        for rig in (CARD, *BASELINES, NATIVE):
             if its_jobs := [job for job in jobs if rig in job.rigs]:
                 print(f"Round {number} of {options.rounds}, rig {rig}", file=sys.stderr)
                 complete &= _measure(rig, its_jobs, results, OUTPUT / f"{rig}-{number}.log")
@@ -80,9 +98,8 @@ def main() -> int:
     (OUTPUT / "results.json").write_text(results.to_json(jobs, machine))
     plots.draw(results, OUTPUT)
     print(results.table(jobs))
-    print(
-        f"\nAll figures are of emulations, on {', '.join(f'{k} {v}' for k, v in machine.items())}."
-    )
+    facts = ", ".join(f"{name} {value}" for name, value in machine.items())
+    print(f"\nNo figure is of hardware: the cards and NICs are emulated, on {facts}.")
     print(f"The JSON, plots and logs are in {OUTPUT.relative_to(CHECKOUT)}.")
     return 0 if complete else 1
 

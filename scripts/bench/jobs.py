@@ -7,13 +7,19 @@ from dataclasses import dataclass
 
 CARD = "pair"
 BASELINES = ("virtio", "igb")
+NATIVE = "host"
+"""Stands for a rig in jobs that need no guest. Their figures count as the card's."""
 
 # Leaves room for RoCE's headers around its largest payload, 4096 bytes.
 RDMA_MTU = 4200
 ETHERNET_MTU = 1500
 KIB = 1024
+MIB = 1024 * KIB
 BANDWIDTH_SIZES = (64, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB)
 LATENCY_SIZES = (64, KIB, 4 * KIB, 16 * KIB, 64 * KIB)
+REGION_SIZES = (4 * KIB, 64 * KIB, 2 * MIB, 32 * MIB, 512 * MIB)
+MEASURED_SECONDS = 2
+PROGRAMS = "scripts/bench/programs"
 PERFTEST = "client-server 18515 {program} --CPU-freq --size {size}"
 
 Figures = dict[str, float]
@@ -29,12 +35,16 @@ class Job:
     """Raises ValueError if the output holds no result."""
     mtu: int = RDMA_MTU
     target: float | None = None
-    """How many times better than the better baseline the card should be."""
+    """How many times better than its yardstick the card should be."""
+    yardstick: str | None = None
+    """The name of another job on the card. By default it is the better baseline."""
+    bound: float | None = None
+    """A figure that the card should reach, where there is nothing to compare with."""
     rigs: tuple[str, ...] = (CARD, *BASELINES)
 
     @property
     def less_is_better(self) -> bool:
-        return self.unit == "µs"
+        return self.unit in ("µs", "µs a page", "instructions", "% of a core")
 
 
 def _numbers(pattern: str, output: str) -> list[float]:
@@ -70,12 +80,23 @@ def _read_ping(output: str) -> Figures:
     return {"value": _numbers(r"^rtt .* = [\d.]+/([\d.]+)/", output)[0] * 1000}
 
 
+def _read_number(output: str) -> Figures:
+    return {"value": _numbers(r"^([\d.]+)$", output)[0]}
+
+
+def _read_share_of_loop(output: str) -> Figures:
+    return {"value": _numbers(r"([\d.]+) of the loop", output)[0]}
+
+
 def job_name(program: str, size: int) -> str:
+    if size >= MIB:
+        return f"{program}, {size // MIB} MiB"
     return f"{program}, {size // KIB} KiB" if size >= KIB else f"{program}, {size} B"
 
 
-def _timed(program: str, size: int) -> str:
-    return PERFTEST.format(program=program, size=size) + " --duration 4 --margin 1"
+def _timed(program: str, size: int, margin: int = 0) -> str:
+    times = f" --duration {MEASURED_SECONDS + 2 * margin} --margin {margin}"
+    return PERFTEST.format(program=program, size=size) + times
 
 
 def _bandwidth(program: str, size: int, target: float | None) -> Job:
@@ -88,6 +109,23 @@ def _latency(program: str, size: int, target: float | None = None) -> Job:
     return Job(job_name(program, size), "µs", command, _read_latency, target=target)
 
 
+def _registration(size: int) -> Job:
+    name, command = job_name("ibv_reg_mr", size), f"build/bench/register {size}"
+    if size != max(REGION_SIZES):
+        return Job(name, "µs a page", command, _read_number)
+    yardstick = job_name("ibv_reg_mr", 2 * MIB)
+    return Job(name, "µs a page", command, _read_number, target=1, yardstick=yardstick)
+
+
+def _nvme(size: int) -> Job:
+    return Job(job_name("NVMe-oF reads", size), "IO/s", f"{PROGRAMS}/nvme {size}", _read_number)
+
+
+def _instructions(name: str, operation: str, bound: float | None) -> Job:
+    command = f"{PROGRAMS}/instructions {operation}"
+    return Job(name, "instructions", command, _read_number, bound=bound, rigs=(NATIVE,))
+
+
 JOBS = [
     *(_bandwidth("ib_write_bw", s, 100 if s == 64 * KIB else None) for s in BANDWIDTH_SIZES),
     _bandwidth("ib_read_bw", 64 * KIB, 100),
@@ -96,17 +134,23 @@ JOBS = [
     Job(
         "ib_write_bw, 64 KiB, 4096 QPs",
         "Mbit/s",
-        _timed("ib_write_bw", 64 * KIB) + " --qp 4096 --tx-depth 2 --cq-mod 1",
+        # The margin leaves out the model's first touch of each page.
+        _timed("ib_write_bw", 64 * KIB, margin=1) + " --qp 4096 --tx-depth 2 --cq-mod 1",
         _read_bandwidth,
+        target=0.7,
+        yardstick=job_name("ib_write_bw", 64 * KIB),
         rigs=(CARD,),
     ),
     *(_latency("ib_read_lat", size, 100 if size == 4 * KIB else None) for size in LATENCY_SIZES),
     _latency("ib_write_lat", 64),
     _latency("ib_send_lat", 64),
+    _nvme(4 * KIB),
+    _nvme(128 * KIB),
+    *(_registration(size) for size in REGION_SIZES),
     Job(
         "iperf3, one stream",
         "Mbit/s",
-        "client-server --server 'iperf3 -s -1' 5201 iperf3 -c $REMOTE_V4 -t 4 --omit 1 -f m",
+        "client-server --server 'iperf3 -s -1' 5201 iperf3 -c $REMOTE_V4 -t 3 --omit 1 -f m",
         _read_iperf3,
         ETHERNET_MTU,
         target=1.5,
@@ -114,9 +158,33 @@ JOBS = [
     Job(
         "ping",
         "µs",
-        "ping -q -c 3 -A $REMOTE_V4 >/dev/null; ping -q -c 100 -i 0.01 $REMOTE_V4",
+        # With an interval of 10 ms or less, ping would spin between its packets.
+        "ping -q -c 3 -A $REMOTE_V4 >/dev/null; ping -q -c 100 -i 0.02 $REMOTE_V4",
         _read_ping,
         ETHERNET_MTU,
         target=1,
     ),
+    Job("pktgen, 64 B", "frames/s", f"{PROGRAMS}/packet-rate", _read_number, ETHERNET_MTU),
+    Job(
+        "the model, idle",
+        "% of a core",
+        f"{PROGRAMS}/idle-load",
+        _read_number,
+        ETHERNET_MTU,
+        bound=3,
+        rigs=(CARD,),
+    ),
+    Job(
+        "the model alone, 64 KiB writes",
+        "of a bare loop",
+        "cargo bench --quiet --package scenic-card",
+        _read_share_of_loop,
+        bound=0.5,
+        rigs=(NATIVE,),
+    ),
+    _instructions("post_send, SEND", "send", 100),
+    _instructions("post_send, WRITE", "write", 100),
+    _instructions("post_send, READ", "read", 100),
+    _instructions("poll_cq, each of 16 CQEs", "poll", 60),
+    _instructions("poll_cq, a lone CQE", "poll-one", None),
 ]

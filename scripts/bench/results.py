@@ -28,10 +28,11 @@ class Results:
         return statistics.median(values) if values else None
 
     def advantage(self, job: Job) -> float | None:
-        """How many times better the card is than the better baseline, if all have figures."""
+        """How many times better the card is than the job's yardstick, if all have figures."""
         ours = self.median(job.name, CARD)
-        theirs = [median for rig in BASELINES if (median := self.median(job.name, rig))]
-        if not ours or len(theirs) < len(BASELINES):
+        rivals = [(job.yardstick, CARD)] if job.yardstick else [(job.name, r) for r in BASELINES]
+        theirs = [median for name, rig in rivals if (median := self.median(name, rig))]
+        if not ours or len(theirs) < len(rivals):
             return None
         return min(theirs) / ours if job.less_is_better else ours / max(theirs)
 
@@ -41,14 +42,23 @@ class Results:
         low, middle, high = min(values), statistics.median(values), max(values)
         return f"{_rounded(middle)} ({_rounded(low)}-{_rounded(high)})"
 
+    def _verdict(self, job: Job) -> str:
+        ours, advantage = self.median(job.name, CARD), self.advantage(job)
+        if job.bound is not None and ours is not None:
+            met = ours <= job.bound if job.less_is_better else ours >= job.bound
+            goal = f"{job.bound:g} or {'less' if job.less_is_better else 'more'}"
+        elif job.target is not None and advantage is not None:
+            met = advantage >= job.target
+            goal = f"{job.target:g} times {job.yardstick or ''}".rstrip()
+        else:
+            return ""
+        return f"{'met' if met else 'MISSED'}: {goal}"
+
     def _row(self, job: Job) -> list[str]:
-        row = [job.name, job.unit, *(self._cell(job, rig) for rig in (CARD, *BASELINES))]
-        if (advantage := self.advantage(job)) is None:
-            return [*row, "-", ""]
-        if job.target is None:
-            return [*row, _rounded(advantage), ""]
-        verdict = "met" if advantage >= job.target else "MISSED"
-        return [*row, _rounded(advantage), f"{job.target:g}, {verdict}"]
+        cells = [self._cell(job, rig) for rig in (CARD, *BASELINES)]
+        advantage = self.advantage(job)
+        ratio = "-" if advantage is None else _rounded(advantage)
+        return [job.name, job.unit, *cells, ratio, self._verdict(job)]
 
     def table(self, jobs: list[Job]) -> str:
         rows = [["median (range)", "unit", CARD, *BASELINES, "times better", "target"]]
@@ -65,7 +75,9 @@ class Results:
                 "mtu": job.mtu,
                 "runs": self._runs[job.name],
                 "times_better": self.advantage(job),
+                "yardstick": job.yardstick or "the better baseline",
                 "target": job.target,
+                "bound": job.bound,
             }
             for job in jobs
         }

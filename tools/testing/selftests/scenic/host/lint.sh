@@ -20,7 +20,7 @@ shell_scripts() {
 }
 
 c_warnings() {
-	build guest-tools
+	build guest-tools bench-tools
 	make -s -C tools/testing/selftests/scenic OUTPUT="$PWD/build/selftests-lint" \
 		EXTRA_CFLAGS=-Werror
 }
@@ -35,6 +35,8 @@ licence_lines() {
 
 add_case "rustfmt and ruff format" build format CHECK=--check
 add_case "clippy on user space" cargo clippy --quiet --workspace --all-targets -- -D warnings
+add_case "clippy on the fuzz targets" cargo clippy --quiet --manifest-path tools/fuzz/Cargo.toml \
+	--no-default-features -- -D warnings
 add_case "clippy on the module" build module-clippy
 add_case "ruff" ruff check
 add_case "mypy" mypy --strict --cache-dir build/mypy scripts
