@@ -12,6 +12,8 @@ TROUBLE = re.compile(
     r"|Call Trace:|INFO: task .* blocked|rcu: INFO:|DMAR: .*fault|new suspected memory leaks"
     r"|unregister_netdevice: waiting|nobody cared|NETDEV WATCHDOG"
 )
+# With this a test announces one of the above that it provokes on purpose, until the next test.
+EXCUSE = re.compile(r"selftest(?: expects: (.*)|: )")
 POWER_OFF = "sysrq: Power Off"
 LINES_BEFORE = 15
 LINES_SHOWN = 100
@@ -36,7 +38,13 @@ def _lines(path: Path) -> list[str]:
 
 
 def _first_trouble(lines: list[str]) -> int | None:
-    return next((index for index, line in enumerate(lines) if TROUBLE.search(line)), None)
+    excused = None
+    for index, line in enumerate(lines):
+        if announcement := EXCUSE.search(line):
+            excused = announcement[1]
+        elif (trouble := TROUBLE.search(line)) and trouble[0] != excused:
+            return index
+    return None
 
 
 def has_trouble(kernel_log: Path) -> bool:

@@ -15,6 +15,8 @@ from .workspace import BUILD, CHECKOUT, Workspace
 
 KERNELS = {"stock": accelerator.STOCK_KERNEL, "debug": Path("/cache/kobj-debug/vmlinux")}
 MANAGEMENT_SLOT = 0x10
+# A card has a processor of its own, so guests that poll should not crowd the model out.
+YIELDING = ("nice", "-n", "5")
 
 # By tag: the folder, and how virtiofsd serves it. Only the checkout changes under a guest.
 SHARES = {
@@ -48,7 +50,7 @@ class Machine:
 
     def start(self, wire: Wire, management: Cable) -> None:
         first = self.guest.name == "a"
-        command = [accelerator.QEMU, *self._board(), *self._kernel(), *self._shares()]
+        command = [*YIELDING, accelerator.QEMU, *self._board(), *self._kernel(), *self._shares()]
         command += self._ports() + self._nics(wire, management)
         if first:
             command += self._options.qemu

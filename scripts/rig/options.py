@@ -30,6 +30,7 @@ class Options:
     append: str
     qemu: list[str]
     model_log: str | None
+    trap_doorbells: bool | None
     driver: bool
     build: bool
     verbose: bool
@@ -76,6 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--append", default="")
     parser.add_argument("--qemu", type=shlex.split, action="extend", default=[])
     parser.add_argument("--model-log")
+    parser.add_argument("--trap-doorbells", action="store_true", default=None)
     parser.add_argument("--no-driver", dest="driver", action="store_false")
     parser.add_argument("--no-build", dest="build", action="store_false")
     parser.add_argument("--verbose", action="store_true")
@@ -86,7 +88,7 @@ def parse(arguments: list[str]) -> Options:
     parser = _parser()
     values = parser.parse_args(arguments)
     if not topology.has_card(values.rig):
-        for name in ("loss", "seed", "model_log"):
+        for name in ("loss", "seed", "model_log", "trap_doorbells"):
             if getattr(values, name) is not None:
                 parser.error(f"--{name.replace('_', '-')} needs a rig with our card")
     if values.command is None and not sys.stdin.isatty():

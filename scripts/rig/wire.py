@@ -57,6 +57,8 @@ class Wire:
         for name, value in settings.items():
             if value is not None:
                 command += [name, str(value)]
+        if options.trap_doorbells:
+            command += ["--trap-doorbells"]
         workspace.start("model", command)
         workspace.wait_until_up("model", lambda: b"ready\n" in workspace.log("model").read_bytes())
 

@@ -72,7 +72,7 @@ class Batch:
         for test in self._pending:
             script += shlex.join(["run", test.title, f"{self._seconds(test):g}", *test.command])
             script += "\n"
-        if self._place == HOST:
+        if self._place.startswith(HOST):
             return ["bash", "-c", script]
         return [str(CHECKOUT / "scripts/vm"), *shlex.split(self._place), script]
 

@@ -18,7 +18,7 @@ class ManifestError(Exception):
 @dataclass(frozen=True)
 class Test:
     place: str
-    """HOST, or the options of scripts/vm."""
+    """The options of scripts/vm, or HOST, which may be followed by `--kernel debug`."""
     tier: str
     seconds: int
     title: str
@@ -27,7 +27,7 @@ class Test:
     @property
     def name(self) -> str:
         """Such as `net/ping.sh on pair --iommu`."""
-        if self.place == HOST:
+        if self.place.startswith(HOST):
             return self.title
         return f"{self.title} on {self.place.removeprefix('--rig ')}"
 
