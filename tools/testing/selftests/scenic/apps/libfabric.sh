@@ -13,7 +13,7 @@ pingpong() {
 	local before
 
 	before=$(rdma_counter rx_bytes peer)
-	client-server $PORT fi_pingpong -p "$1" -e "$2" -c -S $SIZE -I $ITERATIONS
+	client-server "$PORT" fi_pingpong -p "$1" -e "$2" -c -S "$SIZE" -I "$ITERATIONS"
 	expect_ge $(($(rdma_counter rx_bytes peer) - before)) $((SIZE * ITERATIONS)) "RDMA bytes"
 }
 

@@ -27,25 +27,31 @@ run() {
 
 	[[ $server == peer ]] || nic=$RIG_NIC
 	[[ $nic == scenic ]] || counter=rcvd_pkts
-	truncate -s $((2 * SIZE)) $BUFFER
-	peer truncate -s $((2 * SIZE)) $BUFFER
-	defer rm $BUFFER
-	defer peer rm $BUFFER
+	truncate -s $((2 * SIZE)) "$BUFFER"
+	peer truncate -s $((2 * SIZE)) "$BUFFER"
+	defer rm "$BUFFER"
+	defer peer rm "$BUFFER"
 
 	command=("${@:2}" --iters "$ITERATIONS" --mmap "$BUFFER" --CPU-freq "${OPTIONS[@]}")
-	before=$(rdma_counter "$counter" $server)
-	client-server "${reverse[@]}" $PORT "${command[@]}" | tail -n 3
-	expect_ge $(($(rdma_counter "$counter" $server) - before)) $ITERATIONS "$counter"
+	before=$(rdma_counter "$counter" "$server")
+	client-server "${reverse[@]}" "$PORT" "${command[@]}" | tail -n 3
+	expect_ge $(($(rdma_counter "$counter" "$server") - before)) "$ITERATIONS" "$counter"
 
-	$client cat $BUFFER >"$SCRATCH/client"
-	$server cat $BUFFER >"$SCRATCH/server"
+	$client cat "$BUFFER" >"$SCRATCH/client"
+	$server cat "$BUFFER" >"$SCRATCH/server"
 }
 
 # The latency tests count rounds in a message's last byte.
 moves_data() {
-	run "$@" --size $SIZE
+	run "$@" --size "$SIZE"
 	! cmp -s -n $((SIZE - 1)) "$SCRATCH/client" /dev/zero || fail "the buffer is empty"
-	cmp -n $((SIZE - 1)) "$SCRATCH/client" "$SCRATCH/server" 0 $SIZE
+	cmp -n $((SIZE - 1)) "$SCRATCH/client" "$SCRATCH/server" 0 "$SIZE"
+}
+
+# ib_write_lat sends zeros but for that byte.
+counts_rounds() {
+	run "$@" --size "$SIZE"
+	expect_eq $(($(od -An -tu1 -N1 -j$((2 * SIZE - 1)) "$SCRATCH/server"))) "$ITERATIONS" "rounds"
 }
 
 # Each fetch-and-add leaves the server's word one above the value that the client got back.
@@ -54,13 +60,14 @@ adds() {
 
 	run rx_atomics "$1" --atomic_type FETCH_AND_ADD
 	fetched=$(od -An -td8 -N8 "$SCRATCH/client")
-	stored=$(od -An -td8 -N8 -j$ATOMIC_HALF "$SCRATCH/server")
+	stored=$(od -An -td8 -N8 -j"$ATOMIC_HALF" "$SCRATCH/server")
 	expect_eq $((stored)) $((fetched + 1)) "the server's word"
 }
 
 for kind in bw lat; do
 	for operation in write read send; do
-		add_case "ib_${operation}_$kind" moves_data "rx_${operation}s" "ib_${operation}_$kind"
+		[[ ${operation}_$kind == write_lat ]] && check=counts_rounds || check=moves_data
+		add_case "ib_${operation}_$kind" "$check" "rx_${operation}s" "ib_${operation}_$kind"
 	done
 	add_case "ib_atomic_$kind" adds "ib_atomic_$kind"
 done

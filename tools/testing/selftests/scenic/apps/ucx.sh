@@ -26,7 +26,7 @@ carries() {
 perftest() {
 	local command="ucx_perftest -t $1 -s $SIZE -n $ITERATIONS -w 1 -f </dev/ptmx"
 
-	client-server --server "$command" $PORT sh -c "$command $REMOTE_V4"
+	client-server --server "$command" "$PORT" sh -c "$command $REMOTE_V4"
 }
 
 allreduce() {

@@ -12,7 +12,7 @@
 MODULES=$(dirname "$RIG_MODULE")-platform
 declare -A FIRST_TAG=([dca]=0x40 [tph]=0x80)
 
-switch_hints() { devlink dev param set pci/$CARD name cache_hints value "$1" cmode runtime; }
+switch_hints() { devlink dev param set pci/"$CARD" name cache_hints value "$1" cmode runtime; }
 
 load() {
 	insmod "$MODULES/$1.ko"
@@ -73,8 +73,8 @@ follows_affinity() {
 
 	provide "$1"
 	for cpu in 1 0; do
-		move_vectors $cpu
-		expect_hints "$1" $cpu
+		move_vectors "$cpu"
+		expect_hints "$1" "$cpu"
 	done
 }
 
@@ -83,7 +83,7 @@ reaches_new_queues() {
 	move_vectors 1
 	expect_hints "$1" 1
 	expect_eq "$(tags_under rdma_works)" $((FIRST_TAG[$1] + 1)) "tags of RDMA"
-	echo 1 >$CARD_DIR/reset
+	echo 1 >"$CARD_DIR"/reset
 	expect_hints "$1" 1
 }
 

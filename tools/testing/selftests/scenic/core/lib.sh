@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=bash
 #
-# What the tests of the driver's core share. They act on the first card of rig solo.
+# What the tests of the driver's core share. They act on the first card of guest A.
 
 # shellcheck source=tools/testing/selftests/scenic/lib.sh
-. "$(dirname "$0")/../lib.sh"
+. "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
 
 CARD=0000:01:00.0
 CARD_DIR=/sys/bus/pci/devices/$CARD
 DRIVER_DIR=/sys/bus/pci/drivers/scenic
+DEBUGFS=/sys/kernel/debug
+CARD_DEBUGFS=$DEBUGFS/scenic-$CARD
 
 bind() { echo $CARD >$DRIVER_DIR/bind; }
 unbind() { echo $CARD >$DRIVER_DIR/unbind; }
@@ -36,8 +38,20 @@ card_irqs() { ls $CARD_DIR/msi_irqs; }
 # diagnosis FILTER: prints part of what the health reporter says of the card now.
 diagnosis() { devlink -j health diagnose pci/$CARD reporter card | jq -r "$1"; }
 
+# health FIELD: prints the reporter's state, or its count of errors or recoveries.
+health() { devlink -j health show pci/$CARD reporter card | jq -r ".health[][0].$1"; }
+health_is() { [[ $(health "$1") == "$2" ]]; }
+was_restarted() { [[ $(log_since_mark) == *"$CARD: the card is running again"* ]]; }
+
+reset_function() { echo 1 >$CARD_DIR/reset; }
+
+hang_a_command() {
+	model-control hang-command 1
+	ethtool -S eth0 --all-groups &>/dev/null || true
+}
+
 # Starts a new stretch of the kernel's log, which `log_since_mark` prints.
-mark_log() { echo "selftest mark" >/dev/kmsg; }
+mark_log() { echo "<6>selftest mark" >/dev/kmsg; }
 log_since_mark() { dmesg -t | tac | sed '/^selftest mark/,$d' | tac; }
 
 pings() { ping -q -c 1 -W 1 "$REMOTE_V4" >/dev/null; }
@@ -73,6 +87,9 @@ start_traffic() {
 	"${write_bw[@]}" -x "$(gid_index "$LOCAL_V4")" "$REMOTE_V4" &>/dev/null &
 	wait_until rdma_passed $((rdma_packets + 100))
 }
+
+# Prints the numbers of the QPs that carry Ethernet.
+ethernet_qps() { awk '$1 == "qp" && $2 >= 2 ^ 23 { print $2 }' $CARD_DEBUGFS/queues; }
 
 # Brings back a card that has played dead, as if it had been plugged in again.
 replug() {

@@ -10,10 +10,10 @@ LOAD_CYCLES=20
 
 expect_nothing_left() {
 	expect_eq "$(grep -c "scenic-.*$CARD" /proc/interrupts)" 0 "interrupts"
-	expect_eq "$(grep -c "^ *$(cut -c11-18 <$CARD_DIR/resource | head -1).*scenic" /proc/iomem)" 0 "BARs"
+	expect_eq "$(grep -c "^ *$(cut -c11-18 <"$CARD_DIR"/resource | head -1).*scenic" /proc/iomem)" 0 "BARs"
 	expect_eq "$(compgen -G "$CARD_DIR/@(net|infiniband*|msi_irqs)/*")" "" "devices"
-	expect_eq "$(devlink dev | grep -c $CARD)" 0 "devlink instances"
-	expect_eq "$(<$CARD_DIR/enable)" 0 "enable count"
+	expect_eq "$(devlink dev | grep -c "$CARD")" 0 "devlink instances"
+	expect_eq "$(<"$CARD_DIR"/enable)" 0 "enable count"
 	expect_eq "$(model_status bus-master)" off "bus mastering"
 }
 
@@ -26,7 +26,7 @@ complaints() { dmesg -t -l emerg,alert,crit,err,warn | wc -l; }
 describes_itself() {
 	local info address
 
-	info=$(devlink -j dev info pci/$CARD | jq '.info[]')
+	info=$(devlink -j dev info pci/"$CARD" | jq '.info[]')
 	address=$(ip -j link show eth0 | jq -r '.[0] | .permaddr // .address')
 	expect_eq "$(jq -r .driver <<<"$info")" scenic driver
 	expect_eq "$(jq -r .serial_number <<<"$info")" "${address//:/}" "serial number"
@@ -62,9 +62,9 @@ survives_load_cycles() {
 		rmmod scenic
 		insmod "$RIG_MODULE"
 		# Every other unload finds the queues running.
-		((cycle % 2)) || ip link set "$(ls $CARD_DIR/net)" up
+		((cycle % 2)) || ip link set "$(ls "$CARD_DIR"/net)" up
 	done
-	expect_eq "$(log_since_mark | grep -c "$CARD: .*PCIe bandwidth")" $LOAD_CYCLES "link reports"
+	expect_eq "$(log_since_mark | grep -c "$CARD: .*PCIe bandwidth")" "$LOAD_CYCLES" "link reports"
 	rmmod scenic
 	expect_nothing_left
 	expect_quiet_log "$before"
@@ -121,10 +121,10 @@ survives_each_failing_probe_command() {
 	before=$(model_status commands)
 	bind
 	count=$(($(model_status commands) - before))
-	expect_ge $count 1 "commands in probe"
+	expect_ge "$count" 1 "commands in probe"
 	for ((nth = 1; nth <= count; nth++)); do
 		! is_bound || unbind
-		model-control fail-command $nth
+		model-control fail-command "$nth"
 		bind 2>/dev/null || expect_nothing_left
 	done
 	model-control fail-command 0

@@ -73,6 +73,9 @@ in_tunnel() {
 	defer peer ip link del tunnel
 	$add local "$LOCAL_V4" remote "$REMOTE_V4" && ip address add "$INNER_LOCAL/24" dev tunnel
 	peer "$add local $REMOTE_V4 remote $LOCAL_V4 && ip address add $INNER_REMOTE/24 dev tunnel"
+	# QEMU's igb sums the outer packet, whatever offsets it is given.
+	defer peer ethtool -K "$NETIF" tx on
+	peer ethtool -K "$NETIF" tx off >/dev/null
 	# The outer headers of all segments have one IPv4 id.
 	defer ethtool -K "$NETIF" tx-tcp-mangleid-segmentation off
 	ethtool -K "$NETIF" tx-tcp-mangleid-segmentation on

@@ -12,7 +12,23 @@ set -u -o pipefail
 export REMOTE_TYPE=netns REMOTE_ARGS=peer
 suite=$CHECKOUT/build/selftests/net/upstream/tools/testing/selftests/drivers/net
 
-python3 "$suite/$1.py" "${@:2}" | awk '
+# renumber IPV4 IPV6 [peer]
+renumber() {
+	${3:-} ip -batch - <<-EOF
+		address flush dev $NETIF scope global
+		address add $1/24 dev $NETIF
+		address add $2/64 dev $NETIF nodad
+	EOF
+}
+
+# The suite gives its tunnels the very addresses that the rig has.
+# shellcheck disable=SC2064 # these are the addresses to go back to
+trap "renumber $LOCAL_V4 $LOCAL_V6; renumber $REMOTE_V4 $REMOTE_V6 peer" EXIT
+export LOCAL_V4=198.18.0.1 LOCAL_V6=2001:db8:18::1 REMOTE_V4=198.18.0.2 REMOTE_V6=2001:db8:18::2
+renumber $LOCAL_V4 $LOCAL_V6
+renumber $REMOTE_V4 $REMOTE_V6 peer
+
+python3 -u "$suite/$1.py" "${@:2}" | awk '
 	NR == FNR {
 		if (/^[^#[:space:]]/)
 			pinned[$1]

@@ -4,10 +4,13 @@
  * waits for the device to fail, and exits with zero if everything then ends cleanly.
  */
 #include <infiniband/verbs.h>
+#include <sys/mman.h>
 
 #include "check.h"
 
 #define RECEIVES 8
+#define PAGE 4096
+#define MARK 0x5ce1
 
 static char buffer[64];
 static struct ibv_context *context;
@@ -34,6 +37,17 @@ static void set_up(void)
 	CHECK(qp = ibv_create_qp(pd, &shape));
 	CHECK(!ibv_modify_qp(qp, &init, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
 					       IBV_QP_ACCESS_FLAGS));
+}
+
+/* Leaves a mark in an unused doorbell slot, which the model keeps as memory. */
+static volatile uint32_t *mark_doorbell_page(void)
+{
+	uint8_t *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, context->cmd_fd, PAGE);
+	volatile uint32_t *last_slot = (uint32_t *)(page + PAGE) - 1;
+
+	CHECK(page != MAP_FAILED);
+	*last_slot = MARK;
+	return last_slot;
 }
 
 static void post_receives(void)
@@ -68,10 +82,14 @@ static void expect_flushes(void)
 
 int main(void)
 {
+	volatile uint32_t *slot;
+
 	/* Otherwise libibverbs reports EIO for what the kernel has already destroyed. */
 	setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1);
 	set_up();
 	post_receives();
+	slot = mark_doorbell_page();
+	CHECK(*slot == MARK);
 	puts("ready");
 	fflush(stdout);
 
@@ -79,7 +97,8 @@ int main(void)
 	/* The test closes the pipe once the driver has finished with the device. */
 	CHECK(getchar() == EOF);
 	expect_flushes();
-	/* These ring a doorbell whose page has been revoked. */
+	/* The page has been revoked, and these ring the blank one that took its place. */
+	CHECK(*slot == 0);
 	post_receives();
 	expect_flushes();
 

@@ -6,10 +6,6 @@
 # shellcheck source=../core/lib.sh
 . "$(dirname "$0")/../core/lib.sh"
 
-reset() {
-	echo 1 >"$CARD_DIR/reset"
-}
-
 play_dead() {
 	model-control dead on
 }
@@ -29,27 +25,13 @@ outlives() {
 	exec 3>"$SCRATCH/input"
 	wait_until grep -q ready "$SCRATCH/output"
 	expect_ge "$(status_of "$holder" VmPin)" 4 "pinned KiB"
-	expect_eq "$(mapped_card_pages "$holder")" 1 "doorbell pages"
 
 	"$1"
 	expect_eq "$(status_of "$holder" VmPin)" 0 "pinned KiB"
-	expect_eq "$(mapped_card_pages "$holder")" 0 "doorbell pages"
 	exec 3>&-
 	wait "$holder"
 	restore_rig
 	rping_between peer "$REMOTE_V4"
-}
-
-# How many writable mappings of a uverbs device have a page behind them, by /proc/PID/pagemap.
-mapped_card_pages() {
-	local start entry present=0
-
-	while IFS=- read -r start _; do
-		entry=$(dd if="/proc/$1/pagemap" bs=8 skip=$((16#$start / 4096)) count=1 status=none |
-			od -An -td8)
-		((entry >= 0)) || present=$((present + 1))
-	done < <(grep -E ' .w.s .*uverbs' "/proc/$1/maps")
-	echo "$present"
 }
 
 is_busy() {
@@ -83,8 +65,19 @@ nvme_lets_go() {
 	verify here "$NVME_DISK"
 }
 
+# With the netdev down no transmit timeout comes to the rescue, and only the missing flush tells.
+stall_quietly() {
+	mark_log
+	ip link set eth0 down
+	model-control stall on
+	echo 1 >/sys/class/nvme/nvme0/delete_controller
+	wait_until was_restarted
+	expect_match "$(log_since_mark)" "it did not flush a failed QP" "the log"
+}
+
 add_case "a process outlives unbinding" outlives unbind
-add_case "a process outlives a reset" outlives reset
+add_case "a process outlives a reset" outlives reset_function
 add_case "NVMe-oF lets go of an unbound card" nvme_lets_go unbind restore_rig
 add_case "NVMe-oF lets go of a dead card" nvme_lets_go play_dead replug
+add_case "NVMe-oF lets go of a card that does not flush" nvme_lets_go stall_quietly restore_rig
 run_cases

@@ -21,7 +21,7 @@ model_dma_faults() {
 translated() {
 	local type=/sys/bus/pci/devices/0000:01:00.0/iommu_group/type
 
-	expect_eq "$(<$type) $(peer cat $type)" "DMA DMA" "the cards' IOMMU domains"
+	expect_eq "$(<"$type") $(peer cat "$type")" "DMA DMA" "the cards' IOMMU domains"
 }
 
 [[ ${1:-} != iommu ]] || add_case "both cards are behind a strict IOMMU" translated

@@ -32,7 +32,7 @@ ends_with() {
 	wait_until peer pgrep -fx "sleep 987"
 	kill "-$1" $!
 	wait $! || status=$?
-	expect_eq $status "$2"
+	expect_eq "$status" "$2"
 	wait_until gone
 }
 

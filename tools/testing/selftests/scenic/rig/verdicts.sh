@@ -12,7 +12,7 @@ ends() {
 
 	scripts/vm "${@:3}" >"$SCRATCH/stdout" 2>"$SCRATCH/stderr" || status=$?
 	expect_match "$(<"$SCRATCH/stderr")" "$2" "standard error"
-	expect_eq $status "$1" "exit status"
+	expect_eq "$status" "$1" "exit status"
 }
 
 passes_on() {
@@ -26,10 +26,10 @@ model_dies() {
 	scripts/vm --rig solo 'echo running; sleep 600' >"$SCRATCH/stdout" 2>"$SCRATCH/stderr" &
 	vm=$!
 	WAIT_SECONDS=200 wait_until grep -q running "$SCRATCH/stdout"
-	kill -KILL "$(pgrep --parent $vm --exact scenic-model)"
-	wait $vm || status=$?
+	kill -KILL "$(pgrep --parent "$vm" --exact scenic-model)"
+	wait "$vm" || status=$?
 	expect_match "$(<"$SCRATCH/stderr")" "model ended early"
-	expect_eq $status $RIG_FAILED "exit status"
+	expect_eq "$status" "$RIG_FAILED" "exit status"
 }
 
 add_case "an unknown rig is refused" ends 2 "invalid choice" --rig ring true

@@ -343,6 +343,7 @@ struct ibv_mw *bind_window(struct end *end, size_t offset, size_t length, unsign
 
 	require(window);
 	prepare(&bind, end, IBV_WR_BIND_MW, offset, 0);
+	bind.wr.imm_data = 0;
 	bind.wr.bind_mw.mw = window;
 	bind.wr.bind_mw.rkey = ibv_inc_rkey(window->rkey);
 	bind.wr.bind_mw.bind_info = (struct ibv_mw_bind_info){

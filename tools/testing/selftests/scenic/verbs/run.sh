@@ -21,7 +21,7 @@ add_vlan() {
 	${2:-} ip link add link "$NETIF" name verbs type vlan id $VLAN_ID
 	${2:-} ip address add "$VLAN_NETWORK.$1/24" dev verbs
 	${2:-} ip link set verbs up
-	wait_until gid_index "$VLAN_NETWORK.$1" ${2:-} >/dev/null
+	wait_until gid_index "$VLAN_NETWORK.$1" "${2:-}" >/dev/null
 }
 
 # on_both_hosts LOCAL_ADDRESS REMOTE_ADDRESS

@@ -18,7 +18,9 @@ fields() {
 
 	mapfile -t guesses < <(tshark -G heuristic-decodes 2>/dev/null |
 		awk '$1 == "infiniband.payload" { print "--disable-protocol=" $2 }')
-	tshark -r $CAPTURE "${guesses[@]}" -o ip.check_checksum:TRUE -Y "$1" -T fields -e "$2" \
+	# RoCEv2 leaves the UDP checksum zero over IPv6 too, since the ICRC covers the packet.
+	tshark -r "$CAPTURE" "${guesses[@]}" -o ip.check_checksum:TRUE \
+		-o udp.ignore_ipv6_zero_checksum:TRUE -Y "$1" -T fields -e "$2" \
 		2>"$SCRATCH/tshark" || fail "tshark: $(<"$SCRATCH/tshark")"
 }
 
@@ -27,8 +29,8 @@ count() {
 }
 
 capture() {
-	mkdir -p "$(dirname $CAPTURE)"
-	scripts/vm --pcap $CAPTURE "$HERE/traffic" >/dev/null
+	mkdir -p "$(dirname "$CAPTURE")"
+	scripts/vm --pcap "$CAPTURE" "$HERE/traffic" >/dev/null
 }
 
 covers_everything() {
@@ -53,7 +55,7 @@ well_formed() {
 }
 
 icrcs_agree() {
-	expect_eq "$("$HERE/icrc.py" $CAPTURE)" "$(count "$ROCE") 0" "good and bad ICRCs"
+	expect_eq "$("$HERE/icrc.py" "$CAPTURE")" "$(count "$ROCE") 0" "good and bad ICRCs"
 }
 
 add_case "two cards are captured" capture

@@ -15,10 +15,10 @@ pingpong() {
 	# The server checks the data, but only prints what it finds.
 	server="set -o pipefail; ${command[*]} --gid-idx %d | awk '{ print } /invalid/ { bad = 1 } END { exit bad }'"
 	if [[ $3 == there ]]; then
-		client-server --server "${server/\%d/$there}" $PORT \
+		client-server --server "${server/\%d/$there}" "$PORT" \
 			"${command[@]}" --gid-idx "$here" "$REMOTE_V4"
 	else
-		client-server --reverse --server "${server/\%d/$here}" $PORT \
+		client-server --reverse --server "${server/\%d/$here}" "$PORT" \
 			"${command[@]}" --gid-idx "$there" "$LOCAL_V4"
 	fi
 }

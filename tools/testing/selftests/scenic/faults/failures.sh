@@ -1,0 +1,129 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+#
+# Each allocation of probe and of open fails in turn, and each command of open. Needs the debug
+# kernel. core/lifecycle.sh fails the commands of probe, and verbs/failures.c does both for verbs.
+# shellcheck source=lib.sh
+. "$(dirname "$0")/lib.sh"
+
+# An allocation counts as the driver's if the module is this few calls above the allocator. That
+# leaves out the thousands that the core makes for the sysfs files of the two devices.
+CALLS_ABOVE=12
+
+aim_at_the_driver() {
+	local kind start size
+
+	start=$(</sys/module/scenic/sections/.text)
+	size=$(</sys/module/scenic/coresize)
+	for kind in failslab fail_page_alloc; do
+		echo 0 >"$DEBUGFS/$kind/verbose"
+		echo N >"$DEBUGFS/$kind/ignore-gfp-wait"
+		echo "$CALLS_ABOVE" >"$DEBUGFS/$kind/stacktrace-depth"
+		echo "$start" >"$DEBUGFS/$kind/require-start"
+		printf '%#x\n' $((start + size)) >"$DEBUGFS/$kind/require-end"
+		defer sh -c "cd $DEBUGFS/$kind && echo 0 >require-start && echo 0xffffffffffffffff >require-end"
+	done
+	echo 0 >"$DEBUGFS/fail_page_alloc/min-order"
+}
+
+# with_failing NTH FILE TEXT: writes the text with the nth allocation failing. Succeeds if the write
+# got as far as that allocation.
+with_failing() {
+	local target nth left
+
+	exec {target}>"$2" {nth}<>"/proc/$BASHPID/fail-nth"
+	echo "$1" >&"$nth"
+	echo "$3" >&"$target" || true
+	read -r left </proc/"$BASHPID"/fail-nth
+	echo 0 >&"$nth"
+	exec {target}>&- {nth}>&-
+	((left == 0))
+} 2>/dev/null
+
+probe_survives_allocations() {
+	local nth refusals=0
+
+	aim_at_the_driver
+	defer restore_rig
+	unbind
+	for ((nth = 1; ; nth++)); do
+		with_failing "$nth" "$DRIVER_DIR/bind" "$CARD" || break
+		if is_bound; then unbind; else refusals=$((refusals + 1)); fi
+		expect_eq "$(<"$CARD_DIR/enable")" 0 "enable count after allocation $nth"
+	done
+	echo "probe makes $((nth - 1)) allocations, and gave up after $refusals of them"
+	expect_ge "$refusals" 20 "failed probes"
+	restore_rig
+	expect_service
+}
+
+FLAGS=/sys/class/net/eth0/flags
+IFF_UP=1
+
+is_up() { (($(<"$FLAGS") & IFF_UP)); }
+
+shut_with_small_rings() {
+	defer restore_rig
+	defer ethtool -G eth0 rx 1024 tx 256
+	ethtool -G eth0 rx 64 tx 64
+	ip link set eth0 down
+}
+
+open_survives_allocations() {
+	local nth refusals=0 down
+
+	aim_at_the_driver
+	shut_with_small_rings
+	down=$(<"$FLAGS")
+	for ((nth = 1; ; nth++)); do
+		with_failing "$nth" "$FLAGS" $((down | IFF_UP)) || break
+		if is_up; then echo "$down" >"$FLAGS"; else refusals=$((refusals + 1)); fi
+	done
+	echo "open makes $((nth - 1)) allocations, and gave up after $refusals of them"
+	expect_ge "$refusals" 10 "failed opens"
+	expect_eq "$(ethernet_qps | wc -l)" "$(nproc)" "Ethernet QPs"
+	restore_rig
+	expect_service
+}
+
+open_survives_commands() {
+	# For each channel two CQs and a QP, and then the one that starts them all.
+	local nth commands=$((3 * $(nproc) + 1))
+
+	shut_with_small_rings
+	wait_until eval '! has_gid'
+	defer model-control fail-command 0
+	for ((nth = 1; nth <= commands; nth++)); do
+		model-control fail-command "$nth"
+		expect_refusal "Input/output error" ip link set eth0 up
+		expect_eq "$(ethernet_qps)" "" "Ethernet QPs after command $nth"
+	done
+	restore_rig
+	expect_service
+}
+
+# A change builds the new queues first, so the old ones carry on whichever allocation fails.
+changes_survive_allocations() {
+	local nth
+
+	aim_at_the_driver
+	defer ethtool -G eth0 rx 1024
+	defer restore_rig
+	for ((nth = 1; ; nth++)); do
+		with_failing "$nth" /sys/class/net/eth0/mtu $((RIG_MTU - nth)) || break
+		wait_until pings
+	done
+	for nth in 1 2 4 8 16 32; do
+		# shellcheck disable=SC2016 # the inner shell expands it
+		expect_refusal "allocate memory" \
+			bash -c 'echo $0 >/proc/self/fail-nth && exec ethtool -G eth0 rx 128' "$nth"
+		wait_until pings
+	done
+}
+
+add_case "probe survives each failing allocation" probe_survives_allocations
+add_case "open survives each failing allocation" open_survives_allocations
+add_case "open survives each failing command" open_survives_commands
+add_case "reception outlasts changes whose allocations fail" changes_survive_allocations
+add_leak_case
+run_cases
