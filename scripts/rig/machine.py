@@ -29,6 +29,9 @@ KERNEL_WORDS = (
     "root=root rootfstype=virtiofs ro console=ttyS0 loglevel=5 panic=-1 oops=panic "
     # Addresses in an oops then match vmlinux.
     "nokaslr "
+    # QEMU does not see virtiofsd's writes, and would run what it had translated from a page's
+    # last use. It does see the guest clear the page.
+    "init_on_alloc=1 "
     # These cost an emulated guest seconds, or misfire when its host is busy.
     "mitigations=off cryptomgr.notests no_timer_check tsc=reliable"
 )
