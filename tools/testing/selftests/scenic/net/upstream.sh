@@ -5,7 +5,8 @@
 #
 #	upstream.sh hw/csum [ARGUMENT...]
 #
-# A case that does not run fails, unless upstream.skips lists it. So does a listed one that runs.
+# A case that does not run fails, unless upstream.skips lists it. So does a listed one that runs,
+# unless "sometimes" follows its name.
 
 set -u -o pipefail
 
@@ -31,12 +32,12 @@ renumber $REMOTE_V4 $REMOTE_V6 peer
 python3 -u "$suite/$1.py" "${@:2}" | awk '
 	NR == FNR {
 		if (/^[^#[:space:]]/)
-			pinned[$1]
+			pinned[$1] = $2
 		next
 	}
 	$1 == "ok" {
 		skipped = /# (SKIP|XFAIL)/
-		if (skipped != ($3 in pinned)) {
+		if (($3 in pinned) ? !skipped && pinned[$3] != "sometimes" : skipped) {
 			print "# upstream.skips", (skipped ? "does not list:" : "should not list:"), $0
 			$0 = "not ok " $2 " " $3
 			failed = 1
