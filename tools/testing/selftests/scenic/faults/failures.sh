@@ -15,14 +15,14 @@ aim_at_the_driver() {
 
 	start=$(</sys/module/scenic/sections/.text)
 	size=$(</sys/module/scenic/coresize)
-	for kind in failslab fail_page_alloc; do
+	for kind in failslab fail_page_alloc fail_usercopy; do
 		echo 0 >"$DEBUGFS/$kind/verbose"
-		echo N >"$DEBUGFS/$kind/ignore-gfp-wait"
 		echo "$CALLS_ABOVE" >"$DEBUGFS/$kind/stacktrace-depth"
 		echo "$start" >"$DEBUGFS/$kind/require-start"
 		printf '%#x\n' $((start + size)) >"$DEBUGFS/$kind/require-end"
 		defer sh -c "cd $DEBUGFS/$kind && echo 0 >require-start && echo 0xffffffffffffffff >require-end"
 	done
+	echo N | tee "$DEBUGFS"/{failslab,fail_page_alloc}/ignore-gfp-wait >/dev/null
 	echo 0 >"$DEBUGFS/fail_page_alloc/min-order"
 }
 

@@ -12,7 +12,7 @@ FAULTS=(reset bus_error hung_command failed_command stalled_card stalled_etherne
 	stalled_nvme_queue lost_interrupts nonsense_completion nonsense_event link_flap bad_wire
 	dead_card unbinding killed_processes)
 TEST_MTU=1400
-TEST_RING=128
+TEST_RING=64
 
 # restarts_after COMMAND...: the driver resets the card by itself, and the netdev keeps its settings.
 restarts_after() {
@@ -42,10 +42,19 @@ refuse_to_destroy() {
 
 strike_failed_command() { restarts_after refuse_to_destroy; }
 
-strike_stalled_card() {
-	expect_tx_timeout
-	restarts_after model-control stall on
+# The stack times only a queue that is full, and TCP stops sending before that.
+fill_queue_after() {
+	"$@"
+	ping -q -l $((2 * TEST_RING)) -c $((2 * TEST_RING)) -w 1 "$REMOTE_V4" &>/dev/null || true
 }
+
+times_out_after() {
+	expect_tx_timeout
+	restarts_after fill_queue_after "$@"
+	logged "NETDEV WATCHDOG"
+}
+
+strike_stalled_card() { times_out_after model-control stall on; }
 
 stall_qps() {
 	local qp
@@ -56,9 +65,8 @@ stall_qps() {
 }
 
 strike_stalled_ethernet_queue() {
-	expect_tx_timeout
 	# shellcheck disable=SC2046 # one word for each
-	restarts_after stall_qps $(ethernet_qps)
+	times_out_after stall_qps $(ethernet_qps)
 }
 
 strike_stalled_nvme_queue() {
@@ -129,8 +137,10 @@ survives() {
 
 	strays=$(model_status dma-faults)
 	defer restore_rig
+	# A fault that a failed case left in the card would fail the rest too.
+	defer eval 'pings || reset_function'
 	ip link set eth0 mtu "$TEST_MTU"
-	ethtool -G eth0 rx "$TEST_RING"
+	ethtool -G eth0 rx "$TEST_RING" tx "$TEST_RING"
 	start_load
 	"strike_$1"
 	stop_load

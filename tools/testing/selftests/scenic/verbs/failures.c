@@ -113,20 +113,23 @@ LOOPBACK_TEST(each_command)
 static bool create_with_failing(struct end *end, const struct kind *kind, int nth, int *refusals)
 {
 	int fd = open(FAIL_NTH, O_RDWR);
-	char text[16] = {};
+	char left[16] = {};
+	bool reached;
 	void *object;
 
 	require(fd >= 0 && dprintf(fd, "%d", nth) > 0);
 	object = kind->create(end);
-	require(pread(fd, text, sizeof(text) - 1, 0) > 0);
-	require(write(fd, "0", 1) == 1 && !close(fd));
+	/* A failure that the verb did not reach can strike these calls instead. */
+	reached = pread(fd, left, sizeof(left) - 1, 0) > 0 && !atoi(left);
+	require(reached || write(fd, "0", 1) == 1 || write(fd, "0", 1) == 1);
+	require(!close(fd));
 	if (object)
 		require(!kind->destroy(object));
 	*refusals += !object;
-	return !atoi(text);
+	return reached;
 }
 
-/* The runner leaves this out on a kernel without fault injection. */
+/* This needs the debug kernel. */
 LOOPBACK_TEST(each_allocation)
 {
 	long pinned = pinned_kib();
