@@ -44,8 +44,12 @@ strike_failed_command() { restarts_after refuse_to_destroy; }
 
 # The stack times only a queue that is full, and TCP stops sending before that.
 fill_queue_after() {
+	local packet
+
 	"$@"
-	ping -q -l $((2 * TEST_RING)) -c $((2 * TEST_RING)) -w 1 "$REMOTE_V4" &>/dev/null || true
+	for ((packet = 0; packet < 2 * TEST_RING; packet++)); do
+		echo >"/dev/udp/$REMOTE_V4/9"
+	done
 }
 
 times_out_after() {
