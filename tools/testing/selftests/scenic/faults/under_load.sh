@@ -76,7 +76,7 @@ strike_stalled_ethernet_queue() {
 strike_stalled_nvme_queue() {
 	mark_log
 	# shellcheck disable=SC2046 # one word for each
-	stall_qps $(rdma -j resource show qp | jq '.[] | select(.comm == "nvme_rdma") | .lqpn')
+	stall_qps $(rdma -j resource show qp | jq '.[] | select(.type == "RC" and .pid == null) | .lqpn')
 	wait_until logged "nvme0: Successfully reconnected"
 }
 
