@@ -25,7 +25,7 @@ const PKEY_FULL_MEMBER: u16 = 0x8000;
 const FLUSH_PLACEMENT_MASK: u32 = 0x0f;
 const FLUSH_WHOLE_REGION: u32 = 1 << 4;
 
-mod opcode {
+pub(super) mod opcode {
     pub const SERVICE_MASK: u8 = 0xe0;
     pub const RC: u8 = 0x00;
     pub const UC: u8 = 0x20;

@@ -5,15 +5,15 @@
 //! Linux 7.3 has no payload offset for that opcode, so it sums the transport headers a second time
 //! as if they were payload. It sends and accepts only that.
 
+use super::codec::opcode;
 use super::icrc::ICRC_BYTES;
 
 /// The BTH, the FETH and the RETH.
 const FLUSH_HEADERS: usize = 32;
-const RC_FLUSH: u8 = 0x1c;
 
 /// Soft-RoCE's ICRC, if `transport` is all that follows UDP in a FLUSH whose true one is `icrc`.
 pub fn flush_icrc(transport: &[u8], icrc: [u8; ICRC_BYTES]) -> Option<[u8; ICRC_BYTES]> {
-    if transport.len() != FLUSH_HEADERS || transport[0] != RC_FLUSH {
+    if transport.len() != FLUSH_HEADERS || transport[0] != opcode::RC | opcode::FLUSH {
         return None;
     }
     let mut crc = crc32fast::Hasher::new_with_initial(u32::from_le_bytes(icrc));
