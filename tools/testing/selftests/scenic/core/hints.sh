@@ -83,7 +83,7 @@ reaches_new_queues() {
 	move_vectors 1
 	expect_hints "$1" 1
 	expect_eq "$(tags_under rdma_works)" $((FIRST_TAG[$1] + 1)) "tags of RDMA"
-	echo 1 >"$CARD_DIR"/reset
+	reset_function
 	expect_hints "$1" 1
 }
 

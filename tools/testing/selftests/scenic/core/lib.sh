@@ -45,9 +45,12 @@ was_restarted() { [[ $(log_since_mark) == *"$CARD: the card is running again"* ]
 
 reset_function() { echo 1 >$CARD_DIR/reset; }
 
+# Has the driver run a command. Whether that succeeds is the caller's to judge.
+run_a_command() { ethtool -S eth0 --all-groups &>/dev/null || true; }
+
 hang_a_command() {
 	model-control hang-command 1
-	ethtool -S eth0 --all-groups &>/dev/null || true
+	run_a_command
 }
 
 # Starts a new stretch of the kernel's log, which `log_since_mark` prints.

@@ -71,7 +71,7 @@ shows_commands_and_queues() {
 	qp=$(ethernet_qps | head -n 1)
 	expect_match "$(<"$CARD_DEBUGFS/queues")" "eq 0 events=[1-9].*qp 1 .*qp $qp events=0 state=Rts"
 	model-control fail-command 1
-	ethtool -S eth0 --all-groups &>/dev/null || true
+	run_a_command
 	expect_match "$(<"$CARD_DEBUGFS/commands")" "QueryQp object=$qp status=Success.*status=Internal"
 }
 

@@ -22,7 +22,7 @@ flushes_for_a_dead_card() {
 	mark_log
 	run_in_kernel dead_card &
 	wait_until is_waiting
-	echo 1 >"$CARD_DIR/reset"
+	reset_function
 	wait $!
 }
 
