@@ -11,6 +11,9 @@ pub const ADDRESSES_PER_LIST_PAGE: usize = PAGE_SIZE / size_of::<u64>() - 1;
 /// Where a list page holds its link, in bytes.
 pub const LIST_LINK_OFFSET: usize = ADDRESSES_PER_LIST_PAGE * size_of::<u64>();
 
+/// Set in an entry of a page list if the page may lie in a peer device, such as a GPU (§1.4).
+pub const PEER_PAGE: u64 = 1;
+
 /// The largest page that a region can be made of, as a power of two.
 pub const MAX_PAGE_SHIFT: u8 = 30;
 

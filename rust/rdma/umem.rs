@@ -70,6 +70,7 @@ impl<'a> Pinner<'a> {
         let mut umem = Umem {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             block_size: 0,
+            is_dmabuf: range.dmabuf.is_some(),
             binding: self.binding.clone(),
             _owner: owner,
         };
@@ -103,6 +104,7 @@ pub struct Range {
 pub struct Umem {
     raw: NonNull<bindings::ib_umem>,
     block_size: usize,
+    is_dmabuf: bool,
     binding: Arc<Binding>,
     _owner: ARef<Device>,
 }
@@ -116,6 +118,11 @@ impl Umem {
     /// The size of each of its blocks, a power of two.
     pub fn block_size(&self) -> usize {
         self.block_size
+    }
+
+    /// Whether it is part of a dma-buf. No other memory of a process can lie in a device's BAR.
+    pub fn is_dmabuf(&self) -> bool {
+        self.is_dmabuf
     }
 
     /// The DMA address of each block that it touches, in order.

@@ -4,10 +4,10 @@
 
 use super::Card;
 use kernel::{prelude::*, sync::Arc};
-use kext::{binding::Binding, dma};
+use kext::{binding::Binding, dma, rdma::umem::Umem};
 use scenic_abi::{
     encode::Entry,
-    memory::{RingDescriptor, ADDRESSES_PER_LIST_PAGE, LIST_LINK_OFFSET},
+    memory::{RingDescriptor, ADDRESSES_PER_LIST_PAGE, LIST_LINK_OFFSET, PEER_PAGE},
     ring::{stamp, Geometry},
     Layout, PAGE_SIZE,
 };
@@ -44,6 +44,14 @@ impl PageList {
             list.set(position, addresses.next().ok_or(EINVAL)?)?;
         }
         Ok(list)
+    }
+
+    /// Lists memory of a process. Only the exporter knows where a dma-buf lies, so the card is told
+    /// that any may be in a peer device (§1.4).
+    pub(crate) fn pinned(card: &Card, umem: &Umem) -> Result<Self> {
+        let mark = if umem.is_dmabuf() { PEER_PAGE } else { 0 };
+        let blocks = umem.blocks();
+        Self::new(card, blocks.len(), blocks.map(|address| address | mark))
     }
 
     /// Replaces the address at `position`. Works in any context.

@@ -123,7 +123,7 @@ impl Translation {
         let memory = PinnedMemory::new(card, pinner, range, access, PAGE_SIZES)?;
         let umem = &memory.umem;
         let page_size = u64::try_from(umem.block_size())?;
-        let list = PageList::new(card, umem.blocks().len(), umem.blocks())?;
+        let list = PageList::pinned(card, umem)?;
         let region = Region {
             iova: if access.contains(Right::ZeroBased) {
                 0

@@ -131,6 +131,8 @@ impl Card {
     ) -> Result<(), Status> {
         let (opcode, object) = Opcode::decode(register, value).ok_or(Status::BadOpcode)?;
         let [low, high] = self.registers.mailbox.map(u64::from);
+        let mailbox = (high << u32::BITS) | low;
+        self.shared.translations.mailbox = mailbox;
         let mut invocation = Invocation {
             env: Env {
                 host,
@@ -139,7 +141,7 @@ impl Card {
             },
             qps: &mut self.qps,
             port: &mut self.port,
-            mailbox: Mailbox((high << u32::BITS) | low),
+            mailbox: Mailbox(mailbox),
             object,
             features: self.features,
         };

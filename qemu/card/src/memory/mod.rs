@@ -3,6 +3,7 @@
 //! Host memory as the card may reach it: through page lists, rings and keys.
 
 mod keys;
+mod order;
 mod pages;
 mod ring;
 mod segments;

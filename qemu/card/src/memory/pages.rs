@@ -6,20 +6,28 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::Arc;
 
 use scenic_abi::command::Status;
-use scenic_abi::memory::LIST_LINK_OFFSET;
+use scenic_abi::memory::{LIST_LINK_OFFSET, PEER_PAGE};
 use scenic_abi::PAGE_SIZE;
 use zerocopy::IntoBytes;
 
+use super::order::{flush, Target};
 use crate::limits::{require, LIMITS};
-use crate::Host;
+use crate::{DmaError, Host};
 
 /// The card's room for page addresses, of which it counts how much is taken.
 #[derive(Default)]
 pub struct Translations {
     taken: Arc<AtomicU32>,
+    /// That of the latest command.
+    pub mailbox: u64,
 }
 
 impl Translations {
+    /// Returns once all earlier writes have landed. Those to peer devices already have.
+    pub fn flush(&self, host: &mut dyn Host) -> Result<(), DmaError> {
+        flush(host, self.mailbox)
+    }
+
     /// Sets room for `count` pages aside.
     pub fn reserve(&self, count: u64) -> Result<Pages, Status> {
         let free = LIMITS.translation_pages - self.taken.load(Relaxed);
@@ -29,6 +37,7 @@ impl Translations {
         Ok(Pages {
             addresses: Vec::new(),
             room,
+            mailbox: self.mailbox,
             taken: Arc::clone(&self.taken),
         })
     }
@@ -49,8 +58,10 @@ impl Translations {
 
 /// A part of the translation table, which is free again when this is dropped.
 pub struct Pages {
+    /// As the list had them, so with [`PEER_PAGE`].
     addresses: Vec<u64>,
     room: u32,
+    mailbox: u64,
     taken: Arc<AtomicU32>,
 }
 
@@ -66,16 +77,33 @@ impl Pages {
         self.addresses.clear();
         require(count <= u64::from(self.room))?;
         self.addresses.resize(count as usize, 0);
-        let aligned = |addresses: &[u64]| addresses.iter().all(|page| page % (1 << shift) == 0);
+        let is_aligned = |entry: &u64| (entry & !PEER_PAGE) % (1 << shift) == 0;
         read_list(host, list, &mut self.addresses)
-            .and_then(|()| require(aligned(&self.addresses)))
+            .and_then(|()| require(self.addresses.iter().all(is_aligned)))
             .inspect_err(|_| self.addresses.clear())
     }
 
-    /// The DMA address of the byte at `offset`, if these are pages of `1 << shift` bytes.
+    /// What the list said of this page.
+    pub fn entry(&self, page: u64) -> Option<u64> {
+        self.addresses.get(usize::try_from(page).ok()?).copied()
+    }
+
+    /// The byte at `offset` of the page that has this [`Self::entry`].
+    pub fn target_in(&self, entry: u64, offset: u64) -> Target {
+        Target {
+            address: (entry & !PEER_PAGE) | offset,
+            mailbox: (entry & PEER_PAGE != 0).then_some(self.mailbox),
+        }
+    }
+
+    /// The byte at `offset`, if these are pages of `1 << shift` bytes.
+    pub fn target(&self, offset: u64, shift: u8) -> Option<Target> {
+        Some(self.target_in(self.entry(offset >> shift)?, offset & ((1 << shift) - 1)))
+    }
+
+    /// The same byte's DMA address, for reading.
     pub fn address(&self, offset: u64, shift: u8) -> Option<u64> {
-        let page = self.addresses.get(usize::try_from(offset >> shift).ok()?)?;
-        Some(page | offset & ((1 << shift) - 1))
+        self.target(offset, shift).map(|target| target.address)
     }
 }
 

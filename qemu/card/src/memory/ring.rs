@@ -7,6 +7,7 @@ use scenic_abi::memory::RingDescriptor;
 use scenic_abi::ring::Geometry;
 use scenic_abi::PAGE_SHIFT;
 
+use super::order::Target;
 use super::pages::{Pages, Translations};
 use crate::limits::{require, LIMITS};
 use crate::{CacheHint, DmaError, Entry, Host};
@@ -45,11 +46,9 @@ impl Ring {
         self.geometry
     }
 
-    fn address(&self, index: u32, offset: usize) -> Result<u64, DmaError> {
+    fn target(&self, index: u32, offset: usize) -> Result<Target, DmaError> {
         let offset = self.geometry.offset(index) + offset;
-        self.pages
-            .address(offset as u64, PAGE_SHIFT)
-            .ok_or(DmaError)
+        self.pages.target(offset as u64, PAGE_SHIFT).ok_or(DmaError)
     }
 
     /// Reads from `offset` of entry `index` on. The caller stays within the stride.
@@ -60,7 +59,7 @@ impl Ring {
         offset: usize,
         data: &mut [u8],
     ) -> Result<(), DmaError> {
-        host.read(self.address(index, offset)?, data)
+        host.read(self.target(index, offset)?.address, data)
     }
 
     /// Writes a CQE or an EQE, with the stamp that ends it last of all.
@@ -73,8 +72,9 @@ impl Ring {
         hint: CacheHint,
     ) -> Result<(), DmaError> {
         let (body, stamp) = entry.split_at(entry.len() - size_of::<u32>());
-        let address = self.address(index, 0)?;
-        host.write_entry(kind, address, body, hint)?;
-        host.write(address + body.len() as u64, stamp, hint)
+        self.target(index, 0)?.in_order(host, |host, address| {
+            host.write_entry(kind, address, body, hint)?;
+            host.write(address + body.len() as u64, stamp, hint)
+        })
     }
 }

@@ -62,14 +62,13 @@ struct Cache {
 }
 
 impl Cache {
-    /// The DMA address of a page, and the place of the outcome among the counters.
+    /// The entry of a page, and the place of the outcome among the counters.
     #[inline]
     fn find(&mut self, mapping: &Mapping, page: u64) -> Option<(u64, usize)> {
-        let ([first, second], tag, shift) = (&mut self.levels, mapping.tag, mapping.page_shift);
+        let ([first, second], tag) = (&mut self.levels, mapping.tag);
         let mut outcome = 0;
         let (address, _) = first.find(tag, page, || {
-            let (address, hit) =
-                second.find(tag, page, || mapping.pages.address(page << shift, shift))?;
+            let (address, hit) = second.find(tag, page, || mapping.pages.entry(page))?;
             outcome = if hit { 1 } else { 2 };
             Some(address)
         })?;
@@ -107,7 +106,7 @@ impl Tlb {
         self.latest
     }
 
-    /// The DMA address of a region's page.
+    /// What the region's page list said of this page.
     #[inline]
     pub fn translate(&self, mapping: &Mapping, page: u64) -> Option<u64> {
         let cache = &mut self.caches.borrow_mut()[class(mapping)];

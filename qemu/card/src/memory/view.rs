@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::order::Target;
 use super::pages::Pages;
 use super::tlb::{Tag, Tlb};
 use crate::{Atomic, CacheHint, DmaError, Host};
@@ -61,17 +62,21 @@ impl View<'_> {
         }
     }
 
-    /// The DMA address of byte `at`, and how many bytes are contiguous from there.
-    fn translate(&self, at: usize) -> Result<(u64, usize), DmaError> {
+    /// The place of byte `at`, and how many bytes are contiguous from there.
+    fn translate(&self, at: usize) -> Result<(Target, usize), DmaError> {
         let offset = self.start.wrapping_add(at as u64);
         let Some((mapping, tlb)) = self.mapping else {
-            return Ok((offset, usize::MAX));
+            let target = Target {
+                address: offset,
+                mailbox: None,
+            };
+            return Ok((target, usize::MAX));
         };
         let page = tlb.translate(mapping, offset >> mapping.page_shift);
         let page_size = 1 << mapping.page_shift;
         let within = offset & (page_size - 1);
         Ok((
-            page.ok_or(DmaError)? | within,
+            mapping.pages.target_in(page.ok_or(DmaError)?, within),
             (page_size - within) as usize,
         ))
     }
@@ -87,27 +92,27 @@ impl View<'_> {
     fn for_each_run(
         &self,
         length: usize,
-        mut transfer: impl FnMut(u64, Range<usize>) -> Result<(), DmaError>,
+        mut transfer: impl FnMut(Target, Range<usize>) -> Result<(), DmaError>,
     ) -> Result<(), DmaError> {
         let mut done = 0;
         while done < length {
-            let (address, contiguous) = self.translate(done)?;
+            let (target, contiguous) = self.translate(done)?;
             let end = done + contiguous.min(length - done);
-            transfer(address, done..end)?;
+            transfer(target, done..end)?;
             done = end;
         }
         Ok(())
     }
 
     pub fn read(&self, host: &mut dyn Host, data: &mut [u8]) -> Result<(), DmaError> {
-        self.for_each_run(data.len(), |address, run| {
-            host.read(address, &mut data[run])
+        self.for_each_run(data.len(), |target, run| {
+            host.read(target.address, &mut data[run])
         })
     }
 
     pub fn write(&self, host: &mut dyn Host, data: &[u8], hint: CacheHint) -> Result<(), DmaError> {
-        self.for_each_run(data.len(), |address, run| {
-            host.write(address, &data[run], hint)
+        self.for_each_run(data.len(), |target, run| {
+            target.in_order(host, |host, address| host.write(address, &data[run], hint))
         })
     }
 
@@ -118,6 +123,7 @@ impl View<'_> {
 
     /// Works on the first eight bytes of an aligned view.
     pub fn atomic(&self, host: &mut dyn Host, operation: Atomic) -> Result<u64, DmaError> {
-        host.atomic(self.translate(0)?.0, operation)
+        let (target, _) = self.translate(0)?;
+        target.in_order(host, |host, address| host.atomic(address, operation))
     }
 }
