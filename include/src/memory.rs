@@ -55,8 +55,6 @@ flags! {
         ZERO_BASED = 5,
         /// A peer may flush to global visibility.
         FLUSH_GLOBAL = 8,
-        /// A peer may flush to persistence.
-        FLUSH_PERSISTENT = 9,
     }
 }
 

@@ -34,6 +34,10 @@ use scenic_abi::{
 
 /// The card's form of `access`, whose bits are the same.
 pub(super) fn card_access(access: Access) -> Result<memory::Access> {
+    // The card cannot make a write durable (§9.6). The core checks that for processes only.
+    if access.contains(Right::FlushPersistent) {
+        return Err(EOPNOTSUPP);
+    }
     // A region is addressed from zero through its iova, and a QP has no such right.
     Ok(memory::Access(
         u32::from(access & !Right::ZeroBased).try_into()?,

@@ -47,7 +47,6 @@ pub(super) fn of(card: &Card) -> Limits {
             | Feature::Windows
             | Feature::Windows2B
             | Feature::FlushGlobal
-            | Feature::FlushPersistent
             | Feature::AtomicWrite,
         port: port::Limits {
             gids: u16::try_from(caps.gids).map_or(MAX_GIDS, |gids| gids.min(MAX_GIDS)),

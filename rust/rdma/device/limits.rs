@@ -23,8 +23,6 @@ impl_flags!(
         Windows2B = bindings::ib_device_cap_flags_IB_DEVICE_MEM_WINDOW_TYPE_2B as u64,
         /// Flushing a peer's writes until they are visible.
         FlushGlobal = bindings::ib_device_cap_flags_IB_DEVICE_FLUSH_GLOBAL as u64,
-        /// Flushing a peer's writes until they are persistent.
-        FlushPersistent = bindings::ib_device_cap_flags_IB_DEVICE_FLUSH_PERSISTENT as u64,
         /// Writing eight bytes atomically.
         AtomicWrite = bindings::ib_device_cap_flags_IB_DEVICE_ATOMIC_WRITE as u64,
     }

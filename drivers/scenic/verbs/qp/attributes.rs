@@ -4,7 +4,10 @@
 
 use crate::verbs::{address, keys::card_access};
 use kernel::prelude::*;
-use kext::rdma::qp::{Attributes, Changes, State};
+use kext::rdma::{
+    mr::Right,
+    qp::{Attributes, Changes, State},
+};
 use scenic_abi::command::qp::{ModifyQp, QpAttributes, QpMask, QpState};
 
 const STATES: [(State, QpState); 7] = [
@@ -34,7 +37,8 @@ pub(super) fn command(number: u32, changes: &Changes<'_>, new: &Attributes) -> R
         send_psn: new.send_psn,
         receive_psn: new.receive_psn,
         qkey: new.qkey,
-        access: card_access(new.access)?,
+        // The connection manager grants both kinds of FLUSH if a device has either. No key does.
+        access: card_access(new.access & !Right::FlushPersistent)?,
         mtu: new.mtu.bytes().try_into()?,
         state: state.raw(),
         timeout: new.timeout,

@@ -76,8 +76,8 @@ impl Qp {
             Request::Flush {
                 range,
                 placement,
-                whole_region,
-            } => self.take_flush(env, range, Placement(placement), whole_region)?,
+                level,
+            } => self.take_flush(env, range, Placement(placement), level)?,
         };
         Ok(Some(answer))
     }
@@ -269,30 +269,29 @@ impl Qp {
         Ok(Answer::Done)
     }
 
-    /// The card holds no writes back, so a FLUSH has only its rights to be checked.
+    /// Carries out a FLUSH (§9.6).
     fn take_flush(
         &self,
-        env: &Env,
+        env: &mut Env,
         range: Reth,
         placement: Placement,
-        whole_region: bool,
+        level: u8,
     ) -> Result<Answer, Refusal> {
         valid(placement.is_valid() && placement != Placement::NONE)?;
-        let need = Access::NONE
-            .with(Access::FLUSH_GLOBAL, placement.contains(Placement::GLOBAL))
-            .with(
-                Access::FLUSH_PERSISTENT,
-                placement.contains(Placement::PERSISTENT),
-            );
-        let keys = &env.shared.keys;
-        self.grant(
-            keys,
-            if whole_region { Reth::default() } else { range },
-            need,
-        )?;
-        if whole_region && !keys.allows(self.domain(), range.key, need) {
+        let range = match level {
+            0 => range,
+            1 => Reth { length: 0, ..range },
+            _ => return Err(Refusal::Invalid),
+        };
+        if placement.contains(Placement::PERSISTENT) {
             return Err(Refusal::Access);
         }
+        let keys = &env.shared.keys;
+        self.grant(keys, range, Access::FLUSH_GLOBAL)?;
+        if !keys.allows(self.domain(), range.key, Access::FLUSH_GLOBAL) {
+            return Err(Refusal::Access);
+        }
+        env.shared.translations.flush(env.host)?;
         Ok(Answer::Done)
     }
 }

@@ -78,12 +78,12 @@ fn request_at(work: &Work, opcode: SendOpcode, offset: u32, mtu: u32) -> (Reques
         }
         AtomicWrite => (Request::AtomicWrite(range(ATOMIC_BYTES)), ATOMIC_BYTES),
         Flush => {
-            let (placement, whole_region) = (remote.placement.0, remote.whole_region != 0);
+            let (placement, level) = (remote.placement.0, remote.whole_region);
             (
                 Request::Flush {
                     range: range(data),
                     placement,
-                    whole_region,
+                    level,
                 },
                 0,
             )

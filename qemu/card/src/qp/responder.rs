@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use scenic_abi::command::qp::{QpState, QpType};
 use scenic_abi::cqe::CompletionStatus;
 use scenic_abi::eqe::EventKind;
+use scenic_abi::wqe::Placement;
 
 use super::execute::Message;
 use super::reorder::Reorder;
@@ -222,6 +223,8 @@ impl Qp {
                     None => return,
                 }
             }
+            // No other kind can have been carried out.
+            Request::Flush { placement, .. } if Placement(placement) != Placement::GLOBAL => return,
             Request::AtomicWrite(_) | Request::Flush { .. } => Answer::Done,
         };
         // The requester has gone back, so it will ask again for all that followed.

@@ -26,7 +26,8 @@ const PKEY_FULL_MEMBER: u16 = 0x8000;
 const BECN: u32 = 1 << 30;
 const CNP_RESERVED_BYTES: usize = 16;
 const FLUSH_PLACEMENT_MASK: u32 = 0x0f;
-const FLUSH_WHOLE_REGION: u32 = 1 << 4;
+const FLUSH_LEVEL_SHIFT: u32 = 4;
+const FLUSH_LEVEL_MASK: u32 = 0x03;
 
 pub(super) mod opcode {
     pub const SERVICE_MASK: u8 = 0xe0;
@@ -202,7 +203,7 @@ impl Request {
                 Self::Flush {
                     range: Reth::decode(reader)?,
                     placement: (feth & FLUSH_PLACEMENT_MASK) as u8,
-                    whole_region: feth & FLUSH_WHOLE_REGION != 0,
+                    level: ((feth >> FLUSH_LEVEL_SHIFT) & FLUSH_LEVEL_MASK) as u8,
                 }
             }
             _ => return None,
@@ -245,9 +246,9 @@ impl Request {
             Self::Flush {
                 range,
                 placement,
-                whole_region,
+                level,
             } => {
-                let level = if whole_region { FLUSH_WHOLE_REGION } else { 0 };
+                let level = (u32::from(level) & FLUSH_LEVEL_MASK) << FLUSH_LEVEL_SHIFT;
                 writer.u32(level | u32::from(placement) & FLUSH_PLACEMENT_MASK);
                 range.encode(writer);
                 FLUSH

@@ -117,8 +117,8 @@ pub enum Request {
         range: Reth,
         /// Bit 0 asks for global visibility, bit 1 for persistence.
         placement: u8,
-        /// Whether the key's whole region is meant rather than the range.
-        whole_region: bool,
+        /// The selectivity: 0 for the range, 1 for the key's whole region. 2 and 3 are reserved.
+        level: u8,
     },
 }
 

@@ -150,7 +150,7 @@ fn requests() {
             Request::Flush {
                 range: RANGE,
                 placement: 1,
-                whole_region: true,
+                level: 1,
             },
             b"",
         ),

@@ -130,7 +130,7 @@ fn any_body(rng: &mut Rng, target: Segment) -> Body {
         5 => Body::Request(roce::Request::Flush {
             range,
             placement: rng.u8(..),
-            whole_region: rng.bool(),
+            level: rng.u8(..4),
         }),
         6 => Body::Response(Response::Acknowledge(aeth)),
         7 => Body::Response(Response::Read(position, aeth)),
