@@ -9,11 +9,11 @@ use scenic_switch::file::priority_set;
 
 use super::{on_or_off, unknown, value};
 use crate::device::Native;
-use crate::pci::Bus;
+use crate::pci::{Bus, Falsification};
 
 pub const HELP: &str = "stall on|off; stall qp NUMBER; stall priority N|off; stall scu N on|off; \
-    garble cqe|eqe COUNT; fail-command N; hang-command N; version MAJOR MINOR; version own; \
-    features MASK|own; hints [clear]";
+    garble cqe|eqe COUNT; falsify [COUNT [qp NUMBER] [sends|receives] FIELD=|+|-VALUE...]; \
+    fail-command N; hang-command N; version MAJOR MINOR; version own; features MASK|own; hints [clear]";
 
 pub fn execute(
     core: &mut Native,
@@ -47,6 +47,10 @@ pub fn execute(
         ["features", mask] => core.limit_features(bus, link, Features(value(mask)?)),
         ["garble", "cqe", count] => bus.completions_to_garble = value(count)?,
         ["garble", "eqe", count] => bus.events_to_garble = value(count)?,
+        ["falsify"] => return Ok(format!("left={}", bus.falsification.left)),
+        ["falsify", count, ref words @ ..] => {
+            bus.falsification = Falsification::parse(count, words)?;
+        }
         ["fail-command", nth] => trap_command(core, nth, Status::Internal)?,
         ["hang-command", nth] => trap_command(core, nth, Status::Running)?,
         ["version", "own"] => core.sabotage.version = None,

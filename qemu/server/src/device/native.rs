@@ -5,7 +5,7 @@ use scenic_abi::registers::{Features, DOORBELL_BAR, PUSH_BAR, REGISTER_BAR};
 use scenic_card::{Card, Config, Progress, Time, Wire};
 
 use super::sabotage::Sabotage;
-use crate::pci::Bus;
+use crate::pci::{Bus, Falsification};
 
 pub struct Native {
     pub card: Card,
@@ -65,6 +65,7 @@ impl Native {
     pub fn reset(&mut self, bus: &mut Bus) {
         self.sabotage.reset();
         (bus.completions_to_garble, bus.events_to_garble) = (0, 0);
+        bus.falsification = Falsification::default();
         self.card.reset();
     }
 

@@ -2,6 +2,7 @@
 //! The PCI Express function that the card sits behind (§1).
 
 mod config;
+mod falsify;
 mod identity;
 mod memory;
 mod shared_bar;
@@ -12,8 +13,10 @@ use std::io::Write;
 use std::sync::atomic::AtomicU32;
 
 use scenic_card::{Atomic, CacheHint, DmaError, Entry, Host, Tag};
+use zerocopy::IntoBytes;
 
 pub use self::config::{ConfigSpace, Effect, SIZE as CONFIG_SIZE};
+pub use self::falsify::Falsification;
 pub use self::identity::{Bar, Identity, DOORBELL_BAR, PUSH_BAR};
 pub use self::memory::{GuestMemory, Rights};
 pub use self::shared_bar::SharedBar;
@@ -53,6 +56,7 @@ pub struct Bus {
     /// How many of the next CQEs, and of the next EQEs, are written as nonsense.
     pub completions_to_garble: u64,
     pub events_to_garble: u64,
+    pub falsification: Falsification,
     card_number: usize,
 }
 
@@ -69,6 +73,7 @@ impl Bus {
             interrupts_to_drop: 0,
             completions_to_garble: 0,
             events_to_garble: 0,
+            falsification: Falsification::default(),
             card_number,
         }
     }
@@ -137,6 +142,11 @@ impl Host for Bus {
         body: &[u8],
         hint: CacheHint,
     ) -> Result<(), DmaError> {
+        if kind == Entry::Completion {
+            if let Some(cqe) = self.falsification.strike(body) {
+                return self.write(address, &cqe.as_bytes()[..body.len()], hint);
+            }
+        }
         let to_garble = match kind {
             Entry::Completion => &mut self.completions_to_garble,
             Entry::Event => &mut self.events_to_garble,

@@ -123,6 +123,24 @@ fn a_garbled_completion_is_nonsense_and_the_next_is_sound() {
 }
 
 #[test]
+fn a_falsified_completion_is_well_formed_and_the_next_is_sound() {
+    let (model, [mut a, _b]) = pair();
+    model.order("falsify 1 length+1");
+    a.send(&frame(1, 60));
+    assert_eq!(model.value("falsify", "left"), "1", "Ethernet is spared");
+    model.order(&format!("falsify 1 qp {FIRST_ETHERNET_QP} sends length+4"));
+    for length in [64, 60] {
+        let index = a.post_send(&frame(2, 60));
+        let cqe = a.send_completion(index);
+        assert!(cqe.decode().is_ok());
+        assert_eq!((cqe.index, cqe.length), (index, length));
+    }
+    model.order("falsify 5 kind=2");
+    a.client.reset().unwrap();
+    assert_eq!(model.value("falsify", "left"), "0");
+}
+
+#[test]
 fn a_foreign_version_is_reported_on_request() {
     let (model, [mut a, _]) = pair();
     model.order("version 2 7");
