@@ -3,7 +3,7 @@
 //! The card as its owner drives it.
 
 use scenic_abi::eqe::EventKind;
-use scenic_abi::registers::Features;
+use scenic_abi::registers::{Capabilities, Features};
 
 use crate::engine::Step;
 use crate::env::{Env, Shared};
@@ -43,6 +43,9 @@ impl Progress {
 pub struct Card {
     pub(crate) config: Config,
     pub(crate) features: Features,
+    /// The limits in force, and those from the next reset on.
+    pub(crate) limits: Capabilities,
+    next_limits: Capabilities,
     /// The time of the latest step.
     pub(crate) stepped: Time,
     pub(crate) registers: Registers,
@@ -57,6 +60,8 @@ impl Card {
     pub fn new(config: Config) -> Self {
         Self {
             features: LIMITS.features,
+            limits: LIMITS,
+            next_limits: LIMITS,
             stepped: Time::default(),
             registers: Registers::default(),
             shared: Shared::default(),
@@ -70,9 +75,51 @@ impl Card {
     /// Resets the card (§2.2): it forgets every context, and touches no memory again.
     pub fn reset(&mut self) {
         let (link, features) = (self.port.link(), self.features);
+        let limits = self.next_limits;
         *self = Self::new(self.config.clone());
+        self.shrink_tables(limits);
         self.port.set_link(link);
         self.limit_features(features);
+    }
+
+    /// From the next reset on, the card reports and enforces `size` for the capability `name` (§2.3).
+    pub fn lower_limit(&mut self, name: &str, size: u32) -> Result<(), String> {
+        let (next, own) = (&mut self.next_limits, LIMITS);
+        let (limit, most) = match name {
+            "doorbell_pages" => (&mut next.doorbell_pages, own.doorbell_pages),
+            "cqs" => (&mut next.cqs, own.cqs),
+            "qps" => (&mut next.qps, own.qps),
+            "srqs" => (&mut next.srqs, own.srqs),
+            "keys" => (&mut next.keys, own.keys),
+            "translation_pages" => (&mut next.translation_pages, own.translation_pages),
+            _ => {
+                return Err(format!(
+                    "`{name}` is none of doorbell_pages, cqs, qps, srqs, keys and translation_pages"
+                ))
+            }
+        };
+        if size > most {
+            return Err(format!("`{name}` is {most} at most"));
+        }
+        *limit = size;
+        Ok(())
+    }
+
+    /// From the next reset on, the card has its own limits again.
+    pub fn restore_limits(&mut self) {
+        self.next_limits = LIMITS;
+    }
+
+    fn shrink_tables(&mut self, limits: Capabilities) {
+        (self.limits, self.next_limits) = (limits, limits);
+        let shared = &mut self.shared;
+        shared.records.lacking_pages = LIMITS.doorbell_pages - limits.doorbell_pages;
+        shared.completions.table.shrink(LIMITS.cqs - limits.cqs);
+        self.qps.shrink(LIMITS.qps - limits.qps);
+        shared.srqs.shrink(LIMITS.srqs - limits.srqs);
+        shared.keys.shrink(LIMITS.keys - limits.keys);
+        let pages = LIMITS.translation_pages - limits.translation_pages;
+        shared.translations.shrink(pages);
     }
 
     /// Makes a new card one that has no optional parts but these (§14), for good.

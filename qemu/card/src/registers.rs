@@ -8,7 +8,6 @@ use scenic_abi::registers::*;
 use crate::command::{Invocation, Mailbox};
 use crate::env::Env;
 use crate::eth::SPEED_MBITS;
-use crate::limits::LIMITS;
 use crate::{Card, Host, Time};
 
 const FIRMWARE: Version = Version { major: 0, minor: 1 };
@@ -81,7 +80,8 @@ impl Card {
                     .into()
             }
             CAPABILITIES => self.features.0,
-            CAPABILITIES.. => LIMITS
+            CAPABILITIES.. => self
+                .limits
                 .words()
                 .get((offset - CAPABILITIES) / WORD)
                 .copied()

@@ -137,6 +137,11 @@ fn load_region(
 
 /// The commands.
 impl Keys {
+    /// Makes a table that is still empty hold `count` keys fewer.
+    pub fn shrink(&mut self, count: u32) {
+        self.table.shrink(count);
+    }
+
     pub fn create_region(
         &mut self,
         host: &mut dyn Host,

@@ -28,6 +28,11 @@ impl Translations {
         flush(host, self.mailbox)
     }
 
+    /// Makes a table that is still empty hold `count` pages fewer.
+    pub fn shrink(&mut self, count: u32) {
+        self.taken.store(count, Relaxed);
+    }
+
     /// Sets room for `count` pages aside.
     pub fn reserve(&self, count: u64) -> Result<Pages, Status> {
         let free = LIMITS.translation_pages - self.taken.load(Relaxed);

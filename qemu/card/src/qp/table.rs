@@ -29,6 +29,11 @@ impl Qps {
         number >= FIRST_ETHERNET_QP
     }
 
+    /// Makes a table that is still empty hold `count` RDMA QPs fewer.
+    pub fn shrink(&mut self, count: u32) {
+        self.rdma.shrink(count);
+    }
+
     fn table(&mut self, number: u32) -> &mut Table<Qp> {
         match Self::is_ethernet(number) {
             true => &mut self.ethernet,

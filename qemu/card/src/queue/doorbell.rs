@@ -41,12 +41,14 @@ impl Doorbell {
 #[derive(Default)]
 pub struct Records {
     taken: BTreeSet<u32>,
+    /// How many pages at the end of BAR0 the card does not offer.
+    pub lacking_pages: u32,
 }
 
 impl Records {
     /// Takes a record and clears it. This is the last step of a create that can fail.
     pub fn claim(&mut self, host: &dyn Host, record: Record) -> Result<(), Status> {
-        require(record.page() < LIMITS.doorbell_pages)?;
+        require(record.page() < LIMITS.doorbell_pages - self.lacking_pages)?;
         if !self.taken.insert(record.0) {
             return Err(Status::InUse);
         }

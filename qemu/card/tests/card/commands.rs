@@ -2,10 +2,12 @@
 
 //! Registers, the rules common to all commands, and reset (§2, §3).
 
+use scenic_abi::command::key::CreateFastRegion;
 use scenic_abi::command::qp::{CreateQp, DestroyQp, HintQp, QueryQp, FIRST_ETHERNET_QP};
-use scenic_abi::command::queue::{CreateCq, DestroyCq, DestroyEq, HintCq, HintEq, Nop};
+use scenic_abi::command::queue::{CreateCq, CreateEq, CreateSrq, DestroyCq, DestroyEq, HintCq, HintEq, Nop};
 use scenic_abi::command::Opcode;
 use scenic_abi::doorbell::Record;
+use scenic_abi::eqe::Eqe;
 use scenic_abi::memory::{CacheHint, HintMode};
 use scenic_abi::registers::*;
 use scenic_card::LIMITS;
@@ -40,6 +42,37 @@ fn registers_read_as_specified() {
     ] {
         node.write(offset, u32::MAX);
         assert_eq!(node.read(offset), value);
+    }
+}
+
+#[test]
+fn lowered_limits_are_enforced() {
+    let mut node = Node::new(A);
+    for name in ["doorbell_pages", "cqs", "qps", "srqs", "keys"] {
+        node.card.lower_limit(name, 3).unwrap();
+    }
+    node.card.lower_limit("translation_pages", 10).unwrap();
+    node.card.reset();
+    node.set_mailbox(node.mailbox);
+
+    let fast = |pages| CreateFastRegion { pd: PD, pages };
+    assert_eq!(node.command(3, fast(0)), Err(Status::BadObject));
+    assert_eq!(node.command(2, fast(11)), Err(Status::NoResources));
+    assert_eq!(node.command(2, fast(9)), Ok(()));
+    let ring = node.ring(Eqe::ring(16).unwrap()).descriptor;
+    for (record, outcome) in [(3 * 256, Err(Status::BadField)), (3 * 256 - 1, Ok(()))] {
+        let context = CreateEq {
+            ring,
+            doorbell: Record(record),
+            ..Default::default()
+        };
+        assert_eq!(node.command(0, context), outcome);
+    }
+    // A number that exists gets as far as the check of the context.
+    for (last, status) in [(2, Status::BadField), (3, Status::BadObject)] {
+        assert_eq!(node.command(last, CreateCq::default()), Err(status));
+        assert_eq!(node.command(last, CreateSrq::default()), Err(status));
+        assert_eq!(node.command(last + 2, CreateQp::default()), Err(status));
     }
 }
 

@@ -13,7 +13,8 @@ use crate::pci::{Bus, Falsification};
 
 pub const HELP: &str = "stall on|off; stall qp NUMBER; stall priority N|off; stall scu N on|off; \
     garble cqe|eqe COUNT; falsify [COUNT [qp NUMBER] [sends|receives] FIELD=|+|-VALUE...]; \
-    fail-command N; hang-command N; version MAJOR MINOR; version own; features MASK|own; hints [clear]";
+    fail-command N; hang-command N; version MAJOR MINOR; version own; features MASK|own; \
+    limit NAME SIZE; limit own; hints [clear]";
 
 pub fn execute(
     core: &mut Native,
@@ -45,6 +46,8 @@ pub fn execute(
         }
         ["features", "own"] => core.limit_features(bus, link, Features::ALL),
         ["features", mask] => core.limit_features(bus, link, Features(value(mask)?)),
+        ["limit", "own"] => core.card.restore_limits(),
+        ["limit", name, size] => core.card.lower_limit(name, value(size)?)?,
         ["garble", "cqe", count] => bus.completions_to_garble = value(count)?,
         ["garble", "eqe", count] => bus.events_to_garble = value(count)?,
         ["falsify"] => return Ok(format!("left={}", bus.falsification.left)),

@@ -6,7 +6,7 @@ use scenic_abi::command::queue::{HintCq, Nop};
 use scenic_abi::command::Status;
 use scenic_abi::memory::{CacheHint, HintMode};
 use scenic_abi::registers::{
-    Control, Link, Version, ALL_ONES, CAPABILITIES, CONTROL, LINK, MAGIC, MAGIC_VALUE,
+    Capabilities, Control, Link, Version, ALL_ONES, CAPABILITIES, CONTROL, LINK, MAGIC, MAGIC_VALUE,
     REGISTER_BAR, VERSION,
 };
 
@@ -29,6 +29,8 @@ fn bad_requests_are_refused_with_a_reason() {
         ("loss -1", "from 0 to 1"),
         ("fail-command soon", "`soon`"),
         ("stall qp 2", "no QP 2"),
+        ("limit eqs 1", "none of doorbell_pages"),
+        ("limit keys 4294967295", "at most"),
         ("delay -1", "`-1`"),
         ("version 65536 0", "`65536`"),
         (&"x".repeat(1024), "at most 1024 bytes"),
@@ -157,6 +159,21 @@ fn a_card_lacks_features_on_request() {
     assert_eq!(a.read(REGISTER_BAR, CAPABILITIES), 0);
     model.order("features own");
     assert!(own != 0 && a.read(REGISTER_BAR, CAPABILITIES) == own);
+}
+
+#[test]
+fn a_limit_changes_at_the_next_reset() {
+    let (model, [mut a, _]) = pair();
+    let register = CAPABILITIES + std::mem::offset_of!(Capabilities, qps);
+    let own = a.read(REGISTER_BAR, register);
+    for (request, before, after) in [("limit qps 9", own, 9), ("limit own", 9, own)] {
+        model.order(request);
+        assert_eq!(a.read(REGISTER_BAR, register), before);
+        a.write(REGISTER_BAR, CONTROL, Control::RESET.0);
+        assert_eq!(a.read(REGISTER_BAR, register), after);
+        a.client.reset().unwrap();
+        assert_eq!(a.read(REGISTER_BAR, register), after);
+    }
 }
 
 #[test]
