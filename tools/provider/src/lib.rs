@@ -16,3 +16,4 @@ mod queue;
 mod sys;
 mod table;
 mod verbs;
+mod visits;

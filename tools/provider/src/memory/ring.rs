@@ -211,6 +211,7 @@ impl CompletionRing {
 
     #[inline]
     fn entry(&self, index: u32) -> *mut Cqe {
+        crate::visits::count();
         // SAFETY: A position is below the depth, and the ring has that many entries.
         unsafe {
             self.0

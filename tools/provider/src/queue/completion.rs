@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: MIT
 //! Completion queues (§6.2).
+//!
+//! To close the gaps that a departed QP leaves in the ring would take a pass over all entries for
+//! each QP. So the unpolled entries are copied to a [`Backlog`], once, and removed from that. The
+//! ring keeps one slot for each that is left, which makes the card's account of room and of events
+//! exact. The first of those slots holds an entry for [`DETOUR`].
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::Arc;
@@ -9,11 +14,15 @@ use scenic_abi::doorbell::Slot;
 use scenic_abi::ring::{distance, FIRST_INDEX};
 use scenic_abi::uverbs::UserRing;
 
+use super::backlog::Backlog;
 use super::members::{Member, Members, Source};
 use super::{QueuePair, WorkQueue};
 use crate::error::{Result, EIO};
 use crate::lock::{Guard, SpinLock};
 use crate::memory::{CompletionRing, Doorbell, Exposed, Status};
+
+/// The number of no QP. It sends a poll to the backlog by the check that every entry passes anyway.
+const DETOUR: u32 = u32::MAX;
 
 pub struct CompletionQueue {
     state: SpinLock<State>,
@@ -26,6 +35,10 @@ struct State {
     consumer: u32,
     members: Members,
     status: Status,
+    /// Stands for as many entries of the ring, from `consumer` on.
+    backlog: Backlog,
+    /// Whether the application may read the ring itself, and so must find the entries there.
+    is_exposed: bool,
 }
 
 impl CompletionQueue {
@@ -35,6 +48,8 @@ impl CompletionQueue {
             consumer: FIRST_INDEX,
             members: Members::new(),
             status,
+            backlog: Backlog::default(),
+            is_exposed: false,
         };
         Self {
             state: SpinLock::new(state),
@@ -44,7 +59,9 @@ impl CompletionQueue {
     }
 
     pub fn expose(&self) -> Exposed {
-        let (state, doorbell) = (self.state.lock(), self.doorbell.address(Slot::Consumer));
+        let (mut state, doorbell) = (self.state.lock(), self.doorbell.address(Slot::Consumer));
+        state.is_exposed = true;
+        state.restore();
         state.ring.expose(doorbell, state.consumer)
     }
 
@@ -142,27 +159,93 @@ impl State {
         Ok(())
     }
 
-    #[cold]
-    fn flush(&self, room: u32, mut emit: impl FnMut(u64, &Cqe)) -> u32 {
-        let flushed = self.members.flush().take(room as usize);
-        flushed.inspect(|(wr_id, cqe)| emit(*wr_id, cqe)).count() as u32
+    /// Takes entries from the backlog, as [`Self::take_written`] does from the ring.
+    fn take_backlog(&mut self, end: u32, emit: &mut impl FnMut(u64, &Cqe)) -> Result {
+        while let Some(cqe) = self.backlog.front().filter(|_| self.consumer != end) {
+            let wr_id = match self.members.source_of(&cqe).ok_or(EIO)? {
+                Source::Own(queue) => queue.retire_through(cqe.index),
+                Source::Shared(queue) => queue.retire(cqe.index),
+            };
+            emit(wr_id.ok_or(EIO)?, &cqe);
+            self.skip();
+        }
+        Ok(())
     }
 
-    /// Removes a QP's entries. The others move up, so that the room is free at once.
+    /// Ends a poll for the entries from `start` to `end` that has met a detour, nonsense or a dead
+    /// card.
+    #[cold]
+    #[inline(never)]
+    fn take_rest(
+        &mut self,
+        (start, end): (u32, u32),
+        is_alive: bool,
+        mut emit: impl FnMut(u64, &Cqe),
+    ) -> Result<u32> {
+        let outcome = self
+            .take_backlog(end, &mut emit)
+            .and_then(|()| self.take_written(end, &mut emit));
+        let count = distance(start, self.consumer);
+        let taken = match outcome {
+            Err(errno) if count == 0 => {
+                self.skip();
+                Err(errno)
+            }
+            Ok(()) if !is_alive => {
+                Ok(count + self.members.flush(distance(self.consumer, end), emit))
+            }
+            _ => Ok(count),
+        };
+        self.divert();
+        taken
+    }
+
+    /// Moves past the oldest entry.
+    fn skip(&mut self) {
+        self.backlog.pop();
+        self.consumer = self.consumer.wrapping_add(1);
+    }
+
+    /// Removes a QP's entries. Their room is free at once.
     fn purge(&mut self, number: u32) {
-        let indices = (0..self.ring.depth()).map(|step| self.consumer.wrapping_add(step));
-        let (gone, kept): (Vec<_>, Vec<_>) = indices
-            .map_while(|index| self.ring.get(index).copied())
-            .partition(|cqe| cqe.qp == number);
-        for cqe in &gone {
+        while self.backlog.len() < self.ring.depth() {
+            match self
+                .ring
+                .get(self.consumer.wrapping_add(self.backlog.len()))
+            {
+                Some(&cqe) => self.backlog.push(cqe),
+                None => break,
+            }
+        }
+        self.backlog.remove(number, |cqe| {
             // An SRQ outlives the QP, and needs its tag back.
-            if let Some(Source::Shared(queue)) = self.members.source_of(cqe) {
+            if let Some(Source::Shared(queue)) = self.members.source_of(&cqe) {
                 queue.retire(cqe.index);
             }
             self.consumer = self.consumer.wrapping_add(1);
+        });
+        // This bounds the backlog's memory, and the entries that have left it pay for the pass.
+        if self.is_exposed || self.backlog.is_sparse() {
+            self.restore();
         }
-        let mut index = self.consumer;
-        for cqe in kept {
+        self.divert();
+    }
+
+    /// Makes the next poll look at the backlog, if there is one.
+    fn divert(&mut self) {
+        if !self.backlog.is_empty() {
+            let detour = Cqe {
+                qp: DETOUR,
+                ..Cqe::default()
+            };
+            self.ring.set(self.consumer, detour);
+        }
+    }
+
+    /// Moves the backlog back to the ring.
+    fn restore(&mut self) {
+        let (mut backlog, mut index) = (std::mem::take(&mut self.backlog), self.consumer);
+        while let Some(cqe) = backlog.pop() {
             self.ring.set(index, cqe);
             index = index.wrapping_add(1);
         }
@@ -216,15 +299,10 @@ impl Poller<'_> {
         // Read first, so that no flush overtakes the last entries of a dying card.
         let is_alive = state.status.is_alive();
         let start = state.consumer;
-        let outcome = state.take_written(start.wrapping_add(room), &mut emit);
-        let count = distance(start, state.consumer);
-        match outcome {
-            Err(errno) if count == 0 => {
-                state.consumer = start.wrapping_add(1);
-                Err(errno)
-            }
-            Ok(()) if !is_alive => Ok(count + state.flush(room - count, emit)),
-            _ => Ok(count),
+        let end = start.wrapping_add(room);
+        match state.take_written(end, &mut emit) {
+            Ok(()) if is_alive => Ok(distance(start, state.consumer)),
+            _ => state.take_rest((start, end), is_alive, emit),
         }
     }
 }

@@ -7,6 +7,7 @@ use scenic_abi::cqe::{CompletionKind, CompletionStatus, Cqe};
 
 use super::{QueuePair, Receives, SharedQueue, WorkQueue};
 use crate::table::Table;
+use crate::visits;
 
 /// A QP, and which of its queues use the CQ.
 #[derive(Clone)]
@@ -14,6 +15,27 @@ pub struct Member {
     pub qp: Arc<QueuePair>,
     pub sends: bool,
     pub receives: bool,
+}
+
+impl Member {
+    /// Completes its oldest request on the CQ as flushed. Those on an SRQ belong to no QP, and stay.
+    fn flush_one(&self) -> Option<(u64, Cqe)> {
+        let send = || Some((self.qp.sends.retire_oldest()?, CompletionKind::Send));
+        let receive = || match &self.qp.receives {
+            Receives::Own(queue) if self.receives => {
+                Some((queue.retire_oldest()?, CompletionKind::Receive))
+            }
+            _ => None,
+        };
+        let (wr_id, kind) = self.sends.then(send).flatten().or_else(receive)?;
+        let cqe = Cqe {
+            qp: self.qp.number,
+            kind: kind.raw(),
+            status: CompletionStatus::Flushed.raw(),
+            ..Cqe::default()
+        };
+        Some((wr_id, cqe))
+    }
 }
 
 /// The queue that a request came from.
@@ -24,22 +46,29 @@ pub enum Source<'a> {
 
 /// A table indexed by the low bits of the number. It doubles until no two members collide, so a
 /// look-up is one probe, and it stays below twice the largest number.
-pub struct Members(Table<Option<Member>>);
+pub struct Members {
+    table: Table<Option<Member>>,
+    /// Where flushing goes on, so that each poll does not pass the finished members again.
+    flushing: u32,
+}
 
 impl Members {
     pub fn new() -> Self {
-        Self(Table::new(1))
+        Self {
+            table: Table::new(1),
+            flushing: 0,
+        }
     }
 
     #[inline]
     pub fn get(&self, number: u32) -> Option<&Member> {
-        self.0[number]
+        self.table[number]
             .as_ref()
             .filter(|member| member.qp.number == number)
     }
 
     fn iter(&self) -> impl Iterator<Item = &Member> {
-        self.0.iter().flatten()
+        self.table.iter().flatten()
     }
 
     /// The queue that `cqe` belongs to, unless the entry is nonsense.
@@ -55,51 +84,40 @@ impl Members {
         })
     }
 
-    /// Completes requests that a dead card never will. Those on an SRQ belong to no QP, and stay.
-    pub fn flush(&self) -> impl Iterator<Item = (u64, Cqe)> + '_ {
-        self.iter().flat_map(
-            |Member {
-                 qp,
-                 sends,
-                 receives,
-             }| {
-                let own = match &qp.receives {
-                    Receives::Own(queue) if *receives => Some((queue, CompletionKind::Receive)),
-                    _ => None,
-                };
-                let queues = sends
-                    .then_some((&qp.sends, CompletionKind::Send))
-                    .into_iter()
-                    .chain(own);
-                queues.flat_map(|(queue, kind)| {
-                    let status = CompletionStatus::Flushed.raw();
-                    let cqe = Cqe {
-                        qp: qp.number,
-                        kind: kind.raw(),
-                        status,
-                        ..Cqe::default()
-                    };
-                    std::iter::from_fn(move || Some((queue.retire_oldest()?, cqe)))
-                })
-            },
-        )
+    /// Completes up to `room` requests that a dead card never will, and gives their number.
+    pub fn flush(&mut self, room: u32, mut emit: impl FnMut(u64, &Cqe)) -> u32 {
+        let (mut count, mut passed) = (0, 0);
+        while count < room && passed < self.table.size() {
+            visits::count();
+            match self.table[self.flushing]
+                .as_ref()
+                .and_then(Member::flush_one)
+            {
+                Some((wr_id, cqe)) => {
+                    emit(wr_id, &cqe);
+                    count += 1;
+                }
+                None => (self.flushing, passed) = (self.flushing.wrapping_add(1), passed + 1),
+            }
+        }
+        count
     }
 
     /// Adds a member, in place of any with the same number.
     pub fn insert(&mut self, member: Member) {
         let number = member.qp.number;
         self.remove(number);
-        while self.0[number].is_some() {
-            let mut doubled = Table::new(2 * self.0.size());
+        while self.table[number].is_some() {
+            let mut doubled = Table::new(2 * self.table.size());
             for old in self.iter() {
                 doubled[old.qp.number] = Some(old.clone());
             }
-            self.0 = doubled;
+            self.table = doubled;
         }
-        self.0[number] = Some(member);
+        self.table[number] = Some(member);
     }
 
     pub fn remove(&mut self, number: u32) {
-        self.0[number].take_if(|member| member.qp.number == number);
+        self.table[number].take_if(|member| member.qp.number == number);
     }
 }

@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod backlog;
 mod builder;
 mod completion;
 mod members;

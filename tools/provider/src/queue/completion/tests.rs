@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 //! The cases that a healthy card never shows. A file stands in for the device's pages.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
@@ -16,6 +17,7 @@ use super::*;
 use crate::error::ENOMEM;
 use crate::memory::{DevicePages, WorkRing};
 use crate::queue::{Receives, SharedQueue};
+use crate::visits;
 
 const DEPTH: u32 = 4;
 const DOORBELL_PAGE: u64 = PAGE_SIZE as u64;
@@ -58,6 +60,10 @@ fn post(queue: &WorkQueue, ids: &[u64]) {
 
 impl Card {
     fn new() -> Self {
+        Self::holding(2 * DEPTH)
+    }
+
+    fn holding(entries: u32) -> Self {
         let name = format!(
             "scenic-{}-{:?}",
             std::process::id(),
@@ -70,7 +76,7 @@ impl Card {
         device.write_all_at(&[1], STATUS_PAGE_OFFSET).unwrap();
 
         let pages = DevicePages::new(device.as_fd()).unwrap();
-        let ring = CompletionRing::new(&Arc::default(), 2 * DEPTH).unwrap();
+        let ring = CompletionRing::new(&Arc::default(), entries).unwrap();
         let cq = CompletionQueue::new(
             ring,
             doorbell(&device, &pages, CQ_RECORD),
@@ -133,6 +139,18 @@ impl Card {
 
     fn poll(&self) -> Result<Option<u64>> {
         Ok(self.take(1)?.pop().map(|(wr_id, _)| wr_id))
+    }
+
+    /// Makes `count` QPs, whose full send queues have completed in turns.
+    fn fill(&mut self, count: u32) -> Vec<Arc<QueuePair>> {
+        let qps: Vec<_> = (0..count).map(|number| self.qp(number)).collect();
+        for ordinal in 0..DEPTH {
+            for qp in &qps {
+                post(&qp.sends, &[ordinal.into()]);
+                self.complete(qp.number, ordinal);
+            }
+        }
+        qps
     }
 
     fn consumer_doorbell(&self) -> u32 {
@@ -282,4 +300,157 @@ fn shared_receives_complete_in_any_order_but_only_once() {
         assert_eq!(card.poll(), expected);
     }
     assert_eq!([post(5), post(6), post(7)], [Ok(()), Ok(()), Err(ENOMEM)]);
+}
+
+const MANY: u32 = 512;
+/// Closing the gaps after each QP would take about `MANY` visits for each entry.
+const VISITS_PER_ENTRY: u64 = 12;
+
+fn assert_linear(visits: u64) {
+    let entries = u64::from(MANY * DEPTH);
+    assert!(
+        (entries..VISITS_PER_ENTRY * entries).contains(&visits),
+        "{visits} visits"
+    );
+}
+
+#[test]
+fn teardown_visits_each_entry_a_few_times() {
+    let destroy = |card: &Card, qp: &Arc<QueuePair>| card.cq.detach(qp);
+    let reset = |card: &Card, qp: &Arc<QueuePair>| card.cq.purge(qp);
+    let reuse = |card: &Card, qp: &Arc<QueuePair>| drop(card.qp(qp.number));
+    let destroy_and_poll = |card: &Card, qp: &Arc<QueuePair>| {
+        card.cq.detach(qp);
+        card.poll().unwrap();
+    };
+    for leave in [destroy, reset, reuse, destroy_and_poll] {
+        let mut card = Card::holding(MANY * DEPTH);
+        let qps = card.fill(MANY);
+        assert_linear(visits::during(|| {
+            qps.iter().rev().for_each(|qp| leave(&card, qp))
+        }));
+        assert_eq!(card.consumer_doorbell(), card.produced);
+        assert_eq!(card.poll(), Ok(None));
+    }
+}
+
+#[test]
+fn dead_card_flushes_without_passing_finished_qps_again() {
+    let card = Card::new();
+    for number in 0..MANY {
+        post(&card.qp(number).sends, &[0; DEPTH as usize]);
+    }
+    card.device.write_all_at(&[0], STATUS_PAGE_OFFSET).unwrap();
+    assert_linear(visits::during(|| {
+        (0..MANY * DEPTH).for_each(|_| assert_eq!(card.poll(), Ok(Some(0))));
+    }));
+    assert_eq!(card.poll(), Ok(None));
+}
+
+#[test]
+fn exposed_ring_holds_the_entries_that_are_left() {
+    let mut card = Card::holding(8 * DEPTH);
+    let qps = card.fill(8);
+    let in_ring = |card: &Card| {
+        let state = card.cq.state.lock();
+        let entries = (0..).map_while(|step| state.ring.get(state.consumer.wrapping_add(step)));
+        entries.map(|cqe| cqe.qp).collect::<Vec<_>>()
+    };
+    card.cq.detach(&qps[1]);
+    card.cq.expose();
+    assert_eq!(in_ring(&card), [0, 2, 3, 4, 5, 6, 7].repeat(DEPTH as usize));
+    card.cq.detach(&qps[2]);
+    assert_eq!(in_ring(&card), [0, 3, 4, 5, 6, 7].repeat(DEPTH as usize));
+}
+
+#[test]
+fn backlog_meets_nonsense_and_a_dead_card_like_the_ring() {
+    let mut card = Card::new();
+    let (leaving, staying) = (card.qp(2), card.qp(3));
+    post(&leaving.sends, &[0]);
+    post(&staying.sends, &[1, 2, 3]);
+    for (qp, ordinal) in [(3, 0), (2, 0), (9, 0), (3, 1)] {
+        card.complete(qp, ordinal);
+    }
+    card.cq.detach(&leaving);
+    card.device.write_all_at(&[0], STATUS_PAGE_OFFSET).unwrap();
+    let ids = || Ok(card.take(8)?.iter().map(|(wr_id, _)| *wr_id).collect());
+    assert_eq!(
+        [ids(), ids(), ids()],
+        [Ok(vec![1]), Err(EIO), Ok(vec![2, 3])]
+    );
+}
+
+/// A plain list is the reference. Sends and receives from an SRQ complete, while their QPs are
+/// reset, destroyed and replaced, and the CQ is polled and resized.
+#[test]
+fn any_history_gives_the_completions_of_a_plain_list() {
+    const QPS: u32 = 8;
+    for seed in 1..=20u64 {
+        let mut state = seed;
+        let mut below = |bound: u32| {
+            state = state
+                .wrapping_mul(6364136223846793005)
+                .wrapping_add(1442695040888963407);
+            (state >> 33) as u32 % bound
+        };
+        let mut card = Card::holding(QPS * DEPTH + DEPTH);
+        let srq = Arc::new(SharedQueue::new(work_ring(), card.doorbell()));
+        let new_qp = |card: &Card, number| card.qp_with(number, Receives::Shared(srq.clone()));
+        let mut qps: Vec<_> = (0..QPS).map(|number| (new_qp(&card, number), 0)).collect();
+        let mut expected = VecDeque::<(u64, Cqe)>::new();
+        for id in 0..2000 {
+            let number = below(QPS);
+            let (qp, sent) = &mut qps[number as usize];
+            let mut cqe = Cqe {
+                qp: number,
+                ..Cqe::default()
+            };
+            let is_receive = |cqe: &Cqe| cqe.kind == Receive.raw();
+            let waiting = |sort: &dyn Fn(&Cqe) -> bool| {
+                expected.iter().filter(|(_, cqe)| sort(cqe)).count() as u32
+            };
+            match below(20) {
+                0..=10 if waiting(&|it| it.qp == number && !is_receive(it)) < DEPTH => {
+                    post(&qp.sends, &[id]);
+                    card.complete(number, *sent);
+                    *sent += 1;
+                    expected.push_back((id, cqe));
+                }
+                11..=13 => {
+                    let (tag, has_room) = (srq.next_tag(), waiting(&is_receive) < DEPTH);
+                    assert_eq!(srq.batch().push(id, |_| Ok(())).is_ok(), has_room);
+                    if let Some(tag) = tag {
+                        (cqe.kind, cqe.index) = (Receive.raw(), tag);
+                        card.write(cqe);
+                        expected.push_back((id, cqe));
+                    }
+                }
+                way @ 14..=16 => {
+                    if way == 14 {
+                        card.cq.purge(qp);
+                        qp.reset();
+                    } else {
+                        if way == 15 {
+                            card.cq.detach(qp);
+                        }
+                        *qp = new_qp(&card, number);
+                    }
+                    *sent = 0;
+                    expected.retain(|(_, cqe)| cqe.qp != number);
+                }
+                17 => card.cq.resize(64 << below(2), |_| Ok(())).unwrap(),
+                _ => {
+                    let room = below(4);
+                    let name = |(id, cqe): (u64, Cqe)| (id, cqe.qp, cqe.kind);
+                    let due = expected.drain(..expected.len().min(room as usize));
+                    let taken = card.take(room).unwrap().into_iter();
+                    assert!(taken.map(name).eq(due.map(name)), "seed {seed}, step {id}");
+                }
+            }
+            let consumer = card.cq.state.lock().consumer;
+            assert_eq!(distance(consumer, card.produced) as usize, expected.len());
+            assert!(consumer == FIRST_INDEX || card.consumer_doorbell() == consumer);
+        }
+    }
 }

@@ -258,3 +258,33 @@ LOOPBACK_TEST(multicast, .type = IBV_QPT_UD)
 	submit(a, &unicast);
 	EXPECT_EQ(GRH_SIZE + 1, succeeds(b).byte_len);
 }
+
+/* The CQ is full each time, so it overruns unless a departed QP's room is free at once. */
+LOOPBACK_TEST(teardown_with_a_backlog)
+{
+	enum { QPS = 16, EACH = 8 };
+	struct ibv_cq *cq = ibv_create_cq(a->context, QPS * EACH, NULL, NULL, 0);
+	struct ibv_qp_init_attr_ex attributes = qp_attributes(a);
+	struct ibv_qp *qps[QPS];
+	struct end user = *a;
+
+	ASSERT_NE(NULL, cq);
+	attributes.send_cq = attributes.recv_cq = cq;
+	for (int i = 0; i < QPS + QPS / 2; i++) {
+		/* The later ones replace every second one, from the end. */
+		int place = i < QPS ? i : QPS - 1 - 2 * (i - QPS);
+
+		if (i >= QPS)
+			ASSERT_EQ(0, ibv_destroy_qp(qps[place]));
+		ASSERT_NE(NULL, user.qp = qps[place] = ibv_create_qp_ex(a->context, &attributes));
+		qp_connect(&user, user.qp, a->remote);
+		for (int j = 0; j < EACH; j++)
+			post_receive(&user, i * EACH + j, 0);
+		qp_move(user.qp, IBV_QPS_ERR);
+	}
+	for (int i = 0; i < QPS + QPS / 2; i += i < QPS ? 2 : 1)
+		for (int j = 0; j < EACH; j++)
+			ASSERT_EQ(i * EACH + j, next_completion(cq).wr_id);
+	EXPECT_TRUE(is_empty(cq));
+	EXPECT_FALSE(is_readable(a->context->async_fd, 0));
+}

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: MIT
+
+//! Copies of a CQ's unpolled entries, from which one QP's are removed without a visit to the rest.
+
+use std::collections::HashMap;
+
+use scenic_abi::cqe::Cqe;
+
+use crate::visits;
+
+struct Place {
+    /// `None` once it has been polled or removed.
+    cqe: Option<Cqe>,
+    /// The place of the same QP's previous entry.
+    previous: Option<usize>,
+}
+
+/// A queue of entries. Taking from its front neither allocates nor frees.
+#[derive(Default)]
+pub struct Backlog {
+    places: Vec<Place>,
+    /// No place before this one holds an entry.
+    first: usize,
+    /// The place of each QP's latest entry.
+    latest: HashMap<u32, usize>,
+    len: u32,
+}
+
+impl Backlog {
+    pub fn len(&self) -> u32 {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Whether half of its places or more are vacant.
+    pub fn is_sparse(&self) -> bool {
+        self.places.len() >= 2 * self.len as usize
+    }
+
+    pub fn push(&mut self, cqe: Cqe) {
+        self.places.push(Place {
+            previous: self.latest.insert(cqe.qp, self.places.len()),
+            cqe: Some(cqe),
+        });
+        self.len += 1;
+    }
+
+    pub fn front(&mut self) -> Option<Cqe> {
+        loop {
+            visits::count();
+            match self.places.get(self.first)?.cqe {
+                None => self.first += 1,
+                found => return found,
+            }
+        }
+    }
+
+    pub fn pop(&mut self) -> Option<Cqe> {
+        self.front()?;
+        self.len -= 1;
+        self.places[self.first].cqe.take()
+    }
+
+    /// Removes the entries of QP `number`, and hands each to `removed`.
+    pub fn remove(&mut self, number: u32, mut removed: impl FnMut(Cqe)) {
+        let mut next = self.latest.remove(&number);
+        while let Some(Place { cqe, previous }) = next.map(|place| &mut self.places[place]) {
+            visits::count();
+            // All before a polled entry have been polled too.
+            let Some(cqe) = cqe.take() else { break };
+            self.len -= 1;
+            removed(cqe);
+            next = *previous;
+        }
+    }
+}
