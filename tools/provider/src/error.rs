@@ -22,6 +22,15 @@ impl Errno {
     pub fn last() -> Self {
         io::Error::last_os_error().raw_os_error().map_or(EIO, Self)
     }
+
+    /// Stores it in `errno`, for `perror`, and gives it as a verb's return value.
+    #[cold]
+    #[inline(never)]
+    pub fn report(self) -> c_int {
+        // SAFETY: The C library returns the address of this thread's `errno`.
+        unsafe { *libc::__errno_location() = self.0 };
+        self.0
+    }
 }
 
 #[inline]
@@ -34,17 +43,16 @@ pub fn check(status: c_int) -> Result {
     ensure(status == 0, Errno(status))
 }
 
-/// Runs a verb that returns zero or an error number.
+/// Runs a verb that returns zero, or an error number with `errno` set to the same.
 #[inline]
 pub fn status(verb: impl FnOnce() -> Result) -> c_int {
-    verb().map_or_else(|errno| errno.0, |()| 0)
+    verb().map_or_else(Errno::report, |()| 0)
 }
 
 /// Runs a verb that returns an object, or null with `errno` set.
 pub fn pointer<T>(verb: impl FnOnce() -> Result<*mut T>) -> *mut T {
     verb().unwrap_or_else(|errno| {
-        // SAFETY: The C library returns the address of this thread's `errno`.
-        unsafe { *libc::__errno_location() = errno.0 };
+        errno.report();
         ptr::null_mut()
     })
 }

@@ -7,7 +7,7 @@ use scenic_abi::cqe::{CompletionFlags, Cqe};
 
 use super::cq::Cq;
 use super::object::Object;
-use crate::error::{ensure, status, Result, EINVAL, ENOENT};
+use crate::error::{ensure, Result, EINVAL, ENOENT};
 use crate::queue::Poller;
 use crate::sys;
 
@@ -73,7 +73,7 @@ pub unsafe extern "C" fn poll(
         unsafe { output.write(work_completion(wr_id, cqe)) };
         output = output.wrapping_add(1);
     });
-    taken.map_or_else(|errno| -errno.0, |count| count as c_int)
+    taken.map_or_else(|errno| -errno.report(), |count| count as c_int)
 }
 
 /// An extended poll, and the completion that it stands at.
@@ -97,12 +97,22 @@ unsafe fn advance(cq: *mut sys::ibv_cq_ex, poller: &mut Poller<'_>) -> Result<sy
     Ok(wc)
 }
 
+/// Runs a step of an extended poll. An empty queue is no failure, and leaves `errno` alone.
+#[inline]
+fn poll_status(step: impl FnOnce() -> Result) -> c_int {
+    match step() {
+        Ok(()) => 0,
+        Err(ENOENT) => ENOENT.0,
+        Err(errno) => errno.report(),
+    }
+}
+
 unsafe extern "C" fn start(
     cq: *mut sys::ibv_cq_ex,
     attributes: *mut sys::ibv_poll_cq_attr,
 ) -> c_int {
     // SAFETY: The verbs contract. The CQ outlives the poll, and the poller holds its lock.
-    status(|| unsafe {
+    poll_status(|| unsafe {
         ensure(
             attributes
                 .as_ref()
@@ -119,7 +129,7 @@ unsafe extern "C" fn start(
 
 unsafe extern "C" fn next(cq: *mut sys::ibv_cq_ex) -> c_int {
     // SAFETY: The verbs contract: this thread has started a poll.
-    status(|| unsafe {
+    poll_status(|| unsafe {
         Cq::of(cq)
             .poll
             .with(|poll| advance(cq, &mut poll.poller).map(|wc| poll.current = wc))

@@ -34,7 +34,7 @@ unsafe fn each<W>(
         if let Err(errno) = post(wr) {
             // SAFETY: By this function's contract.
             unsafe { refused.write(list) };
-            return errno.0;
+            return errno.report();
         }
         list = next(wr);
     }
@@ -278,7 +278,7 @@ pub unsafe extern "C" fn send(
     unsafe {
         if !has_reached(qp, sys::IBV_QPS_RTS) {
             refused.write(list);
-            return EINVAL.0;
+            return EINVAL.report();
         }
         match list.as_ref().and_then(|wr| send_lone(Qp::of(qp), wr)) {
             Some(()) => 0,
@@ -298,7 +298,7 @@ pub unsafe extern "C" fn receive(
             Receives::Own(queue) if has_reached(qp, sys::IBV_QPS_INIT) => queue.batch(),
             _ => {
                 refused.write(list);
-                return EINVAL.0;
+                return EINVAL.report();
             }
         };
         let push = |wr: &sys::ibv_recv_wr| {
