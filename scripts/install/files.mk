@@ -34,7 +34,7 @@ programs: $(BUILT)/.built
 	@:
 
 # Once this is there, `sudo make install` runs no cargo as root.
-$(BUILT)/.built: Cargo.toml Cargo.lock $(shell find include tools/provider tools/scenicctl) \
+$(BUILT)/.built: Cargo.toml Cargo.lock $(shell find include tools/input tools/provider tools/scenicctl) \
 		$(wildcard $(LIBDIR)/libibverbs.so)
 	@scripts/install/build-programs
 	@touch $@

@@ -2,6 +2,7 @@
 """The command line, which usage.txt describes."""
 
 import argparse
+import os
 import shlex
 import sys
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from . import topology
 from .workspace import CHECKOUT
 
 LAYOUTS = ("fork", "upstream")
+MAX_SCRIPT_BYTES = 64 << 20
 QUAD_SWITCH = CHECKOUT / "qemu/switch/quad.toml"
 MEMORY_MIB = {"stock": 1024, "debug": 2048}
 # By kernel: the make target for its module, which is also the folder in build/.
@@ -113,7 +115,10 @@ def parse(arguments: list[str]) -> Options:
         values.switch = values.switch or QUAD_SWITCH
     values.layout = values.layout or LAYOUTS[0]
     if values.command is None and not sys.stdin.isatty():
-        values.command = sys.stdin.read()
+        script = sys.stdin.buffer.read(MAX_SCRIPT_BYTES + 1)
+        if len(script) > MAX_SCRIPT_BYTES:
+            parser.error(f"the standard input may have at most {MAX_SCRIPT_BYTES} bytes")
+        values.command = os.fsdecode(script)
     if values.command == "":
         parser.error("the command is empty, and a shell needs a terminal")
     values.command = values.command or ""

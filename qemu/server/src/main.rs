@@ -16,14 +16,13 @@ mod socket;
 mod vfio;
 mod wire;
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 
-use scenic_switch::file::Source;
+use scenic_switch::file::{Source, MAX_FILE_SIZE};
 use scenic_switch::{Network, Topology};
 
 use crate::device::Device;
@@ -160,7 +159,8 @@ fn fabric(
     sockets: &mut SocketFiles,
 ) -> io::Result<Fabric> {
     let name = &path.display().to_string();
-    let text = &fs::read_to_string(path).map_err(|error| failed(format!("read {name}"), error))?;
+    let text = &scenic_input::read_text(path, MAX_FILE_SIZE)
+        .map_err(|error| failed(format!("read {name}"), error))?;
     let topology = Topology::parse(Source { name, text }).map_err(io::Error::other)?;
     let has_no_wire = |&card: &usize| options.cards[card].wire.is_none();
     let cards: Vec<usize> = (0..ports.len()).filter(has_no_wire).collect();

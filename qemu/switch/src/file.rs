@@ -12,6 +12,9 @@ use serde::de::DeserializeOwned;
 use serde::Deserialize;
 pub use toml::Spanned;
 
+/// The most bytes in a topology or a scenario.
+pub const MAX_FILE_SIZE: usize = 64 << 20;
+
 /// What is wrong with a file, and where.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mistake {

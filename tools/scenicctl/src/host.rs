@@ -12,6 +12,9 @@ use crate::Result;
 /// Where system programs are, for users whose `PATH` leaves them out.
 const SYSTEM_PATH: &str = "/usr/sbin:/sbin";
 
+/// A file of the host that is larger counts as unreadable.
+const MAX_FILE_SIZE: usize = 256 << 20;
+
 /// The host, or the tree that `SCENICCTL_ROOT` names in its place.
 pub struct Host {
     root: Node,
@@ -82,7 +85,7 @@ impl Node {
     }
 
     pub fn bytes(&self) -> Option<Vec<u8>> {
-        fs::read(&self.0).ok()
+        scenic_input::read(&self.0, MAX_FILE_SIZE).ok()
     }
 
     pub fn text(&self) -> Option<String> {

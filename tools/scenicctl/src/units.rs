@@ -118,6 +118,11 @@ pub fn load(host: &Host, card: &Card, scu: u64, image: &str) -> Result {
         return Err(format!("cannot load SCU {scu}: this needs root").into());
     }
     let name = firmware_name(image)?.display().to_string();
+    // The kernel reads all of a file before the driver can refuse it.
+    if let Ok(file) = fs::metadata(Path::new(FIRMWARE[0]).join(&name)) {
+        scenic_input::check_size(file.len(), MAX_IMAGE_SIZE)
+            .map_err(|error| format!("cannot load {name} into SCU {scu}: {error}"))?;
+    }
     let flashed = Devlink::of(host, address).flash(&name, &format!("{COMPONENT}{scu}"));
     flashed.map_err(|error| format!("cannot load {name} into SCU {scu}: {error}").into())
 }
@@ -125,12 +130,10 @@ pub fn load(host: &Host, card: &Card, scu: u64, image: &str) -> Result {
 /// Writes an image, around a bitstream if there is one.
 pub fn pack(operator: &str, version: u64, file: &Path, payload: Option<&Path>) -> Result {
     let read = |path: &Path| {
-        fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+        scenic_input::read(path, MAX_IMAGE_SIZE - size_of::<ImageHeader>())
+            .map_err(|error| format!("cannot read {}: {error}", path.display()))
     };
     let payload = payload.map(read).transpose()?.unwrap_or_default();
-    if size_of::<ImageHeader>() + payload.len() > MAX_IMAGE_SIZE {
-        return Err(format!("an image has at most {MAX_IMAGE_SIZE} bytes").into());
-    }
     let mut header = ImageHeader {
         magic: image::MAGIC,
         format: image::FORMAT,

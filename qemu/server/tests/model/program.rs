@@ -34,6 +34,7 @@ fn help_succeeds_and_mistakes_say_what_is_wrong() {
             1,
             "/dev/null:1: there is no [[host]]",
         ),
+        ("--card a --switch /dev/zero", 1, "at most 67108864 bytes"),
         ("--card a --pcap missing/b", 1, "cannot write missing/b"),
         (
             "--card a,wire=tap:a-name-too-long-for-linux",

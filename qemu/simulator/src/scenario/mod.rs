@@ -8,12 +8,11 @@ mod run;
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
 use scenic_card::Time;
-use scenic_switch::file::{Micros, Mistake, Source, Spanned};
+use scenic_switch::file::{Micros, Mistake, Source, Spanned, MAX_FILE_SIZE};
 use scenic_switch::{HostEntry, LinkEntry, PortId, SwitchEntry, Topology};
 use serde::Deserialize;
 
@@ -112,7 +111,8 @@ impl File {
 impl Scenario {
     pub fn read(path: &Path) -> Result<Self, Box<dyn Error>> {
         let name = &path.display().to_string();
-        let text = &fs::read_to_string(path).map_err(|why| format!("cannot read {name}: {why}"))?;
+        let text = &scenic_input::read_text(path, MAX_FILE_SIZE)
+            .map_err(|why| format!("cannot read {name}: {why}"))?;
         let folder = path.parent().unwrap_or(Path::new(""));
         Ok(Self::parse(Source { name, text }, folder)?)
     }

@@ -3,8 +3,6 @@
 //! The settings that all cards have in one run.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
@@ -134,13 +132,8 @@ impl FromStr for Setting {
 
 /// Reads a policy, and has a card judge it.
 fn read_policy(path: &Path) -> Result<Vec<u8>, String> {
-    let mut file = Vec::new();
-    File::open(path)
-        .and_then(|it| it.take(MAX_POLICY_SIZE as u64 + 1).read_to_end(&mut file))
+    let file = scenic_input::read(path, MAX_POLICY_SIZE)
         .map_err(|why| format!("cannot read {}: {why}", path.display()))?;
-    if file.len() > MAX_POLICY_SIZE {
-        return Err(format!("a policy has at most {MAX_POLICY_SIZE} bytes"));
-    }
     Driver::new(0, 0)?.run_policy(&file)?;
     Ok(file)
 }

@@ -3,6 +3,8 @@
 //! Scenarios and command lines as people write them.
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use crate::program::{simulator, STAR};
 
@@ -72,5 +74,21 @@ fn the_scenarios_of_the_project_and_of_the_manual_are_read() {
         .take_while(|it| !it.starts_with(char::is_alphabetic));
     for text in texts.chain([Vec::from_iter(example).join("\n")]) {
         assert!(simulator(&text, &["--list"]).unwrap().lines().count() > 1);
+    }
+}
+
+#[test]
+fn an_oversize_scenario_is_refused() {
+    let sparse = Path::new(env!("CARGO_TARGET_TMPDIR")).join("oversize.toml");
+    fs::File::create(&sparse).unwrap().set_len(1 << 40).unwrap();
+    let outputs = [&sparse, Path::new("/dev/zero")].map(|path| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_scenic-simulator"));
+        command.arg(path).output().unwrap()
+    });
+    fs::remove_file(sparse).unwrap();
+    for output in outputs {
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(message.contains("at most 67108864 bytes"), "{message}");
+        assert!(matches!(output.status.code(), Some(1 | 2)));
     }
 }

@@ -5,5 +5,6 @@ mod arguments;
 mod bind;
 mod coyote;
 mod doctor;
+mod images;
 mod list;
 mod tree;

@@ -32,6 +32,9 @@ model_dies() {
 	expect_eq "$status" "$RIG_FAILED" "exit status"
 }
 
+endless_script() { ends 2 "at most 67108864 bytes" --rig solo </dev/zero; }
+
+add_case "an endless script is refused" endless_script
 add_case "an unknown rig is refused" ends 2 "invalid choice" --rig ring true
 add_case "loss needs a model" ends 2 "needs a rig with our card" --rig igb --loss 0.1 true
 add_case "a second kernel needs a second guest" ends 2 "two guests" --rig solo --peer-kernel stock true
