@@ -3,6 +3,7 @@
 
 use std::ffi::c_int;
 
+use scenic_abi::command::qp::MULTICAST_QP;
 use scenic_abi::uverbs::AhResponse;
 use scenic_abi::wqe::{AddressVector, Datagram};
 
@@ -29,7 +30,8 @@ pub unsafe fn destination(ah: *mut sys::ibv_ah, qp: u32, qkey: u32) -> Result<De
     Ok(Destination {
         path: *path,
         peer: Datagram {
-            qp,
+            // Other adapters ignore the bits above a number's 24.
+            qp: qp & MULTICAST_QP,
             qkey,
             ..Datagram::default()
         },

@@ -6,7 +6,7 @@ use std::slice;
 
 use scenic_abi::doorbell::Slot;
 use scenic_abi::memory::{key, key_index, key_variant, Access, WindowType};
-use scenic_abi::wqe::{Bind, Segment, SendOpcode, MAX_INLINE};
+use scenic_abi::wqe::{Bind, Segment, SendOpcode, MAX_INLINE, MAX_MESSAGE};
 
 use super::address::destination;
 use super::object::Object;
@@ -77,6 +77,29 @@ pub unsafe fn add_segments(
     unsafe { try_each(list, count, add) }
 }
 
+/// Adds the first `limit` bytes of a buffer that may be larger than the request can use.
+///
+/// # Safety
+///
+/// `list` must have `count` elements.
+#[inline]
+unsafe fn add_buffer(
+    encoder: &mut WorkEncoder<'_>,
+    list: *const sys::ibv_sge,
+    count: usize,
+    limit: u32,
+) -> Result {
+    let add = |sys::ibv_sge { addr, length, lkey }| {
+        Ok(encoder.segment(Segment {
+            address: addr,
+            length: length.min(limit - encoder.length()),
+            key: lkey,
+        })?)
+    };
+    // SAFETY: By this function's contract.
+    unsafe { try_each(list, count, add) }
+}
+
 /// # Safety
 ///
 /// `data` must be readable for `length` bytes, if that many can be inline at all.
@@ -113,13 +136,17 @@ pub unsafe fn has_reached(qp: *mut sys::ibv_qp, state: sys::ibv_qp_state) -> boo
 /// `window` and the region in `binding` must be valid or null.
 pub unsafe fn bind_request(
     window: *const sys::ibv_mw,
-    window_type: WindowType,
     new_key: u32,
     binding: &sys::ibv_mw_bind_info,
 ) -> Result<Request> {
     // SAFETY: By this function's contract.
     let (window, region) = unsafe { (window.as_ref().ok_or(EINVAL)?, binding.mr.as_ref()) };
-    let access = Access(binding.mw_access_flags.try_into().map_err(|_| EINVAL)?);
+    // The other flags are hints, or concern regions.
+    let access = Access(binding.mw_access_flags as u16 & Access::ALL.0);
+    let window_type = match window.type_ {
+        sys::IBV_MW_TYPE_1 => WindowType::One,
+        _ => WindowType::Two,
+    };
     let operands = Bind {
         window_key: key(key_index(window.rkey), key_variant(new_key)),
         region_key: region.map_or(0, |region| region.lkey),
@@ -173,7 +200,7 @@ unsafe fn request_of(wr: &sys::ibv_send_wr) -> Result<Request> {
             ),
             sys::IBV_WR_BIND_MW => {
                 let bind = &wr.__bindgen_anon_2.bind_mw;
-                bind_request(bind.mw, WindowType::Two, bind.rkey, &bind.bind_info)?
+                bind_request(bind.mw, bind.rkey, &bind.bind_info)?
             }
             _ => return Err(EINVAL),
         })
@@ -201,7 +228,14 @@ unsafe fn push_send(qp: &Qp, batch: &mut Batch<'_>, wr: &sys::ibv_send_wr) -> Re
             0
         };
         if wr.send_flags & sys::IBV_SEND_INLINE == 0 {
-            add_segments(&mut encoder, wr.sg_list, count)?;
+            if matches!(
+                request.opcode,
+                SendOpcode::CompareSwap | SendOpcode::FetchAdd
+            ) {
+                add_buffer(&mut encoder, wr.sg_list, count, u64::BITS / 8)?;
+            } else {
+                add_segments(&mut encoder, wr.sg_list, count)?;
+            }
         } else if count != 0 {
             request.check_inline()?;
             try_each(wr.sg_list, count, |sge| {
@@ -303,7 +337,7 @@ pub unsafe extern "C" fn receive(
         };
         let push = |wr: &sys::ibv_recv_wr| {
             let mut encoder = batch.encoder()?;
-            add_segments(&mut encoder, wr.sg_list, count_of(wr.num_sge)?)?;
+            add_buffer(&mut encoder, wr.sg_list, count_of(wr.num_sge)?, MAX_MESSAGE)?;
             encoder.finish_receive(0);
             batch.push(wr.wr_id);
             Ok(())
@@ -324,7 +358,7 @@ pub unsafe extern "C" fn shared_receive(
         let mut batch = Srq::of(srq).0.batch();
         let push = |wr: &sys::ibv_recv_wr| {
             batch.push(wr.wr_id, |encoder| {
-                add_segments(encoder, wr.sg_list, count_of(wr.num_sge)?)
+                add_buffer(encoder, wr.sg_list, count_of(wr.num_sge)?, MAX_MESSAGE)
             })
         };
         each(list, refused, |wr| wr.next, push)
@@ -341,7 +375,7 @@ pub unsafe extern "C" fn bind_window(
     status(|| unsafe {
         let (ours, bind, old_key) = (Qp::of(qp), &*bind, (*window).rkey);
         let new_key = key(key_index(old_key), key_variant(old_key).wrapping_add(1));
-        let request = bind_request(window, WindowType::One, new_key, &bind.bind_info)?;
+        let request = bind_request(window, new_key, &bind.bind_info)?;
         ensure(
             has_reached(qp, sys::IBV_QPS_RTS) && ours.opcodes.contains(request.opcode),
             EINVAL,

@@ -3,7 +3,6 @@
 
 use std::ffi::{c_int, c_void};
 
-use scenic_abi::memory::WindowType;
 use scenic_abi::wqe::{Placement, Remote, SendOpcode};
 
 use super::address::destination;
@@ -161,7 +160,7 @@ in_batch! {
     }
 
     fn bind(qp, builder, mw: *mut sys::ibv_mw, key: u32, to: *const sys::ibv_mw_bind_info) {
-        begin(qp, builder, bind_request(mw, WindowType::Two, key, &*to))
+        begin(qp, builder, bind_request(mw, key, &*to))
     }
 
     fn set_destination(qp, builder, ah: *mut sys::ibv_ah, peer: u32, qkey: u32) {
