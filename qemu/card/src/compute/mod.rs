@@ -5,10 +5,16 @@
 mod arbiter;
 mod catalogue;
 mod operator;
+mod seal;
+mod session;
 mod stream;
 
 pub use operator::Fault;
+pub use seal::{Outgoing, Receipt, Trailer};
+pub use session::{Session, CHALLENGE};
 pub use stream::Stream;
+
+use std::collections::BTreeMap;
 
 use scenic_abi::command::compute::{LoadUnit, UnitStatus, WriteUnit};
 use scenic_abi::command::Status;
@@ -140,26 +146,52 @@ impl Unit {
     }
 }
 
-pub struct Units(Vec<Unit>);
+pub struct Units {
+    all: Vec<Unit>,
+    /// The PDs that have QPs attached to units that seal, and how many.
+    sealed_domains: BTreeMap<u32, u32>,
+}
 
 impl Default for Units {
     fn default() -> Self {
         let images = BUILT_IN.into_iter().filter_map(Image::built_in);
-        Self(images.map(Unit::new).collect())
+        Self {
+            all: images.map(Unit::new).collect(),
+            sealed_domains: BTreeMap::new(),
+        }
     }
 }
 
 impl Units {
     /// The unit that a command names.
     pub fn object(&mut self, number: u32) -> Result<&mut Unit, Status> {
-        self.0.get_mut(number as usize).ok_or(Status::BadObject)
+        self.all.get_mut(number as usize).ok_or(Status::BadObject)
     }
 
-    /// Counts one QP more, or one less, for each unit in a set.
-    pub fn count_user(&mut self, set: u32, change: i32) {
-        for (number, unit) in self.0.iter_mut().enumerate() {
+    /// The part of a set whose operators seal.
+    pub fn sealing(&self, set: u32) -> u32 {
+        let units = self.all.iter().enumerate();
+        let sealing = units.filter(|(_, unit)| unit.operator.seals());
+        set & sealing.map(|(number, _)| 1 << number).sum::<u32>()
+    }
+
+    #[inline]
+    pub fn seals_domain(&self, pd: u32) -> bool {
+        self.sealed_domains.contains_key(&pd)
+    }
+
+    /// Counts one QP of `pd` more, or one less, for each unit in a set.
+    pub fn count_user(&mut self, set: u32, pd: u32, change: i32) {
+        for (number, unit) in self.all.iter_mut().enumerate() {
             if set & (1 << number) != 0 {
                 unit.status.qps = unit.status.qps.saturating_add_signed(change);
+            }
+        }
+        if self.sealing(set) != 0 {
+            let count = self.sealed_domains.entry(pd).or_default();
+            *count = count.saturating_add_signed(change);
+            if *count == 0 {
+                self.sealed_domains.remove(&pd);
             }
         }
     }

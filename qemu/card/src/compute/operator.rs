@@ -2,6 +2,7 @@
 
 //! What an operator has to do (§15.5). By default it passes each WRITE on unchanged.
 
+use super::seal::Key;
 use crate::memory::View;
 use crate::{CacheHint, DmaError, Host};
 
@@ -14,9 +15,14 @@ pub trait Operator: Send {
     /// Sets a register, if there is one of that number and it can have that value.
     fn write(&mut self, register: u32, value: u64) -> Option<()>;
 
-    /// Whether its QPs carry nothing but WRITEs, so that no data gets around it.
-    fn is_exclusive(&self) -> bool {
+    /// Whether its QPs are sealed (§15.6). Then the unit asks it for nothing but its secret.
+    fn seals(&self) -> bool {
         false
+    }
+
+    /// What its QPs seal with, once software has set that.
+    fn secret(&self) -> Option<Secret> {
+        None
     }
 
     /// How long a message of `length` bytes is on the wire, unless it is refused. The answer for a
@@ -38,8 +44,15 @@ pub trait Operator: Send {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Secret {
+    pub key: Key,
+    /// Software's addition to the card's random numbers.
+    pub entropy: u64,
+}
+
 /// Takes each piece of a message in turn, and appends what goes on the wire. All pieces but the
-/// last are multiples of 256 bytes.
+/// last have 4,096 bytes.
 pub type Encoder = Box<dyn FnMut(&[u8], &mut Vec<u8>) + Send>;
 
 /// Takes each packet's payload in turn. All but the last are multiples of 256 bytes.
@@ -93,7 +106,8 @@ impl From<DmaError> for Fault {
 
 /// The host memory within a message's reach.
 pub struct Target<'a> {
-    pub(super) view: View<'a>,
+    /// There is none for a reach of zero.
+    pub(super) view: Option<View<'a>>,
     pub(super) reach: u32,
     pub(super) host: &'a mut dyn Host,
     pub(super) hint: CacheHint,
@@ -101,8 +115,8 @@ pub struct Target<'a> {
 
 impl<'a> Target<'a> {
     fn part(&self, offset: usize, length: usize) -> Result<View<'a>, Fault> {
-        match offset.checked_add(length) {
-            Some(end) if end <= self.reach as usize => Ok(self.view.skip(offset as u32)),
+        match offset.checked_add(length).zip(self.view) {
+            Some((end, view)) if end <= self.reach as usize => Ok(view.skip(offset as u32)),
             _ => Err(Fault::Refused),
         }
     }
@@ -112,6 +126,9 @@ impl<'a> Target<'a> {
     }
 
     pub fn write(&mut self, offset: usize, data: &[u8]) -> Result<(), Fault> {
+        if data.is_empty() {
+            return Ok(());
+        }
         let part = self.part(offset, data.len())?;
         Ok(part.write(self.host, data, self.hint)?)
     }

@@ -7,10 +7,11 @@ use std::collections::VecDeque;
 use scenic_abi::cqe::CompletionStatus;
 
 use super::operator::{Encoder, Fault, Reception, Target};
-use super::{Unit, Units};
+use super::seal::{self, Opener, Outgoing, Receipt, Trailer};
+use super::{Session, Unit, Units};
 use crate::limits::LIMITS;
 use crate::memory::View;
-use crate::roce::{Psn, MAX_PAYLOAD};
+use crate::roce::{Gid, Psn, Reth, MAX_PAYLOAD};
 use crate::schedule::{Schedule, Turn};
 use crate::{CacheHint, Host};
 
@@ -19,9 +20,25 @@ struct Sending {
     encoder: Encoder,
     /// The bytes that have been read from the host, and those that have not.
     read: u32,
-    unread: u32,
-    /// What the operator has made, and no packet has taken.
+    /// `None` once the last piece has been read, which for an empty message is an empty one.
+    unread: Option<u32>,
+    /// What the operator has made, and how much of that packets have taken.
     output: Vec<u8>,
+    taken: usize,
+}
+
+enum Receiving {
+    Computed(Reception),
+    Sealed(Box<Opener>),
+}
+
+impl Receiving {
+    fn working_bytes(&self) -> u32 {
+        match self {
+            Self::Computed(message) => message.working_bytes,
+            Self::Sealed(message) => message.working_bytes(),
+        }
+    }
 }
 
 pub struct Stream {
@@ -31,19 +48,23 @@ pub struct Stream {
     /// The payloads that are not acknowledged. Sending one again runs no operator, so none needs to
     /// go back, and no keystream ever covers two texts.
     kept: VecDeque<(Psn, Vec<u8>)>,
-    receiving: Option<Reception>,
+    receiving: Option<Receiving>,
+    /// There is one if the operator seals.
+    pub session: Option<Session>,
 }
 
 impl Stream {
-    /// That of QP `qp`, through the unit of the non-empty `set` that `hash` chooses.
-    pub fn new(qp: u32, set: u32, hash: u32) -> Self {
+    /// That of the QP at the first of the `ends`, each of which is a GID and a QP's number. It goes
+    /// through the unit of the non-empty `set` that `hash` chooses.
+    pub fn new(units: &Units, ends: [(Gid, u32); 2], set: u32, hash: u32) -> Self {
         let mut members = (0..u32::BITS as usize).filter(|unit| set & (1 << unit) != 0);
         Self {
             unit: members.nth((hash % set.count_ones()) as usize).unwrap_or(0),
-            qp,
+            qp: ends[0].1,
             sending: None,
             kept: VecDeque::new(),
             receiving: None,
+            session: (units.sealing(set) != 0).then(|| Session::new(ends)),
         }
     }
 
@@ -52,11 +73,11 @@ impl Stream {
     }
 
     fn unit<'a>(&self, units: &'a mut Units) -> &'a mut Unit {
-        &mut units.0[self.unit]
+        &mut units.all[self.unit]
     }
 
-    pub fn is_exclusive(&self, units: &Units) -> bool {
-        units.0[self.unit].operator.is_exclusive()
+    pub fn has_key(&self, units: &Units) -> bool {
+        units.all[self.unit].operator.secret().is_some()
     }
 
     /// Gives back all that it has of the unit.
@@ -72,8 +93,13 @@ impl Stream {
     /// How long a message of `length` bytes is on the wire, unless it is refused.
     pub fn sent_length(&self, units: &mut Units, length: u32) -> Option<u32> {
         let unit = self.unit(units);
-        let sent = unit.operator.sent_length(length);
-        let sent = sent.filter(|&sent| sent <= LIMITS.message_size);
+        let sent = match self.session {
+            Some(_) => unit.operator.secret().and(seal::sealed_length(length)),
+            None => unit
+                .operator
+                .sent_length(length)
+                .filter(|&sent| sent <= LIMITS.message_size),
+        };
         unit.status.refusals += u64::from(sent.is_none());
         sent
     }
@@ -100,13 +126,21 @@ impl Stream {
         }
     }
 
-    /// Begins a message that has `length` bytes in host memory.
-    pub fn begin_sending(&mut self, units: &mut Units, length: u32) {
-        self.sending = Some(Sending {
-            encoder: self.unit(units).operator.send(length),
+    /// Begins a message that [`Self::sent_length`] has accepted, and whose PSNs stop before `end`.
+    pub fn begin_sending(&mut self, units: &mut Units, message: Outgoing, end: Psn) {
+        let (operator, length) = (&mut self.unit(units).operator, message.length);
+        let encoder = match &mut self.session {
+            Some(session) => operator
+                .secret()
+                .and_then(|it| session.send(it, message, end)),
+            None => Some(operator.send(length)),
+        };
+        self.sending = encoder.map(|encoder| Sending {
+            encoder,
             read: 0,
-            unread: length,
+            unread: Some(length),
             output: Vec::new(),
+            taken: 0,
         });
     }
 
@@ -123,17 +157,21 @@ impl Stream {
             .as_mut()
             .ok_or(CompletionStatus::LocalOperation)?;
         let mut piece = [0; MAX_PAYLOAD];
-        while sending.output.len() < length as usize {
-            let piece = match sending.unread.min(MAX_PAYLOAD as u32) {
-                0 => return Err(CompletionStatus::LocalLength),
-                size => &mut piece[..size as usize],
-            };
+        while sending.output.len() - sending.taken < length as usize {
+            let unread = sending.unread.ok_or(CompletionStatus::LocalLength)?;
+            let size = unread.min(MAX_PAYLOAD as u32);
+            let piece = &mut piece[..size as usize];
             gather(sending.read, piece)?;
+            sending.output.drain(..std::mem::take(&mut sending.taken));
             (sending.encoder)(piece, &mut sending.output);
-            sending.read += piece.len() as u32;
-            sending.unread -= piece.len() as u32;
+            sending.read += size;
+            sending.unread = Some(unread - size).filter(|&left| left != 0);
         }
-        let payload = sending.output.drain(..length as usize).collect();
+        let payload = sending.output[sending.taken..][..length as usize].to_vec();
+        sending.taken += payload.len();
+        if sending.unread.is_none() && sending.taken == sending.output.len() {
+            self.sending = None;
+        }
         self.kept.push_back((psn, payload));
         unit.status.send_credits -= length;
         unit.status.sent_bytes += u64::from(length);
@@ -172,47 +210,64 @@ impl Stream {
 /// Receiving.
 impl Stream {
     pub fn is_stalled(&self, units: &Units) -> bool {
-        units.0[self.unit].is_stalled
+        units.all[self.unit].is_stalled
     }
 
-    /// Begins a message of `length` bytes on the wire, and says whether it has the credits.
-    pub fn begin_reception(&mut self, units: &mut Units, length: u32) -> Result<bool, Fault> {
+    /// Begins a message with this RETH, and says whether it has the credits.
+    pub fn begin_reception(&mut self, units: &mut Units, range: Reth) -> Result<bool, Fault> {
         let unit = self.unit(units);
-        let reception = unit.operator.receive(length);
-        unit.status.refusals += u64::from(reception.is_none());
-        let reception = reception.ok_or(Fault::Refused)?;
-        let Some(left) = unit
-            .status
-            .receive_credits
-            .checked_sub(reception.working_bytes)
-        else {
+        let message = match &self.session {
+            Some(session) => {
+                let opener = unit
+                    .operator
+                    .secret()
+                    .and_then(|it| session.receive(it, range));
+                opener.map(Box::new).map(Receiving::Sealed)
+            }
+            None => unit.operator.receive(range.length).map(Receiving::Computed),
+        };
+        unit.status.refusals += u64::from(message.is_none());
+        let message = message.ok_or(Fault::Refused)?;
+        let credits = &mut unit.status.receive_credits;
+        let Some(left) = credits.checked_sub(message.working_bytes()) else {
             return Ok(false);
         };
-        (unit.status.receive_credits, self.receiving) = (left, Some(reception));
+        (*credits, self.receiving) = (left, Some(message));
         Ok(true)
     }
 
     /// The bytes that the message may touch.
     pub fn reach(&self) -> u32 {
-        self.receiving.as_ref().map_or(0, |message| message.reach)
+        match &self.receiving {
+            Some(Receiving::Computed(message)) => message.reach,
+            Some(Receiving::Sealed(message)) => message.length(),
+            None => 0,
+        }
     }
 
-    /// Takes a packet's payload, given the memory within reach.
+    /// Takes a packet's payload, given the memory within reach and what the headers have `shown`.
+    /// At the end of a sealed message it gives the true trailer, and the receipt.
     pub fn receive(
         &mut self,
         units: &mut Units,
-        (host, view, hint): (&mut dyn Host, View, CacheHint),
+        (host, view, hint): (&mut dyn Host, Option<View>, CacheHint),
         payload: &[u8],
-    ) -> Result<(), Fault> {
+        shown: Trailer,
+    ) -> Result<Option<(Trailer, Receipt)>, Fault> {
         let (status, reach) = (&mut self.unit(units).status, self.reach());
-        let message = self.receiving.as_mut().ok_or(Fault::Refused)?;
         let mut target = Target {
             view,
             reach,
             host,
             hint,
         };
-        let outcome = (message.decoder)(payload, &mut target);
+        let outcome = match self.receiving.as_mut().ok_or(Fault::Refused)? {
+            Receiving::Computed(message) => (message.decoder)(payload, &mut target).map(|()| None),
+            Receiving::Sealed(message) => message.take(payload, shown, &mut target),
+        };
+        if let (Some(session), Ok(Some(_))) = (&mut self.session, outcome) {
+            session.opened();
+        }
         status.received_bytes += payload.len() as u64;
         status.refusals += u64::from(matches!(outcome, Err(Fault::Refused)));
         outcome
@@ -221,8 +276,11 @@ impl Stream {
     /// Ends the message, and gives the length for its completion.
     pub fn end_reception(&mut self, units: &mut Units) -> u32 {
         self.receiving.take().map_or(0, |message| {
-            self.unit(units).status.receive_credits += message.working_bytes;
-            message.length
+            self.unit(units).status.receive_credits += message.working_bytes();
+            match message {
+                Receiving::Computed(message) => message.length,
+                Receiving::Sealed(message) => message.length(),
+            }
         })
     }
 }

@@ -29,7 +29,7 @@ const RNR_WAIT_US: [u32; 32] = [
 type Outcome<T = ()> = Result<T, CompletionStatus>;
 
 /// The PSN before which a response acknowledges all. Only an ACK covers its own.
-fn turn_of(packet: &Packet, response: Response) -> Psn {
+pub(super) fn turn_of(packet: &Packet, response: Response) -> Psn {
     let is_ack = matches!(response, Response::Acknowledge(aeth) if aeth.syndrome == Syndrome::Ack);
     packet.headers.psn + u32::from(is_ack)
 }
@@ -38,6 +38,10 @@ impl Qp {
     /// Completes the oldest requests, as far as they are done.
     pub(super) fn retire(&mut self, env: &mut Env) -> Outcome {
         while let Some((opcode, wqe)) = self.requester.retire()? {
+            // No WQE has asked for a challenge.
+            if opcode == SendOpcode::Read && self.is_sealed() {
+                continue;
+            }
             if opcode == SendOpcode::ReadInvalidate {
                 let (keys, domain) = (&mut env.shared.keys, self.domain());
                 let key = wqe.segments(keys, domain).first_key();
@@ -171,6 +175,12 @@ impl Qp {
         let offset = psn.since(oldest.first) * self.mtu();
         let sink = oldest.wqe.segments(&env.shared.keys, self.domain());
         match (oldest.wqe.opcode?, response) {
+            (Read, Response::Read(..)) if self.is_sealed() => {
+                let taken = self
+                    .session_mut()
+                    .and_then(|it| it.set_peer_challenge(payload));
+                taken.ok_or(CompletionStatus::BadResponse)?;
+            }
             (Read | ReadInvalidate, Response::Read(position, _))
                 if position.last == (psn + 1 == oldest.end)
                     && payload.len()

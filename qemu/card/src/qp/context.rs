@@ -218,7 +218,7 @@ impl Qp {
     pub(super) fn destroy(mut self, env: &mut Env) {
         self.forget_work(env);
         self.count_as_user(env, -1);
-        env.shared.units.count_user(self.units, -1);
+        env.shared.units.count_user(self.units, self.context.pd, -1);
         env.shared.groups.detach_all(self.number);
         env.shared.records.release(self.context.doorbell);
         env.shared.events.forget(self.number, &QP_EVENTS);
@@ -304,7 +304,7 @@ impl Qp {
         }
         self.attributes = attributes;
         if state == QpState::Rtr {
-            self.begin_stream();
+            self.begin_stream(env);
         }
         self.set_state(env, state);
     }

@@ -58,6 +58,7 @@ impl Qp {
             _ if !idle => return Err(Refusal::Invalid),
             Request::AtomicWrite(range) => self.take_atomic_write(env, range, payload)?,
             _ if !payload.is_empty() => return Err(Refusal::Invalid),
+            Request::Read(range) if self.is_sealed() => Answer::Data(range),
             Request::Read(range) => self.take_read(env, range)?,
             Request::Atomic {
                 range,
@@ -157,7 +158,7 @@ impl Qp {
         packet: &Packet,
         position: Position,
         range: Reth,
-        extra: Extra,
+        mut extra: Extra,
     ) -> Result<(), Refusal> {
         let (rest, mut length) = match (self.responder.message, position.first) {
             (Message::None, true) => (range, range.length),
@@ -173,14 +174,13 @@ impl Qp {
         if extra != Extra::None {
             self.require_receive(env)?;
         }
-        if self.stream.is_some() && length != 0 {
+        if self.streams_write(length) {
             let whole = Reth {
                 address: rest.address.wrapping_sub((length - rest.length).into()),
                 length,
                 ..rest
             };
-            let ends = (position.first, position.last);
-            let delivered = self.take_streamed(env, whole, ends, packet.payload)?;
+            let delivered = self.take_streamed(env, whole, (packet, position), &mut extra)?;
             length = if position.last { delivered } else { length };
         } else if let Some(view) = self.grant(&env.shared.keys, rest, Access::REMOTE_WRITE)? {
             view.write(env.host, packet.payload, self.hint)?;

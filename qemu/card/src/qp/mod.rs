@@ -16,6 +16,7 @@ mod reorder;
 mod replies;
 mod requester;
 mod responder;
+mod sealed;
 mod table;
 mod traffic;
 mod window;
@@ -197,9 +198,11 @@ impl Qp {
             }
             (QpType::Rc, Service::Rc, Body::Response(response)) if from_peer(env) => {
                 self.note_mark(env, &datagram.route);
-                self.receive_response(env, packet, response);
-                if self.flow.is_watched() {
-                    self.report_response(env, datagram, response);
+                if let Some(response) = self.check_receipt(packet, response) {
+                    self.receive_response(env, packet, response);
+                    if self.flow.is_watched() {
+                        self.report_response(env, datagram, response);
+                    }
                 }
             }
             (QpType::Rc | QpType::Uc, _, Body::Notification) if from_peer(env) => {

@@ -151,7 +151,8 @@ impl Qp {
                 }
                 (sent, _) => {
                     self.responder.replies.pop_front();
-                    if let (Ok(_), Answer::Data(_)) = (sent, reply.answer) {
+                    if let (Ok(_), Answer::Data(_), false) = (sent, reply.answer, self.is_sealed())
+                    {
                         self.count_answered_read(reply.psn + 1, reply.repeated);
                     }
                 }
@@ -179,6 +180,14 @@ impl Qp {
             if payload.is_empty() {
                 return Ok(());
             }
+            if let Some(session) = self.session() {
+                payload.copy_from_slice(session.challenge());
+                return Ok(());
+            }
+            // Its PD may have been sealed since the READ came.
+            if env.shared.units.seals_domain(self.context.pd) {
+                return Err(CompletionStatus::RemoteAccess);
+            }
             let view = self
                 .grant(&env.shared.keys, part, Access::REMOTE_READ)
                 .ok()
@@ -195,10 +204,14 @@ impl Qp {
             .responder
             .verdict
             .filter(|_| self.responder.owes_verdict())?;
-        let response = Response::Acknowledge(Aeth {
+        let aeth = Aeth {
             syndrome,
             msn: self.responder.msn,
-        });
+        };
+        let response = match self.responder.receipt {
+            Some(receipt) => Response::Atomic(aeth, receipt),
+            None => Response::Acknowledge(aeth),
+        };
         Some((self.peer_route(env)?, self.response_headers(psn, response)))
     }
 

@@ -149,6 +149,10 @@ impl Qp {
         if self.flow.is_watched() && self.requester.is_drained() {
             self.flow.resume(&env.shared.congestion, env.now);
         }
+        if self.lacks_challenge(env, &wqe) {
+            self.requester.staged = Some(wqe);
+            return self.ask_for_challenge();
+        }
         let size = wqe.opcode.and_then(|opcode| {
             let length = self.wire_length(env, &wqe)?;
             Ok((length, self.prepare(env, &wqe, opcode, length)?))
@@ -158,6 +162,9 @@ impl Qp {
             .unwrap_or_default();
         *quota -= u32::from(packets == 0);
         self.requester.begin(wqe, length, packets);
+        if self.stream.is_some() {
+            self.begin_streamed(env);
+        }
         Ok(())
     }
 
@@ -244,7 +251,7 @@ impl Qp {
         let (request, length) = request_at(work, opcode, offset, self.mtu());
         let is_streamed = self.is_streamed(&work.wqe);
         if is_streamed {
-            self.produce(env, position, offset, length)?;
+            self.produce(env, position, length)?;
         }
         let work = &self.requester.window[position];
         let end = if needs_answer(opcode) {

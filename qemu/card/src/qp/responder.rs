@@ -14,6 +14,7 @@ use super::reorder::Reorder;
 use super::replies::{Answer, Reply};
 use super::requester::packet_count;
 use super::Qp;
+use crate::compute::Receipt;
 use crate::env::Env;
 use crate::queue::Broken;
 use crate::roce::telemetry::{Kind, Telemetry};
@@ -36,6 +37,8 @@ pub struct Responder {
     pub replies: VecDeque<Reply>,
     /// The ACK or NAK to send after them. A later one replaces it, which coalesces ACKs.
     pub verdict: Option<(Psn, Syndrome)>,
+    /// That of the latest sealed message, which each verdict carries.
+    pub receipt: Option<Receipt>,
     /// What the latest atomics found in memory, for their duplicates.
     pub originals: VecDeque<(Psn, u64)>,
     /// The PSN after the latest READ whose answer has been sent to its end.

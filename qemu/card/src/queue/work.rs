@@ -254,6 +254,16 @@ pub struct SendWqe {
 }
 
 impl SendWqe {
+    /// A request of the card's own, which has no segments.
+    pub fn internal(opcode: SendOpcode, header: SendHeader) -> Self {
+        Self {
+            header,
+            opcode: Ok(opcode),
+            body: Vec::new(),
+            payload_start: 0,
+        }
+    }
+
     fn check(&self) -> Result<SendOpcode, CompletionStatus> {
         let header = &self.header;
         let total = if self.is_inline() {

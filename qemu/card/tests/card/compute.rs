@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 
-//! Stream compute units (§15). The selftests hold their operators to NumPy and OpenSSL.
+//! Stream compute units (§15). The selftests hold their operators to NumPy.
+
+mod sealed;
 
 use std::time::Duration;
 
@@ -22,11 +24,6 @@ const HALF_BUFFER: u32 = 4 << 20;
 const IMAGE: &[u8] =
     b"SCENICSU\x01\0\0\0\x07\0\0\0compress\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\
     \x04\0\0\0\0\0\0\0\0\0\0\0\x21\x82\xda\xfdbits";
-
-fn hex(text: &str) -> Vec<u8> {
-    let byte = |at| u8::from_str_radix(&text[at..at + 2], 16).unwrap();
-    (0..text.len()).step_by(2).map(byte).collect()
-}
 
 fn status(node: &mut Node, unit: u32) -> UnitStatus {
     node.command(unit, QueryUnit {}).unwrap()
@@ -54,97 +51,11 @@ fn write(net: &mut Net, qp: Qp, data: &[u8], length: usize) -> (CompletionStatus
     (status, net.b.contents(&target))
 }
 
-fn set_key(node: &mut Node, key: &[u8]) {
-    let word = |at: usize| u64::from_le_bytes(key[at..at + 8].try_into().unwrap());
-    node.set_registers(AES, &[word(0), word(8), 0, 0, 128, 0x0102_0304_0506_0708]);
-}
-
-fn lose_and_reorder(net: &mut Net, seed: u64) {
-    let mut rng = Rng::with_seed(seed);
-    let fates = [Fate::Lost, Fate::Doubled, Fate::Delayed(3), Fate::Corrupted];
-    net.judge = Box::new(move |_, _| *fates.get(rng.usize(..60)).unwrap_or(&Fate::Arrives));
-}
-
-#[test]
-fn aes_decrypts_the_vector_of_sp_800_38a() {
-    let mut net = Net::default();
-    let (a, _) = net.through([None, Some(AES)], |_| {});
-    set_key(&mut net.b, &hex("2b7e151628aed2a6abf7158809cf4f3c"));
-    let wire = hex("f0f1f2f3f4f5f6f7f8f9fafbfcfdfeff874d6191b620e3261bef6864990db6ce9806f66b79");
-    let plain = hex("6bc1bee22e409f96e93d7e117393172aae2d8a571e");
-    assert_eq!(
-        write(&mut net, a, &wire, plain.len()),
-        (CompletionStatus::Success, plain)
-    );
-}
-
-#[test]
-fn aes_survives_a_bad_wire_and_never_repeats_a_counter() {
-    let mut net = Net::default();
-    let (both, _) = net.through([Some(AES); 2], |_| {});
-    let (one, _) = net.through([Some(AES), None], |_| {});
-    for node in [&mut net.a, &mut net.b] {
-        set_key(node, &pattern(16, 9));
-    }
-    lose_and_reorder(&mut net, 1);
-    let mut blocks = 0u64;
-    for length in [1, 1007, 1008, 1009, 4096, 70_001] {
-        let data = pattern(length, 1);
-        assert!(write(&mut net, both, &data, length) == (CompletionStatus::Success, data.clone()));
-        blocks += length.div_ceil(16) as u64;
-        let (_, wire) = write(&mut net, one, &data, length + 16);
-        assert_eq!(
-            wire[..16],
-            [0x0102_0304_0506_0708, blocks]
-                .map(u64::to_be_bytes)
-                .concat()
-        );
-        blocks += length.div_ceil(16) as u64;
-    }
-    assert!(net.a.counters().retransmissions > 0);
-    assert_eq!(status(&mut net.a, AES).send_credits, HALF_BUFFER);
-}
-
-#[test]
-fn nothing_gets_around_aes_and_its_key_stays_inside() {
-    let mut net = Net::default();
-    let (keyless, _) = net.through([Some(AES), None], |_| {});
-    assert_eq!(
-        write(&mut net, keyless, b"secret", 22).0,
-        CompletionStatus::LocalOperation
-    );
-    for (units, refusal) in [
-        ([Some(AES), None], CompletionStatus::LocalOperation),
-        ([None, Some(AES)], CompletionStatus::RemoteInvalidRequest),
-    ] {
-        let (qp, _) = net.through(units, |_| {});
-        let (near, far) = (net.a.region(8), net.b.region(8));
-        assert_eq!(
-            net.attempt(qp, &Request::read(near.segment(0, 8), far.segment(0, 8))),
-            refusal
-        );
-    }
-    let (behind, _) = net.through([None, Some(AES)], |qp| qp.send_psn -= 100);
-    let (near, far) = (net.a.region(8), net.b.region_of(b"a secret"));
-    let read = Request::read(near.segment(0, 8), far.segment(0, 8));
-    assert_eq!(
-        net.attempt(behind, &read),
-        CompletionStatus::RetriesExceeded
-    );
-    assert_ne!(net.a.contents(&near), b"a secret");
-
-    set_key(&mut net.a, &[0xff; 16]);
-    assert_eq!(
-        net.a.command(AES, ReadUnit { register: 0 }).unwrap().value,
-        0
-    );
-}
-
 #[test]
 fn a_duplicate_is_not_added_twice() {
     let mut net = Net::default();
     let (qp, _) = net.through([None, Some(REDUCE)], |_| {});
-    lose_and_reorder(&mut net, 2);
+    net.lose_and_reorder(2);
     let words =
         |factor: i32| Vec::from_iter((0..30_001).flat_map(|at: i32| (at * factor).to_le_bytes()));
     let (source, target) = (net.a.region_of(&words(1)), net.b.region_of(&words(10)));
@@ -370,6 +281,27 @@ fn any_damage_to_an_image_is_refused_and_the_old_one_stays() {
         (&status.operator[..9], status.version),
         (&b"compress\0"[..], 7)
     );
+}
+
+#[test]
+fn a_stored_image_of_aes_loads_and_seals() {
+    let file = [
+        &b"SCENICSU\x01\0\0\0\x01\0\0\0aes"[..],
+        &[0; 41],
+        b"\x3e\x1b\x8b\xf8",
+    ]
+    .concat();
+    let mut net = Net::default();
+    for node in [&mut net.a, &mut net.b] {
+        assert_eq!(load(node, 5, &file), Ok(None));
+        node.set_registers(5, &[1, 2]);
+    }
+    let (qp, _) = net.through([Some(5); 2], |_| {});
+    assert_eq!(
+        write(&mut net, qp, b"secret", 6),
+        (CompletionStatus::Success, b"secret".to_vec())
+    );
+    assert_eq!(status(&mut net.b, 5).received_bytes, 46);
 }
 
 #[test]

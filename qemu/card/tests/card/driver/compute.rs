@@ -24,6 +24,13 @@ impl Node {
 }
 
 impl Net {
+    /// Has the cable lose, double, delay and damage a few frames.
+    pub fn lose_and_reorder(&mut self, seed: u64) {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let fates = [Fate::Lost, Fate::Doubled, Fate::Delayed(3), Fate::Corrupted];
+        self.judge = Box::new(move |_, _| *fates.get(rng.usize(..60)).unwrap_or(&Fate::Arrives));
+    }
+
     /// Connects two new RC QPs, through these units of A and of B.
     pub fn through(
         &mut self,

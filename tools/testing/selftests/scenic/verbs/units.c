@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #define PASS		0
+#define AES		2
 #define COMPRESS	4
 #define OTHER_PASS	5
 #define SECRET		0x9f3c7a2b6e41d8c5
@@ -114,6 +115,44 @@ LOOPBACK_TEST(a_hash_chooses_among_several_units)
 	}
 	EXPECT_EQ(24, status_of(a, PASS).sent_bytes + status_of(a, OTHER_PASS).sent_bytes);
 	EXPECT_NE(0, status_of(a, PASS).sent_bytes * status_of(a, OTHER_PASS).sent_bytes);
+}
+
+/* The card has one unit that runs aes, so the sealed QP is connected to itself. */
+LOOPBACK_TEST(aes_seals_its_qp_and_closes_the_others_of_its_pd)
+{
+	struct ibv_qp_init_attr_ex attributes = qp_attributes(a);
+	struct end sealed = *a;
+	struct request request;
+	struct ibv_wc wc;
+
+	ASSERT_EQ(0, DIRECT(scenicdv_claim_scu)(a->context, PASS));
+	ASSERT_EQ(0, DIRECT(scenicdv_claim_scu)(a->context, AES));
+	ASSERT_EQ(0, DIRECT(scenicdv_write_scu)(a->context, AES, 0, SECRET));
+	ASSERT_EQ(0, DIRECT(scenicdv_write_scu)(a->context, AES, 1, ~SECRET));
+	require(sealed.qp = ibv_create_qp_ex(a->context, &attributes));
+	EXPECT_EQ(EINVAL, DIRECT(scenicdv_attach_scus)(sealed.qp, 1 << AES | 1 << PASS));
+	ASSERT_EQ(0, DIRECT(scenicdv_attach_scus)(sealed.qp, 1 << AES));
+	sealed.remote = end_address(&sealed);
+	qp_connect(&sealed, sealed.qp, sealed.remote);
+
+	fill(a->memory, 5 * KIB);
+	post_receive(&sealed, 0, 0);
+	prepare(&request, &sealed, IBV_WR_RDMA_WRITE_WITH_IMM, 0, 5 * KIB);
+	request.wr.wr.rdma.remote_addr += 8 * KIB;
+	submit(&sealed, &request);
+	wc = succeeds(&sealed);
+	EXPECT_EQ(5 * KIB, wc.byte_len);
+	EXPECT_EQ(request.wr.imm_data, wc.imm_data);
+	EXPECT_EQ(IBV_WC_RDMA_WRITE, succeeds(&sealed).opcode);
+	EXPECT_TRUE(is_filled(a->memory + 8 * KIB, 5 * KIB));
+	EXPECT_EQ(5 * KIB + 40, status_of(a, AES).sent_bytes);
+
+	send_and_check(b, a, 16 * KIB, 100);
+	fill(b->memory + 32 * KIB, 100);
+	post(b, IBV_WR_RDMA_WRITE, 32 * KIB, 100);
+	completes(b, IBV_WC_REM_ACCESS_ERR);
+	EXPECT_TRUE(is_blank(a->memory + 32 * KIB, 100));
+	ASSERT_EQ(0, ibv_destroy_qp(sealed.qp));
 }
 
 /* They lie at the end of its memory. */
