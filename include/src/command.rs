@@ -84,6 +84,7 @@ commands! {
     0x45 key::CreateWindow,
     0x46 key::RevokeKey,
     0x47 key::WarmRegion,
+    0x48 key::SetPeerRanges,
     0x51 qp::SetGid,
     0x52 qp::ClearGid,
     0x61 ethernet::SetPort,

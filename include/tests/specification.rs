@@ -87,6 +87,7 @@ layouts! {
     Region: iova length page_list offset pd access page_shift variant;
     CreateFastRegion: pd pages;
     CreateWindow: pd window_type variant;
+    SetPeerRanges: starts lengths;
     CreateQp: send_ring receive_ring doorbell hint cookie pd send_cq receive_cq srq qp_type flags
         priority;
     ModifyQp: mask attributes;

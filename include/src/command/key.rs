@@ -89,3 +89,13 @@ layout! {
         pub reserved: u32,
     }
 }
+
+layout! {
+    /// Says which DMA addresses lead to peer devices, for the physical key and fast regions (§7.5).
+    pub struct SetPeerRanges: 32 {
+        /// The first address of each range.
+        pub starts: [u64; 2],
+        /// The length of each, which may be zero.
+        pub lengths: [u64; 2],
+    }
+}

@@ -11,7 +11,7 @@ use crate::compute::Image;
 use crate::env::{Env, Shared};
 use crate::eth::Port;
 use crate::limits::require;
-use crate::memory::decode_hint;
+use crate::memory::{decode_hint, PeerRanges};
 use crate::qp::Qps;
 use crate::queue::{Completions, PushSlot, Srq};
 
@@ -82,6 +82,7 @@ impl Invocation<'_> {
             | WritePolicy
             | LoadPolicy
             | WarmRegion
+            | SetPeerRanges
             | QueryAccessCounters
                 if self.object != 0 =>
             {
@@ -104,6 +105,10 @@ impl Invocation<'_> {
             LoadUnit | QueryUnit | ClearUnit | WriteUnit | ReadUnit => self.on_unit(opcode),
             ClearPushPages => PushSlot::clear_page(self.env.host, self.object),
             WarmRegion => self.body().and_then(|part| self.env.shared.keys.warm(part)),
+            SetPeerRanges => self
+                .body()
+                .and_then(|ranges| PeerRanges::new(ranges, self.mailbox.0))
+                .map(|peers| self.env.shared.keys.peers = peers),
             QueryAccessCounters => {
                 let mut counters = self.env.shared.keys.tlb.counters();
                 counters.pushed_wqes = self.env.shared.pushed_wqes;

@@ -14,7 +14,7 @@ use scenic_abi::PAGE_SHIFT;
 
 use super::tlb::{Tag, Tlb};
 use super::view::{offset_within, Mapping};
-use super::{Translations, View};
+use super::{PeerRanges, Translations, View};
 use crate::limits::{require, LIMITS};
 use crate::roce::Reth;
 use crate::table::Table;
@@ -62,6 +62,7 @@ struct Binding {
 pub struct Keys {
     table: Table<Key>,
     pub tlb: Tlb,
+    pub peers: PeerRanges,
     /// The bound windows of type 2, as QP and index.
     tied: BTreeSet<(u32, u32)>,
 }
@@ -71,6 +72,7 @@ impl Default for Keys {
         Self {
             table: Table::new(1..LIMITS.keys),
             tlb: Tlb::default(),
+            peers: PeerRanges::default(),
             tied: BTreeSet::new(),
         }
     }
@@ -283,7 +285,7 @@ impl Keys {
     /// Grants a segment of a local request.
     pub fn local(&self, domain: Domain, segment: &Segment, need: Access) -> Option<View<'_>> {
         if segment.key == PHYSICAL_KEY && domain.privileged {
-            return Some(View::physical(segment.address));
+            return Some(View::physical(&self.peers, segment.address));
         }
         self.find(domain, segment.key, need)?.mapping()?.view(
             &self.tlb,
@@ -375,6 +377,7 @@ impl Keys {
             .pages
             .load(host, request.page_list, count, page_shift)
             .ok()?;
+        mapping.pages.mark(&self.peers);
         (mapping.iova, mapping.length) = (iova, length);
         (mapping.offset, mapping.page_shift) = (offset, page_shift);
         (mapping.tag, area.valid) = (self.tlb.new_tag(), true);

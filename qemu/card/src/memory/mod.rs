@@ -11,6 +11,7 @@ mod tlb;
 mod view;
 
 pub use keys::{Domain, Keys};
+pub use order::PeerRanges;
 pub use pages::Translations;
 pub use ring::Ring;
 pub use segments::Segments;

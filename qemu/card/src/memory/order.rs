@@ -5,6 +5,10 @@
 //! The specification lets a card put such a read off until something depends on it. This one never
 //! does, so no later signal, fence or reset has a write to wait for.
 
+use scenic_abi::command::key::SetPeerRanges;
+use scenic_abi::command::Status;
+
+use crate::limits::require;
 use crate::{DmaError, Host};
 
 /// Returns once all earlier writes to the device at `address` have landed.
@@ -35,5 +39,34 @@ impl Target {
         // A write that fails may have left a part under way.
         let outcome = write(host, self.address);
         flush(host, self.address).and(outcome)
+    }
+}
+
+/// The DMA addresses that lead to peer devices (§7.5).
+#[derive(Default)]
+pub struct PeerRanges {
+    ranges: SetPeerRanges,
+    mailbox: u64,
+}
+
+impl PeerRanges {
+    pub fn new(ranges: SetPeerRanges, mailbox: u64) -> Result<Self, Status> {
+        let mut pairs = ranges.starts.into_iter().zip(ranges.lengths);
+        require(pairs.all(|(start, length)| start.checked_add(length.max(1) - 1).is_some()))?;
+        Ok(Self { ranges, mailbox })
+    }
+
+    #[inline]
+    pub fn contain(&self, address: u64) -> bool {
+        let mut pairs = self.ranges.starts.into_iter().zip(self.ranges.lengths);
+        pairs.any(|(start, length)| address.wrapping_sub(start) < length)
+    }
+
+    #[inline]
+    pub fn target(&self, address: u64) -> Target {
+        Target {
+            address,
+            mailbox: self.contain(address).then_some(self.mailbox),
+        }
     }
 }

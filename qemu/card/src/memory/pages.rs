@@ -10,7 +10,7 @@ use scenic_abi::memory::{LIST_LINK_OFFSET, PEER_PAGE};
 use scenic_abi::PAGE_SIZE;
 use zerocopy::IntoBytes;
 
-use super::order::{flush, Target};
+use super::order::{flush, PeerRanges, Target};
 use crate::limits::{require, LIMITS};
 use crate::{DmaError, Host};
 
@@ -86,6 +86,13 @@ impl Pages {
         read_list(host, list, &mut self.addresses)
             .and_then(|()| require(self.addresses.iter().all(is_aligned)))
             .inspect_err(|_| self.addresses.clear())
+    }
+
+    /// Marks the pages that lie in `peers`.
+    pub fn mark(&mut self, peers: &PeerRanges) {
+        for entry in self.addresses.iter_mut().filter(|it| peers.contain(**it)) {
+            *entry |= PEER_PAGE;
+        }
     }
 
     /// What the list said of this page.

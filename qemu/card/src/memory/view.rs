@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::order::Target;
+use super::order::{PeerRanges, Target};
 use super::pages::Pages;
 use super::tlb::{Tag, Tlb};
 use crate::{Atomic, CacheHint, DmaError, Host};
@@ -26,7 +26,7 @@ impl Mapping {
     pub fn view<'a>(&'a self, tlb: &'a Tlb, address: u64, length: u64) -> Option<View<'a>> {
         let start = offset_within(self.iova, self.length, address, length)?;
         Some(View {
-            mapping: Some((self, tlb)),
+            space: Space::Region(self, tlb),
             start: self.offset + start,
         })
     }
@@ -41,15 +41,21 @@ pub fn offset_within(base: u64, size: u64, address: u64, length: u64) -> Option<
 /// Memory that a key check has granted. The holder stays within the length that it asked for.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
-    /// Without one, `start` is a DMA address.
-    mapping: Option<(&'a Mapping, &'a Tlb)>,
+    space: Space<'a>,
     start: u64,
 }
 
-impl View<'_> {
-    pub(super) fn physical(address: u64) -> Self {
+/// What a view's start is an offset in.
+#[derive(Clone, Copy)]
+enum Space<'a> {
+    Region(&'a Mapping, &'a Tlb),
+    Physical(&'a PeerRanges),
+}
+
+impl<'a> View<'a> {
+    pub(super) fn physical(peers: &'a PeerRanges, address: u64) -> Self {
         Self {
-            mapping: None,
+            space: Space::Physical(peers),
             start: address,
         }
     }
@@ -65,12 +71,9 @@ impl View<'_> {
     /// The place of byte `at`, and how many bytes are contiguous from there.
     fn translate(&self, at: usize) -> Result<(Target, usize), DmaError> {
         let offset = self.start.wrapping_add(at as u64);
-        let Some((mapping, tlb)) = self.mapping else {
-            let target = Target {
-                address: offset,
-                mailbox: None,
-            };
-            return Ok((target, usize::MAX));
+        let (mapping, tlb) = match self.space {
+            Space::Region(mapping, tlb) => (mapping, tlb),
+            Space::Physical(peers) => return Ok((peers.target(offset), usize::MAX)),
         };
         let page = tlb.translate(mapping, offset >> mapping.page_shift);
         let page_size = 1 << mapping.page_shift;
@@ -83,7 +86,7 @@ impl View<'_> {
 
     /// Loads the translations of the first `length` bytes, which is not zero, into the TLB.
     pub fn warm(&self, length: u32) {
-        if let Some((mapping, tlb)) = self.mapping {
+        if let Space::Region(mapping, tlb) = self.space {
             let page_of = |offset: u32| (self.start + u64::from(offset)) >> mapping.page_shift;
             tlb.warm(mapping, page_of(0)..=page_of(length - 1));
         }
