@@ -4,7 +4,9 @@
 
 use scenic_abi::command::key::CreateFastRegion;
 use scenic_abi::command::qp::{CreateQp, DestroyQp, HintQp, QueryQp, FIRST_ETHERNET_QP};
-use scenic_abi::command::queue::{CreateCq, CreateEq, CreateSrq, DestroyCq, DestroyEq, HintCq, HintEq, Nop};
+use scenic_abi::command::queue::{
+    CreateCq, CreateEq, CreateSrq, DestroyCq, DestroyEq, HintCq, HintEq, Nop,
+};
 use scenic_abi::command::Opcode;
 use scenic_abi::doorbell::Record;
 use scenic_abi::eqe::Eqe;

@@ -9,12 +9,12 @@ use scenic_switch::file::priority_set;
 
 use super::{on_or_off, unknown, value};
 use crate::device::Native;
-use crate::pci::{Bus, Falsification};
+use crate::pci::{Bus, Falsification, SlowDevices};
 
 pub const HELP: &str = "stall on|off; stall qp NUMBER; stall priority N|off; stall scu N on|off; \
     garble cqe|eqe COUNT; falsify [COUNT [qp NUMBER] [sends|receives] FIELD=|+|-VALUE...]; \
     fail-command N; hang-command N; version MAJOR MINOR; version own; features MASK|own; \
-    limit NAME SIZE; limit own; hints [clear]";
+    limit NAME SIZE; limit own; slow-device [ADDRESS...|off]; hints [clear]";
 
 pub fn execute(
     core: &mut Native,
@@ -48,6 +48,15 @@ pub fn execute(
         ["features", mask] => core.limit_features(bus, link, Features(value(mask)?)),
         ["limit", "own"] => core.card.restore_limits(),
         ["limit", name, size] => core.card.lower_limit(name, value(size)?)?,
+        ["slow-device"] => {
+            let slow = &bus.slow_devices;
+            return Ok(format!("held={} delayed={}", slow.held(), slow.delayed()));
+        }
+        ["slow-device", "off"] => bus.slow_devices = SlowDevices::default(),
+        ["slow-device", ref pages @ ..] => {
+            let pages: Result<Vec<u64>, _> = pages.iter().map(|page| value(page)).collect();
+            bus.slow_devices.add(pages?);
+        }
         ["garble", "cqe", count] => bus.completions_to_garble = value(count)?,
         ["garble", "eqe", count] => bus.events_to_garble = value(count)?,
         ["falsify"] => return Ok(format!("left={}", bus.falsification.left)),

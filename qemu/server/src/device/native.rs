@@ -5,7 +5,7 @@ use scenic_abi::registers::{Features, DOORBELL_BAR, PUSH_BAR, REGISTER_BAR};
 use scenic_card::{Card, Config, Progress, Time, Wire};
 
 use super::sabotage::Sabotage;
-use crate::pci::{Bus, Falsification};
+use crate::pci::{Bus, Falsification, SlowDevices};
 
 pub struct Native {
     pub card: Card,
@@ -66,6 +66,7 @@ impl Native {
         self.sabotage.reset();
         (bus.completions_to_garble, bus.events_to_garble) = (0, 0);
         bus.falsification = Falsification::default();
+        bus.slow_devices = SlowDevices::default();
         self.card.reset();
     }
 

@@ -64,8 +64,15 @@ impl Falsification {
 
 enum Change {
     /// Makes a field `old * keep + add`, wrapping at its width.
-    Number { field: Field, keep: u32, add: u32 },
-    Flags { clear: u16, set: u16 },
+    Number {
+        field: Field,
+        keep: u32,
+        add: u32,
+    },
+    Flags {
+        clear: u16,
+        set: u16,
+    },
     Kind(CompletionKind),
     Status(CompletionStatus),
 }
@@ -194,7 +201,8 @@ mod tests {
 
     #[test]
     fn a_change_touches_only_its_field() {
-        let cases: [(&str, fn(&mut Cqe)); 13] = [
+        type Edit = fn(&mut Cqe);
+        let cases: [(&str, Edit); 13] = [
             ("qp+1", |cqe| cqe.qp = 6),
             ("index-1", |cqe| cqe.index = u32::MAX),
             ("length=0x10000", |cqe| cqe.length = 65536),

@@ -6,6 +6,7 @@ mod falsify;
 mod identity;
 mod memory;
 mod shared_bar;
+mod slow;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -20,6 +21,7 @@ pub use self::falsify::Falsification;
 pub use self::identity::{Bar, Identity, DOORBELL_BAR, PUSH_BAR};
 pub use self::memory::{GuestMemory, Rights};
 pub use self::shared_bar::SharedBar;
+pub use self::slow::SlowDevices;
 
 /// Faults after this many are logged only at level `debug`.
 const FAULTS_WORTH_A_WARNING: u64 = 10;
@@ -57,6 +59,7 @@ pub struct Bus {
     pub completions_to_garble: u64,
     pub events_to_garble: u64,
     pub falsification: Falsification,
+    pub slow_devices: SlowDevices,
     card_number: usize,
 }
 
@@ -74,6 +77,7 @@ impl Bus {
             completions_to_garble: 0,
             events_to_garble: 0,
             falsification: Falsification::default(),
+            slow_devices: SlowDevices::default(),
             card_number,
         }
     }
@@ -91,12 +95,12 @@ impl Bus {
     fn dma<T>(
         &mut self,
         kind: &str,
-        access: impl FnOnce(&GuestMemory) -> Result<T, memory::Fault>,
+        access: impl FnOnce(&GuestMemory, &mut SlowDevices) -> Result<T, memory::Fault>,
     ) -> Result<T, DmaError> {
         if !self.config.is_bus_master() {
             return Err(DmaError);
         }
-        access(&self.memory).map_err(|fault| self.report(kind, fault))
+        access(&self.memory, &mut self.slow_devices).map_err(|fault| self.report(kind, fault))
     }
 
     #[cold]
@@ -120,11 +124,16 @@ impl Bus {
 
 impl Host for Bus {
     fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), DmaError> {
-        self.dma("reading", |memory| memory.read(address, data))
+        self.dma("reading", |memory, slow| {
+            slow.flush(address, |address, data| memory.write(address, data))?;
+            memory.read(address, data)
+        })
     }
 
     fn write(&mut self, address: u64, data: &[u8], hint: CacheHint) -> Result<(), DmaError> {
-        self.dma("writing", |memory| memory.write(address, data))?;
+        self.dma("writing", |memory, slow| {
+            slow.write(address, data, |address, data| memory.write(address, data))
+        })?;
         let tag = match hint {
             Some(Tag::Dca(tag)) => tag,
             Some(Tag::Tph(tag)) if self.config.steering_tags_enabled() => tag,
@@ -166,7 +175,10 @@ impl Host for Bus {
             Atomic::CompareSwap { compare, swap } if old == compare => swap,
             Atomic::CompareSwap { .. } => old,
         };
-        self.dma("an atomic", |memory| memory.update(address, change))
+        self.dma("an atomic", |memory, slow| {
+            slow.flush(address, |address, data| memory.write(address, data))?;
+            memory.update(address, change)
+        })
     }
 
     fn interrupt(&mut self, vector: u16) {

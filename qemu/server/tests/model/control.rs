@@ -6,8 +6,8 @@ use scenic_abi::command::queue::{HintCq, Nop};
 use scenic_abi::command::Status;
 use scenic_abi::memory::{CacheHint, HintMode};
 use scenic_abi::registers::{
-    Capabilities, Control, Link, Version, ALL_ONES, CAPABILITIES, CONTROL, LINK, MAGIC, MAGIC_VALUE,
-    REGISTER_BAR, VERSION,
+    Capabilities, Control, Link, Version, ALL_ONES, CAPABILITIES, CONTROL, LINK, MAGIC,
+    MAGIC_VALUE, REGISTER_BAR, VERSION,
 };
 
 use crate::guest::{frame, Guest, CONFIG, RECEIVE_CQ};

@@ -9,6 +9,11 @@ use scenic_abi::doorbell::{Record, Slot};
 use scenic_abi::PAGE_SIZE;
 use scenic_card::{Atomic, CacheHint, DmaError, Host};
 
+#[path = "../../../../server/src/pci/slow.rs"]
+mod slow;
+
+use slow::SlowDevices;
+
 /// Above 4 GiB, so that a truncated address misses.
 const BASE: u64 = 0x1_0000_0000;
 const DOORBELL_PAGES: usize = 64;
@@ -25,6 +30,9 @@ pub struct Machine {
     pub hinted: Vec<(u64, CacheHint)>,
     /// Accesses to memory that is not mapped.
     pub strays: u32,
+    pub slow_devices: SlowDevices,
+    /// How often the card has read memory.
+    pub reads: u64,
 }
 
 impl Default for Machine {
@@ -40,6 +48,8 @@ impl Default for Machine {
             interrupts: vec![],
             hinted: vec![],
             strays: 0,
+            slow_devices: SlowDevices::default(),
+            reads: 0,
         }
     }
 }
@@ -96,16 +106,26 @@ impl Machine {
     }
 }
 
+/// Writes to memory whose address has been checked.
+fn land(memory: &mut [u8], address: u64, data: &[u8]) -> Result<(), DmaError> {
+    memory[(address - BASE) as usize..][..data.len()].copy_from_slice(data);
+    Ok(())
+}
+
 impl Host for Machine {
     fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), DmaError> {
         let range = self.translate(address, data.len())?;
+        self.reads += 1;
+        self.slow_devices
+            .flush(address, |at, data| land(&mut self.memory, at, data))?;
         data.copy_from_slice(&self.memory[range]);
         Ok(())
     }
 
     fn write(&mut self, address: u64, data: &[u8], hint: CacheHint) -> Result<(), DmaError> {
-        let range = self.translate(address, data.len())?;
-        self.memory[range].copy_from_slice(data);
+        self.translate(address, data.len())?;
+        self.slow_devices
+            .write(address, data, |at, data| land(&mut self.memory, at, data))?;
         if hint.is_some() {
             self.hinted.push((address, hint));
         }
@@ -123,7 +143,7 @@ impl Host for Machine {
             Atomic::CompareSwap { compare, swap } if compare == old => swap,
             Atomic::CompareSwap { .. } => old,
         };
-        self.write(address, &new.to_le_bytes(), None).map(|()| old)
+        land(&mut self.memory, address, &new.to_le_bytes()).map(|()| old)
     }
 
     fn interrupt(&mut self, vector: u16) {

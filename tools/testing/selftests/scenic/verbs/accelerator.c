@@ -1,35 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* What a GPU would use: memory in a dma-buf, and queues that it drives itself. udmabuf stands in. */
-#include "direct.h"
+#include "dmabuf.h"
 #include "loopback.h"
 
-#include <fcntl.h>
-#include <linux/udmabuf.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-
-#define PAGE		4096
 #define BUFFER		(64 * PAGE)
 #define LARGE_BUFFER	(64 << 20)
-#define DMABUF_ACCESS	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
 #define IOVA		0x5000000
-
-static struct scenicdv_memory new_dmabuf(size_t size)
-{
-	struct udmabuf_create create = { .size = size };
-	struct scenicdv_memory memory = { .length = size };
-	int device = open("/dev/udmabuf", O_RDWR);
-
-	create.memfd = memfd_create("accelerator", MFD_ALLOW_SEALING);
-	require(!ftruncate(create.memfd, size) && !fcntl(create.memfd, F_ADD_SEALS, F_SEAL_SHRINK));
-	require((memory.dmabuf = ioctl(device, UDMABUF_CREATE, &create)) >= 0);
-	close(create.memfd);
-	close(device);
-	/* Like a GPU's, this mapping cannot be pinned by its address. */
-	memory.address = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory.dmabuf, 0);
-	require(memory.address != MAP_FAILED);
-	return memory;
-}
 
 LOOPBACK_TEST(a_dmabuf_is_written_and_read)
 {
