@@ -199,15 +199,19 @@ impl State {
 
 impl Nic {
     fn start(&self, dev: &Locked<Self>) -> Result {
-        let channels = &mut self.state.lock().channels;
+        let State { port, channels, .. } = &mut *self.state.lock();
         channels.start(dev, dev.queues(), channels.rings())?;
+        port.enable(&self.card)
+            .inspect_err(|_| channels.stop(dev))?;
         self.follow_link(dev);
         Ok(())
     }
 
     fn shut(&self, dev: &Locked<Self>) {
         dev.set_carrier(false);
-        self.state.lock().channels.stop(dev);
+        let State { port, channels, .. } = &mut *self.state.lock();
+        port.disable(&self.card);
+        channels.stop(dev);
     }
 
     fn follow_link(&self, dev: &Locked<Self>) {

@@ -129,15 +129,15 @@ layout! {
         pub gid: Gid,
         /// The next hop's Ethernet address.
         pub mac: Mac,
-        /// The GID table's entry that gives the source addresses and the VLAN.
+        /// The GID table's entry that gives the source addresses and the VLAN tags.
         pub source_index: u8,
         /// The IP hop limit.
         pub hop_limit: u8,
         /// The IP traffic class.
         pub traffic_class: u8,
-        /// The priority in a VLAN tag, 0 to 7.
+        /// The priority in each VLAN tag, 0 to 7.
         pub priority: u8,
-        /// The UDP source port.
+        /// The UDP source port. For a datagram, zero has the card derive it from the two QPs.
         pub source_port: u16,
         /// The IPv6 flow label, 20 bits.
         pub flow_label: u32,

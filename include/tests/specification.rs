@@ -93,7 +93,7 @@ layouts! {
     ModifyQp: mask attributes;
     QpAttributes: address remote_qp send_psn receive_psn qkey access mtu state timeout retries
         rnr_retries rnr_timer requester_reads responder_reads draining;
-    SetGid: gid mac vlan tagged;
+    SetGid: gid mac tag_protocols vlans;
     AddressVector: gid mac source_index hop_limit traffic_class priority source_port flow_label;
     SendHeader: opcode flags segments length data operands;
     Segment: address length key;

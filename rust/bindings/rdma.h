@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 
+#include <linux/if_bridge.h>
+#include <net/bonding.h>
 #include <net/netlink.h>
 #include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>

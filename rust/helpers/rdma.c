@@ -23,6 +23,69 @@ __kext_helper enum ib_mtu kext_helper_iboe_get_mtu(int mtu)
 	return iboe_get_mtu(mtu);
 }
 
+__kext_helper struct net_device *kext_helper_gid_attr_ndev_rcu(const struct ib_gid_attr *attr)
+{
+	return rcu_dereference(attr->ndev);
+}
+
+__kext_helper struct net_device *kext_helper_gid_attr_port_ndev_rcu(const struct ib_gid_attr *attr)
+{
+	return rcu_dereference(attr->device->port_data[attr->port_num].netdev);
+}
+
+__kext_helper u16 kext_helper_vlan_dev_vlan_id(const struct net_device *dev)
+{
+	return vlan_dev_vlan_id(dev);
+}
+
+__kext_helper __be16 kext_helper_vlan_dev_vlan_proto(const struct net_device *dev)
+{
+	return vlan_dev_vlan_proto(dev);
+}
+
+__kext_helper int kext_helper_bond_mode(struct net_device *dev)
+{
+	return BOND_MODE((struct bonding *)netdev_priv(dev));
+}
+
+__kext_helper struct net_device *kext_helper_bond_active_slave_rcu(struct net_device *dev)
+{
+	return bond_option_active_slave_get_rcu(netdev_priv(dev));
+}
+
+/* Calls a function of the bridge's module without depending on that, or else gives @absent. */
+#define bridge_call(absent, function, ...) ({			\
+	typeof(&function) found = symbol_get(function);		\
+	int result = absent;					\
+								\
+	if (found) {						\
+		result = found(__VA_ARGS__);			\
+		symbol_put(function);				\
+	}							\
+	result;							\
+})
+
+__kext_helper bool kext_helper_br_vlan_enabled(const struct net_device *dev)
+{
+	return bridge_call(false, br_vlan_enabled, dev);
+}
+
+__kext_helper int kext_helper_br_vlan_get_proto(const struct net_device *dev, u16 *protocol)
+{
+	return bridge_call(-EINVAL, br_vlan_get_proto, dev, protocol);
+}
+
+__kext_helper int kext_helper_br_vlan_get_pvid_rcu(const struct net_device *dev, u16 *vlan)
+{
+	return bridge_call(-EINVAL, br_vlan_get_pvid_rcu, dev, vlan);
+}
+
+__kext_helper int kext_helper_br_vlan_get_info_rcu(const struct net_device *dev, u16 vlan,
+						   struct bridge_vlan_info *info)
+{
+	return bridge_call(-EINVAL, br_vlan_get_info_rcu, dev, vlan, info);
+}
+
 __kext_helper struct ib_umem *kext_helper_ib_umem_get_va(struct ib_device *device,
 							 unsigned long address, size_t size,
 							 int access)

@@ -13,6 +13,9 @@ use super::{
 use crate::bindings;
 use kernel::{error::from_result, prelude::*};
 
+/// Other drivers ignore the bits above these, and UCX sets them.
+const FLOW_LABEL_MASK: u32 = (1 << 20) - 1;
+
 /// Where packets go, and how they are marked.
 #[derive(Clone, Copy)]
 pub struct Address {
@@ -22,7 +25,7 @@ pub struct Address {
     pub mac: Mac,
     /// The place of the source's GID in the port's table.
     pub source_index: u8,
-    /// The IPv6 flow label, which also selects the UDP source port.
+    /// The IPv6 flow label of 20 bits, which also selects the UDP source port unless it is zero.
     pub flow_label: u32,
     /// The IP hop limit.
     pub hop_limit: u8,
@@ -76,7 +79,7 @@ impl<'a> Path<'a> {
                 // SAFETY: The type says that this is the member in use.
                 mac: unsafe { raw.__bindgen_anon_1.roce.dmac },
                 source_index: raw.grh.sgid_index,
-                flow_label: raw.grh.flow_label,
+                flow_label: raw.grh.flow_label & FLOW_LABEL_MASK,
                 hop_limit: raw.grh.hop_limit,
                 traffic_class: raw.grh.traffic_class,
                 service_level: raw.sl,

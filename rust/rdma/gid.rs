@@ -4,14 +4,20 @@
 //!
 //! C header: [`include/rdma/ib_cache.h`](srctree/include/rdma/ib_cache.h)
 
+mod stack;
+
+pub use stack::{Stack, Tag};
+
 use super::{device, Driver};
 use crate::bindings;
 use core::net::Ipv6Addr;
 use kernel::{
     error::{from_result, to_result},
     prelude::*,
+    sync::rcu,
     types::Opaque,
 };
+use stack::Layer;
 
 /// A GID. An IPv4 address has its IPv4-mapped form.
 pub type Gid = Ipv6Addr;
@@ -32,8 +38,8 @@ pub(super) fn from_raw(gid: bindings::ib_gid) -> Gid {
 pub struct Interface {
     /// Its Ethernet address.
     pub mac: Mac,
-    /// Its VLAN, or that of the interface below it.
-    pub vlan: Option<u16>,
+    /// Its way to the port, or why RoCE cannot take that.
+    pub stack: Result<Stack, &'static str>,
 }
 
 /// An entry of the port's GID table.
@@ -66,7 +72,20 @@ impl Entry {
     }
 
     /// The interface that has the GID. Fails with `ENODEV` once the entry has been deleted.
+    ///
+    /// This does not sleep.
     pub fn interface(&self) -> Result<Interface> {
+        let guard = rcu::read_lock();
+        // SAFETY: The entry is valid, and the core lets go of either interface only after a grace
+        // period.
+        let ends = unsafe {
+            let top = Layer::new(bindings::gid_attr_ndev_rcu(self.0.get()), &guard);
+            top.zip(Layer::new(
+                bindings::gid_attr_port_ndev_rcu(self.0.get()),
+                &guard,
+            ))
+        };
+        let (top, port) = ends.ok_or(ENODEV)?;
         // `ether_addr_copy` wants its destination aligned.
         let mut mac = [0u16; size_of::<Mac>() / size_of::<u16>()];
         let mut vlan = NO_VLAN;
@@ -74,9 +93,16 @@ impl Entry {
         to_result(unsafe {
             bindings::rdma_read_gid_l2_fields(self.0.get(), &mut vlan, mac.as_mut_ptr().cast())
         })?;
+        // The core finds the GID of a datagram that it receives by its own idea of the VLAN.
+        let stack = Stack::between(top, port).and_then(|stack| {
+            let innermost = stack.tags().last().map_or(NO_VLAN, |tag| tag.vlan);
+            (innermost == vlan)
+                .then_some(stack)
+                .ok_or("the RDMA core mistakes its VLAN")
+        });
         Ok(Interface {
             mac: zerocopy::transmute!(mac),
-            vlan: (vlan != NO_VLAN).then_some(vlan),
+            stack,
         })
     }
 }

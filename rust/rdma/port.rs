@@ -56,6 +56,15 @@ pub struct Limits {
     pub message_size: u32,
 }
 
+/// The largest path MTU that the port allows at present.
+pub(super) fn active_mtu<D: Driver>(device: &device::Shared<D>) -> Mtu {
+    let (most, fitting) = (
+        device.driver.limits().port.mtu,
+        Mtu::fitting(device.netdev.mtu()),
+    );
+    core::cmp::min_by_key(most, fitting, |mtu| mtu.bytes())
+}
+
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.get_port_immutable = Some(get_port_immutable::<D>);
     ops.query_port = Some(query_port::<D>);
@@ -115,7 +124,7 @@ unsafe extern "C" fn query_port<D: Driver>(
     };
     out.phys_mtu = netdev.mtu();
     out.max_mtu = limits.mtu as u32;
-    out.active_mtu = out.max_mtu.min(Mtu::fitting(out.phys_mtu) as u32);
+    out.active_mtu = active_mtu(shared) as u32;
     out.max_msg_sz = limits.message_size;
     out.gid_tbl_len = limits.gids.into();
     out.pkey_tbl_len = 1;

@@ -172,12 +172,13 @@ impl Link for Nic {
 /// Reads a counter that no standard group has.
 type Reader = fn(&Stats, &PortCounters) -> u64;
 
-const COUNTERS: [(&CStr, Reader); 9] = [
+const COUNTERS: [(&CStr, Reader); 10] = [
     (c"rx_filtered", |_, port| port.rx_filtered),
     (c"rx_no_buffer", |_, port| port.rx_no_buffer),
     (c"rx_coalesced", |_, port| port.rx_coalesced_frames),
     (c"tx_segmented", |_, port| port.tx_segmented_packets),
     (c"tx_no_link", |_, port| port.tx_no_link),
+    (c"tx_oversize", |_, port| port.tx_oversize),
     (c"xdp_drop", |stats, _| {
         stats.total(|channel| &channel.polled.xdp_dropped)
     }),

@@ -16,7 +16,10 @@ use kernel::{
 };
 use kext::net::{skb::SkBuff, Device};
 use scenic_abi::{
-    command::dcb::{SetDcb, Trust, DSCP_VALUES, PRIORITIES},
+    command::{
+        dcb::{SetDcb, Trust, DSCP_VALUES, PRIORITIES},
+        qp::MAX_TAGS,
+    },
     registers::{Features, ALL_ONES, PAUSED, TX_PKT_CNT},
 };
 
@@ -26,6 +29,7 @@ pub(super) const MAX_LANES: u16 = PRIORITIES as u16 - 1;
 const ETHER_TYPE_OFFSET: u16 = 12;
 const TAG_SIZE: u16 = 4;
 const ETHER_TYPE_VLAN: u16 = 0x8100;
+const ETHER_TYPE_SERVICE_VLAN: u16 = 0x88a8;
 const ETHER_TYPE_IPV4: u16 = 0x0800;
 const ETHER_TYPE_IPV6: u16 = 0x86dd;
 const PCP_SHIFT: u32 = 13;
@@ -91,17 +95,24 @@ fn outranked(dcb: &SetDcb) -> u8 {
     priorities(dcb, |_, class| Some(rank(class)) < highest)
 }
 
-/// The PCP and the DSCP of a frame, as far as it has them.
+/// The outermost PCP and the DSCP of a frame, as far as it has them.
 fn markings(skb: &SkBuff) -> (Option<u8>, Option<u8>) {
     // An EtherType, and the first two bytes of what it announces.
     let header = |offset| {
         let [a, b, c, d] = skb.read(offset)?;
         Some((u16::from_be_bytes([a, b]), u16::from_be_bytes([c, d])))
     };
-    let (tag, payload) = match (skb.vlan_tag(), header(ETHER_TYPE_OFFSET)) {
-        (None, Some((ETHER_TYPE_VLAN, tag))) => (Some(tag), header(ETHER_TYPE_OFFSET + TAG_SIZE)),
-        untagged_or_offloaded => untagged_or_offloaded,
-    };
+    let (mut tag, mut offset) = (skb.vlan_tag(), ETHER_TYPE_OFFSET);
+    let mut payload = header(offset);
+    // The card reads as many tags, and one that it inserts is the outermost.
+    for _ in usize::from(tag.is_some())..MAX_TAGS {
+        let Some((ETHER_TYPE_VLAN | ETHER_TYPE_SERVICE_VLAN, control)) = payload else {
+            break;
+        };
+        tag = tag.or(Some(control));
+        offset += TAG_SIZE;
+        payload = header(offset);
+    }
     // CAST: Each shift leaves the traffic class in the low byte, and the PCP has three bits.
     let traffic_class = match payload {
         Some((ETHER_TYPE_IPV4, start)) => Some(start as u8),

@@ -34,6 +34,7 @@ pub(super) struct Settings {
     pub(super) xdp: Xdp,
     pub(super) obey_pause: bool,
     pub(super) loopback: bool,
+    enabled: bool,
     promiscuous: bool,
     all_multicast: bool,
 }
@@ -64,7 +65,8 @@ impl Settings {
                 has(Features::HARDWARE_GRO) && self.xdp == Xdp::None,
             )
             .with(PortFlags::LOOPBACK, self.loopback)
-            .with(PortFlags::OBEY_PAUSE, self.obey_pause);
+            .with(PortFlags::OBEY_PAUSE, self.obey_pause)
+            .with(PortFlags::ENABLED, self.enabled);
         SetPort {
             mac: self.mac,
             flags,
@@ -92,6 +94,7 @@ impl Port {
                 xdp: Xdp::None,
                 obey_pause: true,
                 loopback: false,
+                enabled: false,
                 promiscuous: false,
                 all_multicast: false,
             },
@@ -119,6 +122,18 @@ impl Port {
         }
         self.settings = settings;
         Ok(())
+    }
+
+    /// Lets frames cross the port, RDMA's too.
+    pub(super) fn enable(&mut self, card: &Card) -> Result {
+        self.update(card, |settings| settings.enabled = true)
+    }
+
+    /// Stops all frames. This cannot fail: a card that refuses is given up.
+    pub(super) fn disable(&mut self, card: &Card) {
+        if core::mem::take(&mut self.settings.enabled) {
+            card.destroy(0, &self.settings.command());
+        }
     }
 
     /// Notes that no XDP program runs any more. A dead card is told later.

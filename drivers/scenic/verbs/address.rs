@@ -8,10 +8,12 @@ use kext::rdma::{
     ah::{self, Address, Path},
     gid,
 };
-use scenic_abi::{command::qp::SetGid, uverbs::AhResponse, wqe::AddressVector};
+use scenic_abi::{
+    command::qp::{SetGid, MAX_TAGS},
+    uverbs::AhResponse,
+    wqe::AddressVector,
+};
 
-/// Other drivers ignore the bits above these, and UCX sets them.
-const FLOW_LABEL_MASK: u32 = (1 << 20) - 1;
 /// A service level has four bits, and a VLAN's priority takes the low three.
 const MAX_SERVICE_LEVEL: u8 = 15;
 const PRIORITY_MASK: u8 = 7;
@@ -25,6 +27,15 @@ pub(super) fn vector(path: &Path<'_>, (local, remote): (u32, u32)) -> Result<Add
     {
         return Err(EINVAL);
     }
+    // Bonds and bridges change without a word to the GID table.
+    if !path
+        .source
+        .interface()?
+        .stack
+        .is_ok_and(|stack| stack.is_open)
+    {
+        return Err(ENETUNREACH);
+    }
     Ok(AddressVector {
         gid: address.gid.octets(),
         mac: address.mac,
@@ -33,18 +44,29 @@ pub(super) fn vector(path: &Path<'_>, (local, remote): (u32, u32)) -> Result<Add
         traffic_class: address.traffic_class,
         priority: address.service_level & PRIORITY_MASK,
         source_port: address.udp_source_port(local, remote),
-        flow_label: address.flow_label & FLOW_LABEL_MASK,
+        flow_label: address.flow_label,
     })
 }
 
-/// The card's entry for a GID. MAC and VLAN are those of the interface that has the address.
+/// The card's entry for a GID. MAC and tags are those of the interface that has the address.
+/// One whose frames the card cannot make is refused, and so never enters the port's table.
 pub(super) fn gid_entry(entry: &gid::Entry) -> Result<SetGid> {
     let interface = entry.interface()?;
+    let refuse = |reason: &str| {
+        pr_warn!("{:?} gets no GID: {}\n", entry.gid().to_canonical(), reason);
+        EOPNOTSUPP
+    };
+    let stack = interface.stack.map_err(refuse)?;
+    if stack.tags().len() > MAX_TAGS {
+        return Err(refuse("it has more than two VLAN tags"));
+    }
+    let tag = |place| stack.tags().get(place).copied().unwrap_or_default();
+    let tags: [gid::Tag; MAX_TAGS] = core::array::from_fn(tag);
     Ok(SetGid {
         gid: entry.gid().octets(),
         mac: interface.mac,
-        vlan: interface.vlan.unwrap_or(0),
-        tagged: interface.vlan.is_some().into(),
+        tag_protocols: tags.map(|tag| tag.protocol),
+        vlans: tags.map(|tag| tag.vlan),
         ..Default::default()
     })
 }
@@ -58,10 +80,14 @@ impl ah::Operations<Device> for Ah {
     type Response = AhResponse;
 
     fn create(_: &Device, path: Path<'_>) -> Result<Self> {
+        let mut vector = vector(&path, (0, 0))?;
+        // A handle serves any QPs, so without a label the card derives each datagram's port.
+        if vector.flow_label == 0 {
+            vector.source_port = 0;
+        }
         Ok(Self {
             address: path.address,
-            // A handle serves any QPs, so only its flow label can vary the port.
-            vector: vector(&path, (0, 0))?,
+            vector,
         })
     }
 

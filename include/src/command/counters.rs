@@ -55,7 +55,7 @@ pub const HISTOGRAM_BOUNDS: [u16; 6] = [64, 127, 255, 511, 1023, 1518];
 
 counters! {
     /// What crossed the port, RoCE included. Byte counts leave out the FCS.
-    pub struct PortCounters: 272 {
+    pub struct PortCounters: 280 {
         /// Frames sent.
         tx_frames,
         /// Bytes sent.
@@ -90,8 +90,10 @@ counters! {
         tx_segmented_packets,
         /// The segments that it made of them.
         tx_segments,
-        /// Frames dropped for want of a link.
+        /// Frames dropped for want of a link, or because the port is not enabled.
         tx_no_link,
+        /// Frames of the transport dropped as longer than the MTU allows.
+        tx_oversize,
         /// Frames sent of up to 64 bytes.
         tx_64,
         /// Frames sent of 65 to 127 bytes.

@@ -34,6 +34,8 @@ flags! {
         LOOPBACK = 5,
         /// Stop sending when an 802.3x PAUSE frame asks.
         OBEY_PAUSE = 6,
+        /// Let frames cross the wire, and let the transport loop them back.
+        ENABLED = 7,
     }
 }
 

@@ -15,6 +15,8 @@ pub const FIRST_RDMA_QP: u32 = 2;
 pub const FIRST_ETHERNET_QP: u32 = 0x80_0000;
 /// The destination QP of a multicast datagram.
 pub const MULTICAST_QP: u32 = 0xff_ffff;
+/// The most VLAN tags that the card puts on a frame, or reads in one.
+pub const MAX_TAGS: usize = 2;
 
 codes! {
     /// A QP's transport.
@@ -216,17 +218,17 @@ layout! {
 
 layout! {
     /// Fills or replaces an entry of the GID table. The object is the entry's index.
-    pub struct SetGid: 28 {
+    pub struct SetGid: 32 {
         /// The IP address.
         pub gid: Gid,
         /// The Ethernet address that goes with it.
         pub mac: Mac,
-        /// Its VLAN, if `tagged`.
-        pub vlan: u16,
-        /// 1 if its frames carry an 802.1Q tag, and else 0.
-        pub tagged: u8,
+        /// The EtherTypes of its frames' tags, outermost first, and then zeros.
+        pub tag_protocols: [u16; MAX_TAGS],
+        /// The VLANs in those tags, and then zeros.
+        pub vlans: [u16; MAX_TAGS],
         /// Zero.
-        pub reserved: [u8; 3],
+        pub reserved: u16,
     }
 }
 

@@ -10,11 +10,13 @@ use scenic_abi::wqe::AddressVector;
 
 use crate::limits::{require, LIMITS};
 use crate::net::{mapped_ipv4, Mac, VLAN_ID_MASK};
-use crate::priority::TAG_SHIFT;
 use crate::roce::{Gid, Route};
+use crate::vlan::Tags;
 
 const MAX_PRIORITY: u8 = 7;
 const FLOW_LABEL_BITS: u32 = 20;
+/// The bits of a UDP source port that vary. The others are set, which gives the dynamic ports.
+const PORT_BITS: u32 = 14;
 
 /// Whether an address vector's fields are within their widths.
 pub fn is_well_formed(address: &AddressVector) -> bool {
@@ -23,18 +25,35 @@ pub fn is_well_formed(address: &AddressVector) -> bool {
         && address.flow_label >> FLOW_LABEL_BITS == 0
 }
 
+/// The UDP source port of datagrams between two QPs, as Linux derives it for a connection (§8.2).
+pub fn source_port(local_qp: u32, remote_qp: u32) -> u16 {
+    let mut product = u64::from(local_qp) * u64::from(remote_qp);
+    product ^= product >> FLOW_LABEL_BITS;
+    product ^= product >> (2 * FLOW_LABEL_BITS);
+    let label = product % (1 << FLOW_LABEL_BITS);
+    (label ^ (label >> PORT_BITS)) as u16 | (u16::MAX << PORT_BITS)
+}
+
+/// The tags of a GID entry, if they are well formed. An empty place has none after it.
+fn tags_of(entry: &SetGid) -> Option<Tags> {
+    let places = entry.tag_protocols.into_iter().zip(entry.vlans);
+    let mut tags: Vec<[u16; 2]> = places.map(Into::into).collect();
+    while tags.last() == Some(&[0; 2]) {
+        tags.pop();
+    }
+    Tags::new(&tags).filter(|_| entry.vlans.iter().all(|&vlan| vlan <= VLAN_ID_MASK))
+}
+
 struct Entry {
     index: u32,
     gid: Gid,
     mac: Mac,
-    vlan: Option<u16>,
+    tags: Tags,
 }
 
 impl Entry {
-    /// A tag for VLAN 0 gives only a priority, so such a frame counts as untagged.
     fn receives(&self, route: &Route) -> bool {
-        self.gid == route.destination
-            && self.vlan.unwrap_or(0) == route.tag.unwrap_or(0) & VLAN_ID_MASK
+        self.gid == route.destination && self.tags.are_same_network(route.tags)
     }
 }
 
@@ -46,14 +65,14 @@ pub struct Gids {
 
 impl Gids {
     pub fn set(&mut self, index: u32, entry: SetGid) -> Result<(), Status> {
-        require(entry.vlan <= VLAN_ID_MASK && entry.tagged <= 1 && entry.reserved == [0; 3])?;
+        let tags = tags_of(&entry).ok_or(Status::BadField)?;
+        require(entry.reserved == 0)?;
         self.clear(index)?;
-        let vlan = (entry.tagged == 1).then_some(entry.vlan);
         self.entries.push(Entry {
             index,
             gid: entry.gid.into(),
             mac: entry.mac,
-            vlan,
+            tags,
         });
         Ok(())
     }
@@ -92,9 +111,7 @@ impl Gids {
         Some(Route {
             destination_mac: address.mac,
             source_mac: source.mac,
-            tag: source
-                .vlan
-                .map(|vlan| (u16::from(address.priority) << TAG_SHIFT) | vlan),
+            tags: source.tags.with_priority(address.priority),
             source: source.gid,
             destination,
             traffic_class,
@@ -112,13 +129,22 @@ impl Gids {
             && entries.any(|entry| entry.mac == route.destination_mac)
     }
 
+    /// Whether a packet came over the network of some entry.
+    pub fn is_on_network(&self, route: &Route) -> bool {
+        let mut entries = self.entries.iter();
+        entries.any(|entry| entry.tags.are_same_network(route.tags))
+    }
+
+    /// The tags by which software knows where a packet arrived: its entry's, or else its own.
+    pub fn tags_at_arrival(&self, route: &Route) -> Tags {
+        let entry = self.entries.iter().find(|entry| entry.receives(route));
+        entry.map_or(route.tags, |entry| entry.tags)
+    }
+
     /// Whether a packet came back along the path of `address`.
     pub fn is_reverse(&self, address: &AddressVector, route: &Route) -> bool {
-        let vlan = route.tag.unwrap_or(0) & VLAN_ID_MASK;
         route.source == Gid::from(address.gid)
-            && self
-                .source(address)
-                .is_some_and(|own| own.gid == route.destination && own.vlan.unwrap_or(0) == vlan)
+            && self.source(address).is_some_and(|own| own.receives(route))
     }
 }
 

@@ -66,7 +66,8 @@ impl Receivers<'_> {
 
     /// Hands a frame from the wire to the transport, or else to the port.
     pub fn dispatch(&mut self, port: &mut Port, frame: &[u8]) {
-        if !self.receive(frame, false) {
+        // The port may have gone down while the frame waited in a buffer.
+        if port.is_up() && !(port.fits_transport(frame) && self.receive(frame, false)) {
             port.receive(frame, self);
         }
     }
@@ -93,8 +94,9 @@ impl Receivers<'_> {
             return false;
         };
         let (route, shared) = (&datagram.route, &mut *self.env.shared);
-        let multicast =
-            route.is_multicast() && !shared.groups.members(route.destination).is_empty();
+        let multicast = route.is_multicast()
+            && !shared.groups.members(route.destination).is_empty()
+            && shared.gids.is_on_network(route);
         if !(looped || multicast || shared.gids.receives(route)) {
             return false;
         }

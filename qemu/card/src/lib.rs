@@ -32,6 +32,7 @@ pub mod roce;
 mod schedule;
 mod table;
 mod time;
+pub mod vlan;
 mod wire;
 
 pub use card::{Card, Config, Progress};

@@ -4,11 +4,12 @@
 
 use scenic_abi::cqe::CompletionStatus;
 
+use crate::addresses::source_port;
 use crate::env::Env;
 use crate::eth::Sender;
 use crate::priority::{self, Set};
 use crate::roce::telemetry::Telemetry;
-use crate::roce::{soft_roce, Draft, Headers, Route};
+use crate::roce::{soft_roce, Draft, Headers, Route, Service};
 use crate::MAX_FRAME;
 
 /// Why a packet was not sent.
@@ -59,6 +60,11 @@ pub struct Envelope<'a> {
     pub telemetry: Option<&'a Telemetry>,
 }
 
+/// Whether a packet stays within the card.
+fn is_local(env: &Env, route: &Route) -> bool {
+    route.destination == route.source || env.shared.gids.receives(route)
+}
+
 pub struct Link<'a> {
     pub mac: Sender<'a>,
     pub loopback: &'a mut Loopback,
@@ -68,7 +74,16 @@ pub struct Link<'a> {
 
 impl Link<'_> {
     pub fn priority(&self, route: &Route) -> usize {
-        priority::classify(self.mac.dcb(), route.tag, Some(route.traffic_class))
+        priority::classify(
+            self.mac.dcb(),
+            route.tags.outer(),
+            Some(route.traffic_class),
+        )
+    }
+
+    /// Whether the port lets a frame of the transport pass. If not, it is counted as lost.
+    fn passes(&mut self, route: &Route, frame_length: usize) -> bool {
+        self.mac.passes(frame_length - route.tags.header_bytes())
     }
 
     /// Sends a packet that has no payload.
@@ -88,13 +103,21 @@ impl Link<'_> {
     }
 
     /// Sends a FLUSH as Soft-RoCE wants it, if the wire has room. Any other peer drops it.
-    pub fn send_flush_for_soft_roce(&mut self, route: &Route, headers: &Headers) -> Option<()> {
+    pub fn send_flush_for_soft_roce(
+        &mut self,
+        env: &Env,
+        route: &Route,
+        headers: &Headers,
+    ) -> Option<()> {
+        if is_local(env, route) {
+            return None;
+        }
         let priority = self.priority(route);
         let buffer = self.mac.buffer(priority)?;
         let length = Draft::new(buffer, route, headers, 0).finish();
         soft_roce::reseal_flush(&mut buffer[..length])?;
-        self.mac.send(priority, length);
-        Some(())
+        self.passes(route, length)
+            .then(|| self.mac.send(priority, length))
     }
 
     /// Sends a packet whose `length` bytes of payload `fill` supplies, and gives its frame's length.
@@ -108,7 +131,19 @@ impl Link<'_> {
         let Some(route) = envelope.route else {
             return Ok(0);
         };
-        let local = route.destination == route.source || env.shared.gids.receives(route);
+        let derived;
+        let route = match envelope.headers.service {
+            Service::Ud(deth) if route.source_port == 0 => {
+                let source_port = source_port(deth.source, envelope.headers.destination);
+                derived = Route {
+                    source_port,
+                    ..*route
+                };
+                &derived
+            }
+            _ => route,
+        };
+        let local = is_local(env, route);
         let priority = self.priority(route);
         let buffer = match local {
             true => Some(&mut self.loopback.next().0),
@@ -121,6 +156,9 @@ impl Link<'_> {
         let mut frame_length = draft.finish();
         if let Some(trailer) = envelope.telemetry {
             frame_length += trailer.encode(&mut buffer[frame_length..]);
+        }
+        if !self.passes(route, frame_length) {
+            return Ok(frame_length);
         }
         if local {
             self.loopback.next().1 = frame_length;

@@ -22,6 +22,8 @@ pub const UDP_HEADER: usize = 8;
 pub const ETHERTYPE_IPV4: u16 = 0x0800;
 /// The EtherType of an 802.1Q tag.
 pub const ETHERTYPE_VLAN: u16 = 0x8100;
+/// The EtherType of an 802.1ad tag.
+pub const ETHERTYPE_SERVICE_VLAN: u16 = 0x88a8;
 /// The EtherType of IPv6.
 pub const ETHERTYPE_IPV6: u16 = 0x86dd;
 /// The VLAN's number within a tag.

@@ -4,10 +4,9 @@
 
 use scenic_abi::command::dcb::{SetDcb, Trust, MAX_WEIGHT, PRIORITIES};
 
-use crate::net::{ETHERNET_HEADER, ETHERTYPE_IPV4, ETHERTYPE_IPV6, ETHERTYPE_VLAN, VLAN_TAG};
+use crate::net::{ETHERTYPE_IPV4, ETHERTYPE_IPV6};
+use crate::vlan::{Tags, PRIORITY_SHIFT};
 
-/// Where the priority stands in an 802.1Q tag.
-pub const TAG_SHIFT: u32 = 13;
 /// Where the DSCP stands in a traffic class.
 pub const DSCP_SHIFT: u32 = 2;
 
@@ -38,7 +37,7 @@ pub fn classify(dcb: &SetDcb, tag: Option<u16>, traffic_class: Option<u8>) -> us
         (Some(class), _) if dcb.trust == Trust::Dscp.raw() => {
             dcb.dscp_priorities[usize::from(class >> DSCP_SHIFT)].into()
         }
-        (_, Some(tag)) => (tag >> TAG_SHIFT).into(),
+        (_, Some(tag)) => (tag >> PRIORITY_SHIFT).into(),
         (_, None) => dcb.default_priority.into(),
     }
 }
@@ -47,17 +46,14 @@ pub fn classify(dcb: &SetDcb, tag: Option<u16>, traffic_class: Option<u8>) -> us
 #[inline]
 pub fn classify_frame(dcb: &SetDcb, frame: &[u8], stripped: Option<u16>) -> usize {
     let word = |at: usize| Some(u16::from_be_bytes(*frame.get(at..)?.first_chunk()?));
-    let type_before = |start: usize| word(start - size_of::<u16>());
-    let (tag, start) = match type_before(ETHERNET_HEADER) {
-        Some(ETHERTYPE_VLAN) => (word(ETHERNET_HEADER), ETHERNET_HEADER + VLAN_TAG),
-        _ => (None, ETHERNET_HEADER),
-    };
-    let traffic_class = match type_before(start) {
+    let tags = Tags::of(frame);
+    let start = tags.header_bytes();
+    let traffic_class = match word(start - size_of::<u16>()) {
         Some(ETHERTYPE_IPV4) => word(start).map(|first| first as u8),
         Some(ETHERTYPE_IPV6) => word(start).map(|first| (first >> 4) as u8),
         _ => None,
     };
-    classify(dcb, stripped.or(tag), traffic_class)
+    classify(dcb, stripped.or(tags.outer()), traffic_class)
 }
 
 /// Shares the link among classes, by start-time fair queueing.

@@ -5,6 +5,7 @@
 use std::net::Ipv4Addr;
 
 use scenic_abi::command::congestion::{ShapeMask, ShapeQp};
+use scenic_abi::command::ethernet::{PortFlags, SetPort};
 use scenic_abi::command::key::{CreateRegion, Region};
 use scenic_abi::command::policy::{LoadPolicy, PolicyRefusal, WritePolicy, POLICY_CHUNK_SIZE};
 use scenic_abi::command::qp::{
@@ -21,7 +22,8 @@ use scenic_abi::registers::{COMMAND_STATUS, HPDE_PROG_CTRL, MAILBOX_LOW};
 use scenic_abi::ring::{stamp, Geometry, FIRST_INDEX};
 use scenic_abi::wqe::{AddressVector, Remote, Segment, SendFlags, SendOpcode};
 use scenic_abi::{Gid, Mac, PAGE_SIZE};
-use scenic_card::{Card, Config, Time};
+use scenic_card::net::ETHERTYPE_VLAN;
+use scenic_card::{Card, Config, Time, LIMITS};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::machine::Machine;
@@ -178,11 +180,18 @@ impl Driver {
         let address = SetGid {
             gid: gid(self.host),
             mac: mac(self.host),
-            vlan: run.vlan.unwrap_or(0),
-            tagged: run.vlan.is_some().into(),
+            tag_protocols: [run.vlan.map_or(0, |_| ETHERTYPE_VLAN), 0],
+            vlans: [run.vlan.unwrap_or(0), 0],
+            ..Default::default()
+        };
+        let port = SetPort {
+            mac: mac(self.host),
+            flags: PortFlags::ENABLED,
+            mtu: LIMITS.ethernet_mtu,
             ..Default::default()
         };
         self.command(0, address)?;
+        self.command(0, port)?;
         self.command(0, run.dcb)?;
         self.command(0, run.congestion)?;
         let policy = run.policy.as_deref();

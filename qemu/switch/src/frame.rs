@@ -3,10 +3,10 @@
 //! A frame, with what the switches have read from its headers.
 
 use scenic_card::net::{
-    ipv4_checksum, ETHERNET_HEADER, ETHERTYPE_IPV4, ETHERTYPE_IPV6, ETHERTYPE_VLAN, IPV4_HEADER,
-    IPV6_HEADER, PROTOCOL_UDP, VLAN_TAG,
+    ipv4_checksum, ETHERTYPE_IPV4, ETHERTYPE_IPV6, IPV4_HEADER, IPV6_HEADER, PROTOCOL_UDP,
 };
 use scenic_card::roce::telemetry::{add_hop, Hop, HOP_BYTES};
+use scenic_card::vlan::{Tags, PRIORITY_SHIFT};
 use scenic_card::MAX_FRAME;
 use serde::Deserialize;
 
@@ -15,7 +15,6 @@ const OVERHEAD: usize = 8 + 4 + 12;
 const ADDRESSES: usize = 12;
 const PROTOCOL_TCP: u8 = 6;
 const PORTS: usize = 4;
-const PCP_SHIFT: u32 = 13;
 /// A traffic class's top three bits are its DSCP over 8.
 const CLASS_SHIFT: u32 = 5;
 const ECN_MASK: u8 = 3;
@@ -28,7 +27,7 @@ pub enum Trust {
     /// The DSCP of an IP packet, over 8, and the tag of any other frame.
     #[default]
     Dscp,
-    /// The tag.
+    /// The outermost tag.
     Pcp,
 }
 
@@ -89,12 +88,10 @@ impl Frame {
 
     /// Gives `None` if the frame holds no IP header.
     fn read_headers(&mut self) -> Option<()> {
-        let (mut start, mut ethertype) = (ETHERNET_HEADER, word(&self.bytes, ADDRESSES)?);
-        if ethertype == ETHERTYPE_VLAN {
-            self.pcp = (word(&self.bytes, start)? >> PCP_SHIFT) as u8;
-            start += VLAN_TAG;
-            ethertype = word(&self.bytes, start - size_of::<u16>())?;
-        }
+        let tags = Tags::of(&self.bytes);
+        self.pcp = (tags.outer().unwrap_or(0) >> PRIORITY_SHIFT) as u8;
+        let start = tags.header_bytes();
+        let ethertype = word(&self.bytes, start - size_of::<u16>())?;
         let packet = &self.bytes[start..];
         let (class, length, addresses, protocol, transport) = match ethertype {
             ETHERTYPE_IPV4 => {

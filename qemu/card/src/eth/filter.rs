@@ -5,21 +5,19 @@
 use scenic_abi::command::ethernet::{Fec, PortFlags, SetAddressFilter, SetPort, SetVlanFilter};
 use scenic_abi::command::Status;
 
-use super::headers::{is_group, ADDRESSES_SIZE, BROADCAST};
-use super::packet::{word, Packet};
+use super::headers::{is_group, BROADCAST};
+use super::packet::Packet;
 use super::{require, MTU};
-use crate::net::{Mac, ETHERNET_HEADER, ETHERTYPE_VLAN, VLAN_ID_MASK, VLAN_TAG};
+use crate::net::{Mac, VLAN_ID_MASK};
+use crate::vlan::Tags;
 
 const SMALLEST_MTU: u32 = 68;
 const DEFAULT_MTU: usize = 1500;
-const ETHERTYPE_SERVICE_VLAN: u16 = 0x88a8;
-/// How many tags a frame may carry on top of the MTU.
-pub const MOST_TAGS: usize = 2;
 
 pub struct Filter {
     pub flags: PortFlags,
     pub own_address: Mac,
-    mtu: usize,
+    pub mtu: usize,
     addresses: Vec<Mac>,
     vlans: SetVlanFilter,
 }
@@ -57,12 +55,7 @@ impl Filter {
     }
 
     pub fn fits(&self, frame: &[u8]) -> bool {
-        let is_tag = |tag: &usize| {
-            let ether_type = word(frame, ADDRESSES_SIZE + tag * VLAN_TAG);
-            matches!(ether_type, Some(ETHERTYPE_VLAN | ETHERTYPE_SERVICE_VLAN))
-        };
-        let tags = (0..MOST_TAGS).take_while(is_tag).count();
-        frame.len() <= ETHERNET_HEADER + tags * VLAN_TAG + self.mtu
+        frame.len() <= Tags::of(frame).header_bytes() + self.mtu
     }
 
     pub fn accepts(&self, packet: &Packet) -> bool {

@@ -23,6 +23,7 @@ const PAUSE_TIME: usize = ETHERNET_HEADER + 2;
 /// The media access controller.
 pub struct Controller {
     pub link: bool,
+    pub is_enabled: bool,
     pub obeys_pause: bool,
     pub dcb: SetDcb,
     pub counters: PortCounters,
@@ -36,6 +37,7 @@ impl Default for Controller {
     fn default() -> Self {
         Self {
             link: false,
+            is_enabled: false,
             obeys_pause: false,
             dcb: SetDcb::INITIAL,
             counters: PortCounters::default(),
@@ -47,8 +49,16 @@ impl Default for Controller {
 }
 
 impl Controller {
+    /// Whether frames cross the wire.
+    pub fn is_up(&self) -> bool {
+        self.link && self.is_enabled
+    }
+
     /// Counts a frame from the wire, and gives whether it goes any further.
     pub fn admit(&mut self, frame: &[u8], now: Time) -> bool {
+        if !self.is_up() {
+            return false;
+        }
         let c = &mut self.counters;
         if frame.len() < ETHERNET_HEADER {
             c.rx_undersize += 1;
@@ -138,10 +148,11 @@ impl Controller {
     }
 
     /// `wire`, as it is behind this controller.
-    pub fn sender<'a>(&'a mut self, wire: &'a mut dyn Wire, now: Time) -> Sender<'a> {
+    pub fn sender<'a>(&'a mut self, wire: &'a mut dyn Wire, mtu: usize, now: Time) -> Sender<'a> {
         Sender {
             controller: self,
             wire,
+            mtu,
             now,
         }
     }
@@ -151,6 +162,7 @@ impl Controller {
 pub struct Sender<'a> {
     controller: &'a mut Controller,
     wire: &'a mut dyn Wire,
+    mtu: usize,
     now: Time,
 }
 
@@ -161,6 +173,20 @@ impl Sender<'_> {
 
     pub fn is_paused(&self, priority: usize) -> bool {
         priority::contains(self.controller.paused(self.now), priority)
+    }
+
+    /// Whether the transport may send or loop back a frame with this much after its Ethernet header.
+    /// A frame that it may not is counted.
+    pub fn passes(&mut self, payload_bytes: usize) -> bool {
+        let counters = &mut self.controller.counters;
+        if !self.controller.is_enabled {
+            counters.tx_no_link += 1;
+        } else if payload_bytes > self.mtu {
+            counters.tx_oversize += 1;
+        } else {
+            return true;
+        }
+        false
     }
 
     /// As [`Wire::buffer`], for a frame of this priority.
@@ -191,7 +217,7 @@ impl Sender<'_> {
 
     /// Gives the length of the frame as it left.
     fn emit(&mut self, len: usize) -> Option<usize> {
-        let Some(buffer) = self.wire.buffer().filter(|_| self.controller.link) else {
+        let Some(buffer) = self.wire.buffer().filter(|_| self.controller.is_up()) else {
             self.controller.counters.tx_no_link += 1;
             return None;
         };

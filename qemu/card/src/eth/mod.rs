@@ -38,6 +38,8 @@ use self::receive::{Delivery, Receiver};
 use self::transmit::Transmitter;
 use crate::net::Mac;
 use crate::priority::{self, Set};
+use crate::roce::telemetry::HOP_BYTES;
+use crate::roce::Datagram;
 use crate::{Time, Wire, MAX_FRAME};
 
 /// How many Ethernet QPs there can be: two sets, for a swap.
@@ -80,7 +82,7 @@ pub struct Port {
 }
 
 impl Port {
-    /// The port after a reset, with no carrier.
+    /// The port after a reset: disabled, and with no carrier.
     pub fn new(address: Mac) -> Self {
         Self {
             controller: Controller::default(),
@@ -102,6 +104,21 @@ impl Port {
         self.controller.link = up;
     }
 
+    /// Whether it is enabled and has a carrier.
+    pub(crate) fn is_up(&self) -> bool {
+        self.controller.is_up()
+    }
+
+    /// Whether a frame is within the MTU, but for the hops that switches have added to it (§12.4).
+    pub(crate) fn fits_transport(&self, frame: &[u8]) -> bool {
+        let filter = &self.receiver.filter;
+        filter.fits(frame) || {
+            let telemetry = Datagram::parse(frame).and_then(|datagram| datagram.telemetry());
+            let added = telemetry.map_or(0, |trailer| trailer.hops().len() * HOP_BYTES);
+            filter.fits(&frame[..frame.len() - added])
+        }
+    }
+
     /// The reply to `QueryPortCounters`.
     pub fn counters(&self) -> PortCounters {
         self.controller.counters
@@ -116,6 +133,7 @@ impl Port {
     /// Runs `SetPort`.
     pub fn set_port(&mut self, port: &SetPort) -> Result<(), Status> {
         self.receiver.filter.set_port(port)?;
+        self.controller.is_enabled = port.flags.contains(PortFlags::ENABLED);
         self.controller.obeys_pause = port.flags.contains(PortFlags::OBEY_PAUSE);
         Ok(())
     }
@@ -207,7 +225,7 @@ impl Port {
 
     /// `wire` as the transport must use it, so that its frames are padded, paused and counted.
     pub(crate) fn mac<'a>(&'a mut self, wire: &'a mut dyn Wire, now: Time) -> Sender<'a> {
-        self.controller.sender(wire, now)
+        self.controller.sender(wire, self.receiver.filter.mtu, now)
     }
 
     /// Sends a PFC frame, and says whether the wire had room.
@@ -274,7 +292,7 @@ impl Port {
         } else if self.is_looped_back() {
             self.loop_back(priority, queues)
         } else {
-            let mut sender = self.controller.sender(wire, now);
+            let mut sender = self.controller.sender(wire, self.receiver.filter.mtu, now);
             let len = sender
                 .buffer(priority)
                 .and_then(|buffer| self.transmitters[priority].next_frame(buffer));

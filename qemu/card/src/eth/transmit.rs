@@ -2,17 +2,17 @@
 
 //! Turns a packet that software sends into frames: checksum, segmentation and tag (§10.2).
 
+use scenic_abi::command::qp::MAX_TAGS;
 use scenic_abi::cqe::CompletionStatus;
 use scenic_abi::wqe::{Frame, Offloads};
 
 use super::checksum::Sum;
-use super::filter::MOST_TAGS;
 use super::headers::{ipv4, put, tcp, TcpLayout, Version, ADDRESSES_SIZE};
 use super::{require, MTU, SEGMENTATION_SIZE};
 use crate::net::{ETHERNET_HEADER, ETHERTYPE_VLAN, VLAN_TAG};
 use crate::MAX_FRAME;
 
-const LINK_HEADERS: usize = ETHERNET_HEADER + MOST_TAGS * VLAN_TAG;
+const LINK_HEADERS: usize = ETHERNET_HEADER + MAX_TAGS * VLAN_TAG;
 const LONGEST_FRAME: usize = LINK_HEADERS + MTU as usize;
 const LONGEST_PACKET: usize = LINK_HEADERS + SEGMENTATION_SIZE as usize;
 /// The most header bytes that segments repeat.

@@ -9,6 +9,7 @@ use scenic_abi::eqe::EventKind;
 use super::receive::arrival;
 use super::Qp;
 use crate::env::Env;
+use crate::net::VLAN_ID_MASK;
 use crate::queue::Broken;
 use crate::roce::{Datagram, Deth, Packet, Request, Service, GRH_BYTES};
 
@@ -50,12 +51,17 @@ impl Qp {
         } else {
             CompletionFlags::IPV6
         };
-        let tag = datagram.route.tag;
+        let vlan = env
+            .shared
+            .gids
+            .tags_at_arrival(&datagram.route)
+            .inner_vlan();
+        let priority = datagram.route.tags.outer().unwrap_or(0) & !VLAN_ID_MASK;
         let flags = (entry.flags | CompletionFlags::NETWORK_HEADER | family)
-            .with(CompletionFlags::VLAN, tag.is_some());
+            .with(CompletionFlags::VLAN, vlan.is_some());
         let entry = Cqe {
             source: deth.source,
-            vlan_tci: tag.unwrap_or(0),
+            vlan_tci: priority | vlan.unwrap_or(0),
             flags,
             ..entry
         };

@@ -306,7 +306,7 @@ impl Qp {
                 }
                 env.shared.counters.retransmissions += u64::from(again);
                 if let (true, SendOpcode::Flush, Some(route)) = (again, opcode, &route) {
-                    link.send_flush_for_soft_roce(route, &headers);
+                    link.send_flush_for_soft_roce(env, route, &headers);
                 }
                 self.requester.packet_sent(end, headers.ack_request);
                 if self.kind != QpType::Rc {

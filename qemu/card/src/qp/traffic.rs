@@ -48,7 +48,8 @@ impl Qp {
     pub fn query_flow(&self, env: &Env) -> Result<QpFlow, Status> {
         self.require_rdma()?;
         let dcb = &env.shared.buffers.dcb;
-        let classify = |route: Route| priority::classify(dcb, route.tag, Some(route.traffic_class));
+        let classify =
+            |route: Route| priority::classify(dcb, route.tags.outer(), Some(route.traffic_class));
         Ok(QpFlow {
             rate_kbps: self.flow.rate_kbps(),
             rate_limit_kbps: self.flow.limit_kbps,

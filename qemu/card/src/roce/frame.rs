@@ -11,9 +11,10 @@ use super::icrc::{icrc, ICRC_BYTES};
 use super::telemetry::{Telemetry, HEADER_BYTES};
 use super::{soft_roce, Headers};
 use crate::net::{
-    ipv4_checksum, mapped_ipv4, Mac, ETHERNET_HEADER, ETHERTYPE_IPV4, ETHERTYPE_IPV6,
-    ETHERTYPE_VLAN, IPV4_HEADER, IPV6_HEADER, PROTOCOL_UDP, UDP_HEADER, VLAN_TAG,
+    ipv4_checksum, mapped_ipv4, Mac, ETHERTYPE_IPV4, ETHERTYPE_IPV6, IPV4_HEADER, IPV6_HEADER,
+    PROTOCOL_UDP, UDP_HEADER,
 };
+use crate::vlan::Tags;
 use crate::MAX_FRAME;
 
 /// The most payload that a packet carries: the largest RDMA MTU.
@@ -41,8 +42,8 @@ pub struct Route {
     pub destination_mac: Mac,
     /// The previous hop.
     pub source_mac: Mac,
-    /// The 802.1Q tag: priority and VLAN.
-    pub tag: Option<u16>,
+    /// The VLAN tags.
+    pub tags: Tags,
     /// The sender.
     pub source: Gid,
     /// The receiver. The frame is IPv4 if both addresses are.
@@ -71,9 +72,9 @@ impl Route {
     fn encode_ethernet(&self, ethertype: u16, writer: &mut Writer) {
         writer.array(self.destination_mac);
         writer.array(self.source_mac);
-        if let Some(tag) = self.tag {
-            writer.u16(ETHERTYPE_VLAN);
-            writer.u16(tag);
+        for [protocol, control] in self.tags.iter() {
+            writer.u16(protocol);
+            writer.u16(control);
         }
         writer.u16(ethertype);
     }
@@ -152,7 +153,7 @@ impl<'a> Draft<'a> {
         let padded = payload_bytes.next_multiple_of(4);
         let addresses = route.ipv4();
         let ipv4 = addresses.is_some();
-        let ip_start = ETHERNET_HEADER + route.tag.map_or(0, |_| VLAN_TAG);
+        let ip_start = route.tags.header_bytes();
         let udp_start = ip_start + if ipv4 { IPV4_HEADER } else { IPV6_HEADER };
 
         // The transport headers come first, as the lengths in the others depend on them.
@@ -236,7 +237,7 @@ impl<'a> Datagram<'a> {
         let mut route = Route {
             destination_mac: reader.array()?,
             source_mac: reader.array()?,
-            tag: None,
+            tags: Tags::of(frame),
             source: Gid::UNSPECIFIED,
             destination: Gid::UNSPECIFIED,
             traffic_class: 0,
@@ -244,11 +245,10 @@ impl<'a> Datagram<'a> {
             flow_label: 0,
             source_port: 0,
         };
-        let mut ethertype = reader.u16()?;
-        if ethertype == ETHERTYPE_VLAN {
-            route.tag = Some(reader.u16()?);
-            ethertype = reader.u16()?;
+        for _ in route.tags.iter() {
+            reader.u32()?;
         }
+        let ethertype = reader.u16()?;
         let bytes = reader.0;
         let (ip_header_bytes, ip_payload_bytes) = match ethertype {
             ETHERTYPE_IPV4 => (IPV4_HEADER, route.decode_ipv4(&mut reader)?),

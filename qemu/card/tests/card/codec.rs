@@ -4,6 +4,7 @@
 
 use scenic_card::eth::pfc::Pfc;
 use scenic_card::roce::*;
+use scenic_card::vlan::Tags;
 use scenic_card::MAX_FRAME;
 
 const RANGE: Reth = Reth {
@@ -40,7 +41,7 @@ fn ipv4() -> Route {
     Route {
         destination_mac: [2, 0, 0, 0, 0, 2],
         source_mac: [2, 0, 0, 0, 0, 1],
-        tag: None,
+        tags: Tags::NONE,
         source: "::ffff:192.0.2.1".parse().unwrap(),
         destination: "::ffff:192.0.2.2".parse().unwrap(),
         traffic_class: 0x6a,
@@ -94,19 +95,19 @@ fn check(name: &str, route: Route, service: Service, body: Body, payload: &[u8])
 #[test]
 fn envelopes_and_padding() {
     let send = Body::Request(Request::Send(Position::ONLY, Extra::None));
-    let tag = Some((3 << 13) | 100);
+    let tags = Tags::new(&[[0x8100, (3 << 13) | 100]]).unwrap();
     check("send-ipv4", ipv4(), Service::Rc, send, b"hello");
     check("send-ipv6", ipv6(), Service::Rc, send, b"hello!");
     check(
         "send-ipv4-vlan",
-        Route { tag, ..ipv4() },
+        Route { tags, ..ipv4() },
         Service::Rc,
         send,
         b"hello!!",
     );
     check(
         "send-ipv6-vlan",
-        Route { tag, ..ipv6() },
+        Route { tags, ..ipv6() },
         Service::Rc,
         send,
         b"",

@@ -293,7 +293,7 @@ fn mac_and_vlan_come_from_a_gid_entry_above_holes() {
     net.perform(a, &Request::send(&[]));
     let route = Datagram::parse(&net.capture.unwrap()[0].1).unwrap().route;
     assert_eq!(
-        (route.tag, route.source_mac, route.source.octets()),
+        (route.tags.outer(), route.source_mac, route.source.octets()),
         (Some(0xa064), mac(A), gid(A, 4))
     );
     assert_eq!(

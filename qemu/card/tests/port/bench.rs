@@ -59,12 +59,12 @@ pub struct Bench {
 }
 
 impl Bench {
-    /// A port with a carrier and an MTU of 1500, whose channel `n` feeds Ethernet QP `n`.
+    /// An enabled port with a carrier and an MTU of 1500, whose channel `n` feeds Ethernet QP `n`.
     pub fn new(flags: PortFlags) -> Self {
         let mut port = Port::new(OWN);
         let settings = SetPort {
             mac: OWN,
-            flags,
+            flags: flags | PortFlags::ENABLED,
             mtu: 1500,
             ..Default::default()
         };

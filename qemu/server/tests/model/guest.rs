@@ -158,7 +158,7 @@ impl Guest {
         guest.run(
             0,
             SetPort {
-                flags: PortFlags::PROMISCUOUS,
+                flags: PortFlags::PROMISCUOUS | PortFlags::ENABLED,
                 mtu: 1500,
                 ..Default::default()
             },

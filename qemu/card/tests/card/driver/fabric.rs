@@ -9,6 +9,7 @@ use scenic_abi::command::counters::{
 use scenic_abi::command::policy::{LoadPolicy, PolicyRefusal, WritePolicy, POLICY_CHUNK_SIZE};
 use scenic_card::net::{ipv4_checksum, ETHERNET_HEADER};
 use scenic_card::roce::{Body, Draft, Headers, Psn, Route, Service};
+use scenic_card::vlan::Tags;
 use scenic_card::MAX_FRAME;
 
 use super::*;
@@ -29,7 +30,7 @@ pub fn cnp(qp: Qp) -> Vec<u8> {
     let route = Route {
         destination_mac: mac(A),
         source_mac: mac(B),
-        tag: None,
+        tags: Tags::NONE,
         source: gid(B, 0).into(),
         destination: gid(A, 0).into(),
         traffic_class: 0,

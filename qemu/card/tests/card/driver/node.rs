@@ -5,6 +5,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use scenic_abi::command::counters::{QueryRdmaCounters, RdmaCounters};
+use scenic_abi::command::ethernet::{PortFlags, SetPort};
 use scenic_abi::command::qp::SetGid;
 use scenic_abi::command::queue::{CreateCq, CreateEq};
 use scenic_abi::command::{key, Command, Opcode};
@@ -14,7 +15,8 @@ use scenic_abi::memory::{self, RingDescriptor, ADDRESSES_PER_LIST_PAGE};
 use scenic_abi::registers::{COMMAND_STATUS, MAILBOX_HIGH, MAILBOX_LOW};
 use scenic_abi::ring::{stamp, Geometry, FIRST_INDEX};
 use scenic_abi::{Layout, PAGE_SHIFT, PAGE_SIZE};
-use scenic_card::{Card, Config, Time};
+use scenic_card::net::ETHERTYPE_VLAN;
+use scenic_card::{Card, Config, Time, LIMITS};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::*;
@@ -139,7 +141,7 @@ impl Node {
         }
     }
 
-    /// A card with a carrier, a mailbox, EQ 0 and two GIDs.
+    /// A card with a carrier, an enabled port, a mailbox, EQ 0 and two GIDs.
     pub fn new(side: usize) -> Self {
         let mut node = Self::bare(side);
         node.set_link(true);
@@ -155,17 +157,33 @@ impl Node {
         )
         .unwrap();
         node.eq = Some((ring, doorbell));
-        for (index, vlan, tagged) in [(0, 0, 0), (4, 100, 1)] {
-            let entry = SetGid {
-                gid: gid(side, index),
-                mac: mac(side),
-                vlan,
-                tagged,
-                ..Default::default()
-            };
-            node.command(index.into(), entry).unwrap();
-        }
+        node.set_port(side, PortFlags::ENABLED, LIMITS.ethernet_mtu);
+        node.set_gid(side, 0, &[]).unwrap();
+        node.set_gid(side, 4, &[[ETHERTYPE_VLAN, 100]]).unwrap();
         node
+    }
+
+    pub fn set_port(&mut self, side: usize, flags: PortFlags, mtu: u32) {
+        let port = SetPort {
+            mac: mac(side),
+            flags,
+            mtu,
+            ..Default::default()
+        };
+        self.command(0, port).unwrap();
+    }
+
+    /// Fills an entry of the GID table. A tag is a protocol and a VLAN.
+    pub fn set_gid(&mut self, side: usize, index: u8, tags: &[[u16; 2]]) -> Result<(), Status> {
+        let field = |field| std::array::from_fn(|tag| tags.get(tag).map_or(0, |tag| tag[field]));
+        let entry = SetGid {
+            gid: gid(side, index),
+            mac: mac(side),
+            tag_protocols: field(0),
+            vlans: field(1),
+            ..Default::default()
+        };
+        self.command(index.into(), entry)
     }
 
     pub fn set_link(&mut self, up: bool) {
