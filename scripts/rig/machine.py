@@ -55,13 +55,14 @@ def _escape(path: Path) -> str:
 
 
 class Machine:
-    def __init__(self, guest: Guest, options: Options, workspace: Workspace) -> None:
+    def __init__(self, guest: Guest, options: Options, workspace: Workspace, secret: str) -> None:
         self.guest = guest
         self.name = f"qemu-{guest.name}"
         self.kernel_log = workspace.log(f"kernel-{guest.name}")
         self._options = options
         self._kernel_name = options.kernels[guest.name]
         self._workspace = workspace
+        self._secret = secret
         self.control, self._guest_control = socket.socketpair()
         self.control.setblocking(False)
 
@@ -124,6 +125,7 @@ class Machine:
         }
         private = {
             "RIG_GUEST": self.guest.name,
+            "RIG_SECRET": self._secret,
             "RIG_COMMAND": options.command,
             "RIG_PEER_COMMAND": options.peer,
             "RIG_LOAD_DRIVER": "yes" if options.driver else "",

@@ -3,6 +3,7 @@
 
 import contextlib
 import math
+import secrets
 import sys
 import time
 from collections.abc import Callable
@@ -22,7 +23,8 @@ class Session:
     def __init__(self, options: Options, workspace: Workspace) -> None:
         self._options = options
         self._workspace = workspace
-        self._machines = [Machine(g, options, workspace) for g in topology.guests(options.rig)]
+        guests, secret = topology.guests(options.rig), secrets.token_hex(16)
+        self._machines = [Machine(guest, options, workspace, secret) for guest in guests]
         self._reports = dict.fromkeys(self._machines, "")
         self._deadline = time.monotonic() + (options.timeout or math.inf)
         self._followers = [

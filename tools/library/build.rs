@@ -8,8 +8,8 @@ use std::process::Command;
 
 const HEADER: &str = "../provider/scenicdv.h";
 const VERBS: &str = "_ibv_query_gid_ex|ibv_((get|free)_device_list|get_device_name|\
-    (open|close)_device|query_port|(de)?alloc_pd|(de)?reg_mr|(create|destroy)_(cq|qp)|modify_qp|\
-    wc_status_str)";
+    (open|close)_device|query_port|(de)?alloc_pd|(de)?reg_mr|(create|destroy)_(cq|qp)|\
+    (modify|query)_qp|(get|ack)_async_event|wc_status_str)";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={HEADER}");

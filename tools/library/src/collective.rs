@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use crate::connection::{Connection, Lane, Step};
+use crate::offer::{canonical, BYTES};
 use crate::verbs::{Region, Remote, Transfer, DEPTH};
 use crate::{Error, Patience, Result};
 
@@ -104,16 +105,19 @@ impl Ring {
         let (own, successor) = (array.remote(), (self.rank + 1) % self.ranks);
         self.previous.tell(step, terms, own)?;
         let message = self.next.hear(step, patience)?;
-        let complaint = if message.terms != terms {
-            "another operation, type or root".into()
-        } else if message.buffer.length != own.length {
-            format!(
-                "{} bytes, and this one {}",
-                message.buffer.length, own.length
-            )
-        } else {
-            return Ok(message.buffer);
-        };
+        let is_untyped =
+            matches!(step, Step::Broadcast) && [terms[1], message.terms[1]].contains(&0);
+        let complaint =
+            if message.terms[0] != terms[0] || (message.terms[1] != terms[1] && !is_untyped) {
+                "another operation, type or root".into()
+            } else if message.buffer.length != own.length {
+                format!(
+                    "{} bytes, and this one {}",
+                    message.buffer.length, own.length
+                )
+            } else {
+                return Ok(message.buffer);
+            };
         Err(Error::Connection(format!(
             "rank {successor} has given {complaint}"
         )))
@@ -149,6 +153,15 @@ impl Ring {
         element: Element,
         patience: &Patience,
     ) -> Result {
+        for (step, neighbour) in [(1, &self.next), (self.ranks - 1, &self.previous)] {
+            if neighbour.peer_offer.operator() != Some("reduce") {
+                return Err(Error::Connection(format!(
+                    "the operators do not fit: this end runs reduce, and rank {} {}",
+                    (self.rank + step) % self.ranks,
+                    neighbour.peer_offer.describe()
+                )));
+            }
+        }
         let target = self.agree(
             Step::Allreduce,
             [operation as u64, element as u64],
@@ -179,8 +192,18 @@ impl Ring {
         self.finish([hops as u64; 2], patience)
     }
 
-    pub fn broadcast(&mut self, array: &Region, root: usize, patience: &Patience) -> Result {
-        let target = self.agree(Step::Broadcast, [root as u64, 0], array, patience)?;
+    pub fn broadcast(
+        &mut self,
+        array: &Region,
+        kind: &str,
+        root: usize,
+        patience: &Patience,
+    ) -> Result {
+        let kind = match canonical(kind) {
+            BYTES => 0,
+            kind => u64::from(crc32fast::hash(kind.as_bytes())) + 1,
+        };
+        let target = self.agree(Step::Broadcast, [root as u64, kind], array, patience)?;
         let length = target.length as usize;
         let pieces = length.div_ceil(PIECE_BYTES).clamp(1, MAX_PIECES);
         let (receives, forwards) = (self.rank != root, (self.rank + 1) % self.ranks != root);

@@ -2,7 +2,7 @@
 //! Two QPs to a peer: one through the SCU, and a plain one that also carries short messages.
 
 use std::collections::VecDeque;
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,12 +10,14 @@ use std::time::Duration;
 use zerocopy::IntoBytes as _;
 use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
+use crate::channel::Channel;
 use crate::error::failed;
+use crate::offer::Offer;
+use crate::secret::random;
 use crate::verbs::{Completion, Cq, Device, Exposed, Port, Qp, Region, Remote, Scu, Transfer};
-use crate::{rendezvous, sys, Counter, Error, Monitor, Patience, Result};
+use crate::{sys, Counter, Error, Monitor, Patience, Result};
 
-/// Its last byte is the version of the greeting and of the messages.
-const MAGIC: [u8; 8] = *b"scenic\x00\x01";
+const PSN_MASK: u32 = (1 << 24) - 1;
 const INBOX_SLOTS: usize = 8;
 const MESSAGE_WORDS: usize = size_of::<Message>() / size_of::<u64>();
 /// How long a QP stays to repeat its last acknowledgement, for a peer that has not left yet.
@@ -31,11 +33,11 @@ pub enum Lane {
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Greeting {
-    magic: [u8; 8],
     gid: [u8; 16],
     qps: [u32; 2],
     mtu: u32,
-    changes_lengths: u32,
+    /// The first of both QPs. It is random, so that a third party cannot guess the next.
+    psn: u32,
     buffer: Remote,
 }
 
@@ -62,7 +64,7 @@ type Inbox = [AtomicU64; INBOX_SLOTS * MESSAGE_WORDS];
 
 pub struct Connection {
     /// First, so that the card is done with them before any region goes.
-    qps: [Qp; 2],
+    qps: [Arc<Qp>; 2],
     cq: Arc<Cq>,
     pub monitor: Arc<Monitor>,
     counter_region: Region<'static>,
@@ -74,32 +76,43 @@ pub struct Connection {
     outstanding: usize,
     own_buffer: Option<Region<'static>>,
     pub peer_buffer: Remote,
-    pub peer_changes_lengths: bool,
+    pub own_offer: Offer,
+    pub peer_offer: Offer,
+    channel: Channel,
+    psn: u32,
     /// How many of the peer's WRITEs on each lane earlier collectives account for.
     pub seen_writes: [u64; 2],
     port: Port,
 }
 
 impl Connection {
-    /// Greets the peer. Then comes [`Self::connect`], and then [`Self::await_peer`].
+    /// Greets the peer, once this end's and the peer's `offers` are known. Then comes
+    /// [`Self::connect`], and then [`Self::await_peer`].
     pub fn greet(
         device: &Arc<Device>,
         scu: Option<&Scu>,
-        socket: TcpStream,
+        channel: Channel,
+        [own_offer, peer_offer]: [Offer; 2],
         monitor: Arc<Monitor>,
         buffer: Option<Exposed>,
     ) -> Result<Self> {
+        let socket = channel.stream.socket.clone();
         let address = socket.local_addr().map_err(failed("name the socket"))?;
         let (cq, inbox) = (
             Cq::new(device)?,
             Arc::new([const { AtomicU64::new(0) }; INBOX_SLOTS * MESSAGE_WORDS]),
         );
         let write = sys::IBV_ACCESS_REMOTE_WRITE;
-        let this = Self {
-            // A READ on the plain one would get around an SCU that encrypts.
+        // Rights on the plain one would get around an SCU that encrypts.
+        let plain_rights = if own_offer.operator() == Some("aes") {
+            0
+        } else {
+            write
+        };
+        let mut this = Self {
             qps: [
-                Qp::new(&cq, write | sys::IBV_ACCESS_REMOTE_READ)?,
-                Qp::new(&cq, write)?,
+                Qp::new(&cq, write | sys::IBV_ACCESS_REMOTE_READ)?.into(),
+                Qp::new(&cq, plain_rights)?.into(),
             ],
             cq,
             counter_region: Region::atomics(device, &monitor, |it| it.counters.as_flattened())?,
@@ -112,7 +125,10 @@ impl Connection {
                 .map(|memory| Region::exposed(device, memory))
                 .transpose()?,
             peer_buffer: Remote::default(),
-            peer_changes_lengths: false,
+            own_offer,
+            peer_offer,
+            channel,
+            psn: u32::from_ne_bytes(random()?) & PSN_MASK,
             seen_writes: [0; 2],
             port: device.port(address.ip())?,
         };
@@ -122,48 +138,34 @@ impl Connection {
         }
         (0..INBOX_SLOTS).try_for_each(|slot| this.offer_slot(slot))?;
         let greeting = Greeting {
-            magic: MAGIC,
             gid: this.port.gid,
-            qps: this.qps.each_ref().map(Qp::number),
+            qps: this.qps.each_ref().map(|qp| qp.number()),
             mtu: this.port.mtu,
-            changes_lengths: scu.is_some_and(Scu::changes_lengths).into(),
+            psn: this.psn,
             buffer: this
                 .own_buffer
                 .as_ref()
                 .map(Region::remote)
                 .unwrap_or_default(),
         };
-        rendezvous::send(&socket, &greeting)?;
-        *this.monitor.socket() = Some(socket);
+        this.monitor
+            .start(this.qps[Lane::Computed as usize].clone(), socket);
+        this.channel.send(&greeting)?;
         Ok(this)
     }
 
-    fn socket(&self) -> Result<TcpStream> {
-        let socket = self.monitor.socket().as_ref().map(TcpStream::try_clone);
-        socket
-            .ok_or(Error::Connection("the connection is closed".into()))?
-            .map_err(failed("use the socket"))
-    }
-
     pub fn connect(&mut self, patience: &Patience) -> Result {
-        let socket = self.socket()?;
-        let peer: Greeting = rendezvous::receive(&socket, patience)?;
-        if peer.magic != MAGIC {
-            return Err(Error::Connection(
-                "the peer is not this version of the scenic library".into(),
-            ));
-        }
+        let peer: Greeting = self.channel.receive(patience)?;
         self.port.mtu = peer.mtu.min(self.port.mtu);
-        self.peer_changes_lengths = peer.changes_lengths != 0;
         self.peer_buffer = peer.buffer;
         for (qp, number) in self.qps.iter().zip(peer.qps) {
-            qp.connect(self.port, peer.gid, number)?;
+            qp.connect(self.port, peer.gid, number, [self.psn, peer.psn])?;
         }
-        rendezvous::send(&socket, &0u8)
+        self.channel.send(&())
     }
 
-    pub fn await_peer(&self, patience: &Patience) -> Result {
-        rendezvous::receive::<u8>(&self.socket()?, patience).map(drop)
+    pub fn await_peer(&mut self, patience: &Patience) -> Result {
+        self.channel.receive(patience)
     }
 
     fn qp(&self, lane: Lane) -> &Qp {
@@ -242,9 +244,7 @@ impl Connection {
 
     /// Tells the peer that this end wants nothing more.
     pub fn take_leave(&self) {
-        if let Some(socket) = &*self.monitor.socket() {
-            let _ = socket.shutdown(Shutdown::Write);
-        }
+        self.monitor.shut_down(Shutdown::Write);
     }
 
     pub fn linger(self) {
@@ -259,9 +259,6 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        // A child process may have the socket too, so closing it would not tell the peer.
-        if let Some(socket) = &*self.monitor.socket() {
-            let _ = socket.shutdown(Shutdown::Both);
-        }
+        self.monitor.end("the connection was closed");
     }
 }

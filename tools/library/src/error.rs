@@ -11,7 +11,7 @@ pub enum Error {
     Invalid(String),
     /// What was being done, and the system's reason.
     System(String, io::Error),
-    /// A peer has left or disagrees, or a request has failed. The connection is closed.
+    /// A peer has left or disagrees, or a request or the card has failed. The connection is closed.
     Connection(String),
     /// What was being waited for when time ran out.
     Timeout(String),

@@ -6,13 +6,20 @@
 
 #![warn(missing_docs)]
 
+mod channel;
 mod collective;
 mod connection;
 mod counters;
 mod error;
+mod handshake;
+mod key;
+mod offer;
 mod partition;
 mod patience;
+mod place;
+mod process;
 mod rendezvous;
+mod secret;
 mod sys;
 mod thread;
 mod verbs;
@@ -23,5 +30,6 @@ pub use error::{Error, Result};
 pub use partition::Partitioning;
 pub use patience::Patience;
 pub use rendezvous::Role;
+pub use secret::Secret;
 pub use thread::Thread;
 pub use verbs::Exposed;

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::connection::{Connection, Lane, Step};
 use crate::error::ensure;
+use crate::patience::PEER_LEFT;
 use crate::verbs::{Region, Remote, Transfer};
 use crate::{Error, Patience, Result};
 
@@ -142,7 +143,7 @@ impl Partitioning {
             .hear(Step::EndOfRows, patience)
             .and_then(|_| peer.finish(patience));
         ended.map_err(|error| match error {
-            Error::Connection(why) => Error::Connection(format!(
+            Error::Connection(why) if why.starts_with(PEER_LEFT) => Error::Connection(format!(
                 "{why}, as if a partition is full or the columns differ"
             )),
             error => error,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 //! Waiting for the card without an interrupt.
 
+use std::cell::Cell;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -13,10 +14,14 @@ const NAP_DIVISOR: u32 = 4;
 const LONGEST_NAP: Duration = Duration::from_millis(2);
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
+pub const PEER_LEFT: &str = "the peer left";
+
 /// How long one call may wait in all, and what else ends the wait.
 pub struct Patience<'a> {
     deadline: Option<Instant>,
     is_interrupted: &'a dyn Fn() -> bool,
+    /// When that was last asked. A call may consist of many short waits.
+    asked: Cell<Instant>,
 }
 
 impl<'a> Patience<'a> {
@@ -25,12 +30,16 @@ impl<'a> Patience<'a> {
         Self {
             deadline: timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             is_interrupted,
+            asked: Cell::new(Instant::now()),
         }
     }
 
-    pub(crate) fn left(&self) -> Option<Duration> {
-        let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
-        self.deadline.map(left)
+    fn should_stop(&self, now: Instant) -> bool {
+        let is_due = now >= self.asked.get() + CHECK_INTERVAL;
+        if is_due {
+            self.asked.set(now);
+        }
+        is_due && (self.is_interrupted)()
     }
 
     /// Calls `poll` until it gives a value. Now and then `has_left` tells if the peer is gone.
@@ -38,22 +47,33 @@ impl<'a> Patience<'a> {
         &self,
         what: &str,
         has_left: impl Fn() -> bool,
+        poll: impl FnMut() -> Result<Option<T>>,
+    ) -> Result<T> {
+        self.watch(what, || has_left().then_some(PEER_LEFT), poll)
+    }
+
+    /// The same, where `obstacle` tells what has happened that makes the wait futile.
+    pub(crate) fn watch<T>(
+        &self,
+        what: &str,
+        obstacle: impl Fn() -> Option<&'static str>,
         mut poll: impl FnMut() -> Result<Option<T>>,
     ) -> Result<T> {
         let (start, mut next_check) = (Instant::now(), CHECK_INTERVAL);
         loop {
-            let waited = start.elapsed();
+            let now = Instant::now();
+            let waited = now - start;
             // These come first, since the peer may finish its part and then leave.
-            let is_late = self.left() == Some(Duration::ZERO);
+            let is_late = self.deadline.is_some_and(|deadline| now >= deadline);
             let is_due = waited >= next_check;
-            let is_alone = is_due && has_left();
+            let obstacle = (is_due || is_late).then(&obstacle).flatten();
             if let Some(value) = poll()? {
                 return Ok(value);
-            } else if is_alone {
-                return Err(Error::Connection(format!("the peer left before {what}")));
+            } else if let Some(obstacle) = obstacle {
+                return Err(Error::Connection(format!("{obstacle} before {what}")));
             } else if is_late {
                 return Err(Error::Timeout(what.into()));
-            } else if is_due && (self.is_interrupted)() {
+            } else if self.should_stop(now) {
                 return Err(Error::Interrupted);
             }
             if is_due {

@@ -1,17 +1,19 @@
 // SPDX-License-Identifier: MIT
 //! A card and one of its SCUs, with a connection to a peer and a place in a ring.
 
+mod meeting;
+
 use std::io::ErrorKind;
 use std::sync::Arc;
-use std::{mem, process};
 
 use crate::collective::Ring;
 use crate::connection::{Connection, Lane};
 use crate::error::ensure;
-use crate::verbs::{Device, Region, Scu, Transfer};
+use crate::key::Key;
+use crate::offer::BYTES;
+use crate::verbs::{Device, Region, Scu, Transfer, CARD_FAILED};
 use crate::{
-    partition, rendezvous, Element, Error, Exposed, Monitor, Operation, Partitioning, Patience,
-    Result, Role, MAX_RANKS,
+    partition, Element, Error, Monitor, Operation, Partitioning, Patience, Result, Secret,
 };
 
 const MAX_MESSAGE: usize = 1 << 31;
@@ -22,14 +24,18 @@ const NO_RING: &str = "join a ring first";
 ///
 /// A call that fails once it has begun closes the connection or the ring that it used, which the
 /// peers notice. Either can then be made again.
+///
+/// A child process that has inherited it can only drop it, which does nothing to the parent's.
 pub struct Thread {
     peer: Option<Connection>,
     ring: Option<Ring>,
     monitor: Arc<Monitor>,
     scu: Option<Scu>,
     device: Arc<Device>,
-    /// The id of the process that made it.
-    process: u32,
+    key: Key,
+    secret: Option<Secret>,
+    job: Option<String>,
+    wire_format: Option<String>,
 }
 
 /// Runs `call` on what is in `place`, and closes that if it fails.
@@ -57,10 +63,13 @@ impl Thread {
         Ok(Self {
             peer: None,
             ring: None,
-            monitor: Arc::default(),
+            monitor: Monitor::new(&device),
             scu: scu.map(|scu| device.claim(scu)).transpose()?,
             device,
-            process: process::id(),
+            key: Key::default(),
+            secret: None,
+            job: None,
+            wire_format: None,
         })
     }
 
@@ -92,12 +101,23 @@ impl Thread {
         Ok(())
     }
 
+    /// A claim does not outlast a failure of the card.
+    fn check_claim(&self) -> Result {
+        match &self.scu {
+            Some(Scu { number, .. }) if self.device.failures() != 0 => Err(Error::Connection(
+                format!("{CARD_FAILED}, which took SCU {number} away: make a new thread"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     fn on_register<T>(
         &self,
         register: u32,
         what: &str,
         access: impl FnOnce(u32) -> Result<T>,
     ) -> Result<T> {
+        self.device.process.check()?;
         let Scu {
             number: scu,
             operator,
@@ -105,7 +125,8 @@ impl Thread {
             .scu
             .as_ref()
             .ok_or(Error::Invalid("the thread has no SCU".into()))?;
-        access(*scu).map_err(|error| match error {
+        let outcome = access(*scu).or_else(|error| self.check_claim().and(Err(error)));
+        outcome.map_err(|error| match error {
             Error::System(_, why) if why.kind() == ErrorKind::InvalidInput => Error::Invalid(
                 format!("SCU {scu} runs {operator}, which has no register {register}{what}"),
             ),
@@ -121,33 +142,15 @@ impl Thread {
     /// Writes one.
     pub fn set_register(&self, register: u32, value: u64) -> Result {
         let write = |scu| self.device.write_register(scu, register, value);
-        self.on_register(register, " that takes this value", write)
+        self.on_register(register, " that takes this value", write)?;
+        self.key.note_write(register, value);
+        Ok(())
     }
 
     fn set_registers(&self, values: &[u64]) -> Result {
         (0..)
             .zip(values)
             .try_for_each(|(register, &value)| self.set_register(register, value))
-    }
-
-    /// Connects to one peer, which may then read and write `buffer`. The counters start at zero.
-    pub fn connect(&mut self, role: Role, buffer: Option<Exposed>, patience: &Patience) -> Result {
-        ensure!(self.peer.is_none(), "the thread is connected already");
-        let socket = match role {
-            Role::Listen(port) => rendezvous::accept(&rendezvous::listen(port)?, patience),
-            Role::Connect(host, port) => rendezvous::connect(host, port, patience),
-        }?;
-        let mut peer = Connection::greet(
-            &self.device,
-            self.scu.as_ref(),
-            socket,
-            self.monitor(),
-            buffer,
-        )?;
-        peer.connect(patience)?;
-        peer.await_peer(patience)?;
-        self.peer = Some(peer);
-        Ok(())
     }
 
     fn with_peer<T>(&mut self, call: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
@@ -173,11 +176,27 @@ impl Thread {
 
     /// Writes `data` through the SCUs of both ends to `offset` of the peer's buffer.
     pub fn write(&mut self, data: &[u8], offset: u64, patience: &Patience) -> Result {
-        let is_exact = !self.scu.as_ref().is_some_and(Scu::changes_lengths)
-            && !self
-                .peer
-                .as_ref()
-                .is_some_and(|peer| peer.peer_changes_lengths);
+        self.write_values(data, BYTES, offset, patience)
+    }
+
+    /// The same for values of the type that NumPy calls `kind`, which the peer's SCU must take.
+    pub fn write_values(
+        &mut self,
+        data: &[u8],
+        kind: &str,
+        offset: u64,
+        patience: &Patience,
+    ) -> Result {
+        let mut is_exact = true;
+        if let Some(Connection {
+            own_offer,
+            peer_offer,
+            ..
+        }) = &self.peer
+        {
+            peer_offer.check_arrival(own_offer, kind)?;
+            is_exact = own_offer.keeps_lengths_with(peer_offer);
+        }
         let is_whole = self.operator() != Some("compress") || data.len() % size_of::<f32>() == 0;
         ensure!(
             is_whole,
@@ -224,6 +243,19 @@ impl Thread {
             "rows cannot go through an SCU that changes what it sends"
         );
         let rows = partition::count_rows(columns)?;
+        if let Some(Connection {
+            own_offer,
+            peer_offer,
+            ..
+        }) = &self.peer
+        {
+            ensure!(
+                peer_offer.operator() == Some("partition"),
+                "rows need a peer that runs partition: this end {}, and the peer {}",
+                own_offer.describe(),
+                peer_offer.describe()
+            );
+        }
         let register = |&(bytes, width)| Ok((Region::source(&self.device, bytes)?, width));
         let columns = columns.iter().map(register).collect::<Result<Vec<_>>>()?;
         self.with_peer(|peer| partition::send(peer, &columns, types, rows, patience))
@@ -243,49 +275,6 @@ impl Thread {
         self.set_registers(&layout.registers()?)?;
         let buffer = Region::shared(&self.device, &mut buffer[..layout.buffer_bytes()])?;
         self.with_peer(|peer| layout.receive(peer, types, &buffer, patience))
-    }
-
-    /// Becomes `rank` of a ring with a thread on each of `hosts`. Rank *n* listens at `port` + *n*.
-    pub fn join(&mut self, hosts: &[&str], rank: usize, port: u16, patience: &Patience) -> Result {
-        let ranks = hosts.len();
-        ensure!(self.ring.is_none(), "the thread is in a ring already");
-        ensure!(
-            (2..=MAX_RANKS).contains(&ranks),
-            "a ring cannot have {ranks} ranks: give 2 to {MAX_RANKS}"
-        );
-        ensure!(rank < ranks, "there is no rank {rank} among {ranks}");
-        ensure!(
-            port.checked_add(ranks as u16).is_some(),
-            "port {port} leaves no room for {ranks} ranks"
-        );
-        let (listener, successor) = (rendezvous::listen(port + rank as u16)?, (rank + 1) % ranks);
-        let greet = |socket| {
-            Connection::greet(
-                &self.device,
-                self.scu.as_ref(),
-                socket,
-                Arc::default(),
-                None,
-            )
-        };
-        // No step waits for a neighbour's later one, so the ring cannot lock.
-        let mut next = greet(rendezvous::connect(
-            hosts[successor],
-            port + successor as u16,
-            patience,
-        )?)?;
-        let mut previous = greet(rendezvous::accept(&listener, patience)?)?;
-        next.connect(patience)
-            .and_then(|()| previous.connect(patience))?;
-        next.await_peer(patience)
-            .and_then(|()| previous.await_peer(patience))?;
-        self.ring = Some(Ring {
-            rank,
-            ranks,
-            previous,
-            next,
-        });
-        Ok(())
     }
 
     /// Replaces `array` on every rank by the combination of all. Each gets the same bits.
@@ -313,6 +302,17 @@ impl Thread {
 
     /// Replaces `array` on every rank by that of `root`.
     pub fn broadcast(&mut self, array: &mut [u8], root: usize, patience: &Patience) -> Result {
+        self.broadcast_values(array, BYTES, root, patience)
+    }
+
+    /// The same for values of the type that NumPy calls `kind`, which neighbours must agree on.
+    pub fn broadcast_values(
+        &mut self,
+        array: &mut [u8],
+        kind: &str,
+        root: usize,
+        patience: &Patience,
+    ) -> Result {
         check_size(array.len())?;
         if let Some(Ring { ranks, .. }) = self.ring {
             ensure!(root < ranks, "there is no rank {root} among {ranks}");
@@ -323,7 +323,7 @@ impl Thread {
         );
         let array = Region::shared(&self.device, array)?;
         closing(&mut self.ring, NO_RING, |ring| {
-            ring.broadcast(&array, root, patience)
+            ring.broadcast(&array, kind, root, patience)
         })
     }
 }
@@ -336,12 +336,9 @@ impl Drop for Thread {
             .flatten()
             .chain(self.peer.take())
             .collect();
-        // What a child has inherited is still its parent's.
-        if self.process != process::id() {
-            return mem::forget((all, self.device.clone()));
-        }
         all.iter().for_each(Connection::take_leave);
         all.into_iter().for_each(Connection::linger);
+        self.monitor.end("the thread was closed");
         if let Some(scu) = &self.scu {
             self.device.release(scu);
         }

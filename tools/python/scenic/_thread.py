@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The package's one class."""
 
+import os
 import secrets
 from collections.abc import Sequence
 from typing import Any, Literal, Self
@@ -31,18 +32,33 @@ class ScenicThread:
     It can connect to one peer, and join one ring. Arrays are NumPy's, PyTorch's on the CPU, or any
     contiguous buffers, and are never copied. No call holds the GIL while it waits, and `timeout`
     bounds each in seconds. A call that fails midway closes its connection or ring.
+
+    Peers must prove that they know `secret`, of 16 bytes or more. Without it that is SCENIC_SECRET
+    in the environment, or else the file ~/.scenic-secret, which is made on first use.
+
+    In a forked child every method but `close`, which does nothing there, raises ValueError.
     """
 
     def __init__(
-        self, scu_id: int | None = None, *, device: str | None = None, timeout: float | None = 60
+        self,
+        scu_id: int | None = None,
+        *,
+        device: str | None = None,
+        timeout: float | None = 60,
+        secret: str | bytes | None = None,
     ) -> None:
         scu = None if scu_id is None else _unsigned("the SCU", scu_id)
-        self._native = _native.Thread(device, scu)
+        self._native = _native.Thread(
+            device, scu, os.fsencode(secret) if isinstance(secret, str) else secret
+        )
         self.scu_id = scu_id
         self.timeout = timeout
 
     def close(self) -> None:
-        """Wipes and frees the SCU. It waits up to 2 seconds for each peer to close too."""
+        """Wipes and frees the SCU. It waits up to 2 seconds for each peer to close too.
+
+        A call that waits in another thread ends with ConnectionError.
+        """
         self._native.close()
 
     def __enter__(self) -> Self:
@@ -74,24 +90,40 @@ class ScenicThread:
         self.set_csr(8 * len(key), _KEY_BITS_REGISTER)
         self.set_csr(secrets.randbits(64), _NONCE_REGISTER)
 
-    def listen(self, buffer: Any = None, *, port: int = DEFAULT_PORT) -> None:
-        """Waits for the first peer that connects, which may then read and write `buffer`."""
-        self._connect(None, port, buffer)
+    def listen(
+        self, buffer: Any = None, *, port: int = DEFAULT_PORT, wire_format: str | None = None
+    ) -> None:
+        """Waits for a peer that proves the secret, which may then read and write `buffer`.
 
-    def connect(self, host: str, buffer: Any = None, *, port: int = DEFAULT_PORT) -> None:
-        """Connects to the thread that listens on `host`, or that soon will."""
-        self._connect(host, port, buffer)
+        Both ends fail if their operators do not fit. `wire_format` says that this end sends and
+        expects what the operator of that name does, or "plain" data, whatever its own SCU runs.
+        """
+        self._connect(None, port, buffer, wire_format)
 
-    def _connect(self, host: str | None, port: int, buffer: Any) -> None:
-        exposed = None if buffer is None else view(buffer).bytes
-        self._native.connect(host, _unsigned("the port", port, 16), exposed, self.timeout)
+    def connect(
+        self,
+        host: str,
+        buffer: Any = None,
+        *,
+        port: int = DEFAULT_PORT,
+        wire_format: str | None = None,
+    ) -> None:
+        """Connects to the thread that listens on `host`, or that soon will. See `listen`."""
+        self._connect(host, port, buffer, wire_format)
+
+    def _connect(self, host: str | None, port: int, buffer: Any, wire_format: str | None) -> None:
+        lent = None if buffer is None else view(buffer)
+        exposed = None if lent is None else (lent.bytes, lent.dtype)
+        port = _unsigned("the port", port, 16)
+        self._native.connect(host, port, exposed, wire_format, self.timeout)
 
     def write(self, data: Any, offset: int = 0) -> None:
         """Writes `data`, through the SCUs of both ends, to this byte of the peer's buffer."""
         source = view(data)
         if self.operator == "compress" and source.dtype != "float32":
             raise TypeError(f"SCU {self.scu_id} compresses float32, and not {source.dtype}")
-        self._native.write(source.bytes, _unsigned("the offset", offset, 64), self.timeout)
+        offset = _unsigned("the offset", offset, 64)
+        self._native.write(source.bytes, source.dtype, offset, self.timeout)
 
     def read(self, data: Any, offset: int = 0) -> None:
         """Fills `data` from this byte of the peer's buffer."""
@@ -102,7 +134,10 @@ class ScenicThread:
         return self._native.completed(counter)
 
     def wait_completed(self, counter: Counter, count: int = 1) -> int:
-        """Waits until `get_completed` reaches `count`, and returns its value."""
+        """Waits until `get_completed` reaches `count`, and returns its value.
+
+        It raises ConnectionError if the peer leaves first, or the card or the connection fails.
+        """
         return self._native.wait(counter, _unsigned("the count", count, 64), self.timeout)
 
     def send_rows(self, columns: Sequence[Any]) -> None:
@@ -134,12 +169,23 @@ class ScenicThread:
             for spans in layout.contents(buffer)
         ]
 
-    def join(self, hosts: Sequence[str], rank: int, *, port: int = DEFAULT_PORT + 1) -> None:
-        """Forms a ring with a thread on each of `hosts`. Rank n listens at `port` + n."""
+    def join(
+        self,
+        hosts: Sequence[str],
+        rank: int,
+        *,
+        port: int = DEFAULT_PORT + 1,
+        job: str | None = None,
+    ) -> None:
+        """Forms a ring with a thread on each of `hosts`. Rank n listens at `port` + n.
+
+        All ranks must be of one `job`. Without a name, here or as SCENIC_JOB in the environment, a
+        job is known by `hosts`, `port` and the id that its launcher has given it.
+        """
         if isinstance(hosts, str):
             raise TypeError("hosts must be a list of names")
         rank, port = _unsigned("the rank", rank), _unsigned("the port", port, 16)
-        self._native.join(list(hosts), rank, port, self.timeout)
+        self._native.join(list(hosts), rank, port, job, self.timeout)
 
     def allreduce(self, array: Any, op: Operation = "sum", *, bfloat16: bool = False) -> None:
         """Combines the arrays of all ranks in place, on SCUs that run "reduce".
@@ -155,5 +201,8 @@ class ScenicThread:
         self._native.allreduce(target.bytes, op, element, self.timeout)
 
     def broadcast(self, array: Any, root: int = 0) -> None:
-        """Fills the array of every rank with that of `root`."""
-        self._native.broadcast(view(array).bytes, _unsigned("the root", root), self.timeout)
+        """Fills the array of every rank with that of `root`. All have one dtype, or are bytes."""
+        target = view(array)
+        self._native.broadcast(
+            target.bytes, target.dtype, _unsigned("the root", root), self.timeout
+        )

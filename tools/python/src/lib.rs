@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::slice;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use std::time::Duration;
 use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::{PyConnectionError, PyOSError, PyTimeoutError, PyValueError};
 use pyo3::prelude::*;
-use scenic_library::{self as library, Error, Exposed, Monitor, Patience, Role};
+use scenic_library::{self as library, Error, Exposed, Monitor, Patience, Role, Secret};
 
 fn exception(error: Error) -> PyErr {
     let text = error.to_string();
@@ -22,15 +23,18 @@ fn exception(error: Error) -> PyErr {
             Some(errno) => PyOSError::new_err((errno, text)),
             None => PyOSError::new_err(text),
         },
-        Error::Connection(_) | Error::Interrupted => PyConnectionError::new_err(text),
+        Error::Connection(_) => PyConnectionError::new_err(text),
+        Error::Interrupted => PyConnectionError::new_err("the thread was closed during the call"),
         Error::Timeout(_) => PyTimeoutError::new_err(text),
     }
 }
 
-/// Runs `call` without the GIL. It ends early, with that exception, if a signal's handler raises one.
+/// Runs `call` without the GIL. It ends early if a signal's handler raises an exception, or once
+/// `is_closing` is set.
 fn patiently<T: Send>(
     py: Python,
     seconds: Option<f64>,
+    is_closing: Option<&AtomicBool>,
     call: impl FnOnce(&Patience) -> library::Result<T> + Send,
 ) -> PyResult<T> {
     let timeout = seconds.map(Duration::try_from_secs_f64).transpose();
@@ -39,9 +43,10 @@ fn patiently<T: Send>(
     py.detach(|| {
         let raised = Cell::new(None);
         let is_interrupted = || {
-            Python::attach(|py| py.check_signals())
-                .map_err(|error| raised.set(Some(error)))
-                .is_err()
+            is_closing.is_some_and(|flag| flag.load(Relaxed))
+                || Python::attach(|py| py.check_signals())
+                    .map_err(|error| raised.set(Some(error)))
+                    .is_err()
         };
         call(&Patience::new(timeout, &is_interrupted))
             .map_err(|error| raised.take().unwrap_or_else(|| exception(error)))
@@ -84,10 +89,10 @@ impl Bytes {
         }
     }
 
-    fn expose(mut self) -> PyResult<Exposed> {
+    fn expose(mut self, kind: &str) -> PyResult<Exposed> {
         let length = self.get_mut()?.len();
         // SAFETY: The buffer is writable, and holds its memory. No reference to that is kept.
-        Ok(unsafe { Exposed::new(self.start(), length, self) })
+        Ok(unsafe { Exposed::new(self.start(), length, self) }.holding(kind))
     }
 }
 
@@ -125,6 +130,8 @@ struct Thread {
     inner: Mutex<Option<library::Thread>>,
     /// Who holds `inner`.
     caller: Mutex<Option<ThreadId>>,
+    /// Ends the calls of other threads, so that `close` gets `inner`.
+    is_closing: AtomicBool,
     monitor: Arc<Monitor>,
     #[pyo3(get)]
     operator: Option<String>,
@@ -135,30 +142,32 @@ impl Thread {
         self.caller.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The lock is awaited without the GIL, which its holder may need.
-    fn locked<T: Send>(
-        &self,
-        py: Python,
-        timeout: Option<f64>,
-        call: impl FnOnce(&mut Option<library::Thread>, &Patience) -> library::Result<T> + Send,
-    ) -> PyResult<T> {
-        let own = Some(thread::current().id());
-        if *self.caller() == own {
+    /// This comes before any lock, which in a child may be held by a thread that is gone.
+    fn check_caller(&self) -> PyResult<()> {
+        self.monitor.check_process().map_err(exception)?;
+        if *self.caller() == Some(thread::current().id()) {
             let why = "a signal's handler cannot use the thread within its call: raise instead";
             return Err(PyValueError::new_err(why));
         }
+        Ok(())
+    }
+
+    /// The lock is awaited without the GIL, which its holder may need.
+    fn locked<T>(
+        &self,
+        patience: &Patience,
+        call: impl FnOnce(&mut Option<library::Thread>) -> library::Result<T>,
+    ) -> library::Result<T> {
         let attempt = || match self.inner.try_lock() {
             Ok(inner) => Ok(Some(inner)),
             Err(TryLockError::Poisoned(inner)) => Ok(Some(inner.into_inner())),
             Err(TryLockError::WouldBlock) => Ok(None),
         };
-        patiently(py, timeout, |patience| {
-            let mut inner = patience.wait("another call to end", || false, attempt)?;
-            *self.caller() = own;
-            let outcome = call(&mut inner, patience);
-            *self.caller() = None;
-            outcome
-        })
+        let mut inner = patience.wait("another call to end", || false, attempt)?;
+        *self.caller() = Some(thread::current().id());
+        let outcome = call(&mut inner);
+        *self.caller() = None;
+        outcome
     }
 
     fn with<T: Send>(
@@ -167,9 +176,12 @@ impl Thread {
         timeout: Option<f64>,
         call: impl FnOnce(&mut library::Thread, &Patience) -> library::Result<T> + Send,
     ) -> PyResult<T> {
-        self.locked(py, timeout, |inner, patience| match inner {
-            Some(thread) => call(thread, patience),
-            None => Err(Error::Invalid("the thread is closed".into())),
+        self.check_caller()?;
+        patiently(py, timeout, Some(&self.is_closing), |patience| {
+            self.locked(patience, |inner| match inner {
+                Some(thread) if !self.is_closing.load(Relaxed) => call(thread, patience),
+                _ => Err(Error::Invalid("the thread is closed".into())),
+            })
         })
     }
 }
@@ -178,7 +190,11 @@ impl Thread {
 impl Drop for Thread {
     fn drop(&mut self) {
         if let Ok(Some(inner)) = self.inner.get_mut().map(Option::take) {
-            Python::attach(|py| py.detach(|| drop(inner)));
+            match self.monitor.check_process() {
+                Ok(()) => Python::attach(|py| py.detach(|| drop(inner))),
+                // Another thread may have been changing it at the fork.
+                Err(_) => std::mem::forget(inner),
+            }
         }
     }
 }
@@ -186,20 +202,38 @@ impl Drop for Thread {
 #[pymethods]
 impl Thread {
     #[new]
-    fn new(py: Python, device: Option<&str>, scu: Option<u32>) -> PyResult<Self> {
-        let inner = patiently(py, None, |_| library::Thread::new(device, scu))?;
+    fn new(
+        py: Python,
+        device: Option<&str>,
+        scu: Option<u32>,
+        secret: Option<&[u8]>,
+    ) -> PyResult<Self> {
+        let secret = secret.map(Secret::new).transpose().map_err(exception)?;
+        let mut inner = patiently(py, None, None, |_| library::Thread::new(device, scu))?;
+        if let Some(secret) = secret {
+            inner.set_secret(secret);
+        }
         Ok(Self {
             monitor: inner.monitor(),
             operator: inner.operator().map(String::from),
             inner: Mutex::new(Some(inner)),
             caller: Mutex::default(),
+            is_closing: AtomicBool::new(false),
         })
     }
 
     fn close(&self, py: Python) -> PyResult<()> {
-        self.locked(py, None, |inner, _| {
-            *inner = None;
-            Ok(())
+        // A child that leaves a `with` block has nothing of its own to close.
+        if self.monitor.check_process().is_err() {
+            return Ok(());
+        }
+        self.check_caller()?;
+        self.is_closing.store(true, Relaxed);
+        patiently(py, None, None, |patience| {
+            self.locked(patience, |inner| {
+                *inner = None;
+                Ok(())
+            })
         })
     }
 
@@ -216,11 +250,12 @@ impl Thread {
     }
 
     fn completed(&self, counter: &str) -> PyResult<u64> {
+        self.monitor.check_process().map_err(exception)?;
         Ok(self.monitor.get(counter.parse().map_err(exception)?))
     }
 
     fn wait(&self, py: Python, counter: &str, count: u64, timeout: Option<f64>) -> PyResult<u64> {
-        patiently(py, timeout, |patience| {
+        patiently(py, timeout, Some(&self.is_closing), |patience| {
             self.monitor.wait(counter.parse()?, count, patience)
         })
     }
@@ -230,19 +265,30 @@ impl Thread {
         py: Python,
         host: Option<&str>,
         port: u16,
-        buffer: Option<Bytes>,
+        buffer: Option<(Bytes, String)>,
+        wire_format: Option<&str>,
         timeout: Option<f64>,
     ) -> PyResult<()> {
         let role = host.map_or(Role::Listen(port), |host| Role::Connect(host, port));
-        let buffer = buffer.map(Bytes::expose).transpose()?;
+        let buffer = buffer
+            .map(|(bytes, kind)| bytes.expose(&kind))
+            .transpose()?;
         self.with(py, timeout, |thread, patience| {
+            thread.set_wire_format(wire_format);
             thread.connect(role, buffer, patience)
         })
     }
 
-    fn write(&self, py: Python, data: Bytes, offset: u64, timeout: Option<f64>) -> PyResult<()> {
+    fn write(
+        &self,
+        py: Python,
+        data: Bytes,
+        kind: &str,
+        offset: u64,
+        timeout: Option<f64>,
+    ) -> PyResult<()> {
         self.with(py, timeout, |thread, patience| {
-            thread.write(data.get(), offset, patience)
+            thread.write_values(data.get(), kind, offset, patience)
         })
     }
 
@@ -289,10 +335,12 @@ impl Thread {
         hosts: Vec<String>,
         rank: usize,
         port: u16,
+        job: Option<&str>,
         timeout: Option<f64>,
     ) -> PyResult<()> {
         let hosts: Vec<_> = hosts.iter().map(String::as_str).collect();
         self.with(py, timeout, |thread, patience| {
+            thread.set_job(job);
             thread.join(&hosts, rank, port, patience)
         })
     }
@@ -315,12 +363,13 @@ impl Thread {
         &self,
         py: Python,
         mut array: Bytes,
+        kind: &str,
         root: usize,
         timeout: Option<f64>,
     ) -> PyResult<()> {
         let array = array.get_mut()?;
         self.with(py, timeout, |thread, patience| {
-            thread.broadcast(array, root, patience)
+            thread.broadcast_values(array, kind, root, patience)
         })
     }
 }

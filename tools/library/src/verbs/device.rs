@@ -5,13 +5,15 @@ use std::ffi::CStr;
 use std::io;
 use std::net::{IpAddr, Ipv6Addr};
 use std::ptr::NonNull;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use super::{check, created};
+use super::{check, created, Action};
 use crate::error::{ensure, failed};
+use crate::process::Process;
 use crate::{sys, Error, Result};
 
 const PORT: u8 = 1;
+pub const CARD_FAILED: &str = "the card failed or was reset";
 
 static FUNCTIONS: LazyLock<std::result::Result<sys::Functions, libloading::Error>> =
     // SAFETY: Loading the provider only registers it with libibverbs, which it brings along.
@@ -21,6 +23,9 @@ pub struct Device {
     pub(super) call: &'static sys::Functions,
     pub(super) context: NonNull<sys::ibv_context>,
     pub(super) pd: NonNull<sys::ibv_pd>,
+    pub process: Process,
+    /// The fatal events that have been read.
+    failures: Mutex<u64>,
 }
 
 // SAFETY: The verbs may be called from any thread.
@@ -42,13 +47,6 @@ pub struct Scu {
     pub operator: String,
 }
 
-impl Scu {
-    /// Whether a message may be longer or shorter on the wire than in memory.
-    pub fn changes_lengths(&self) -> bool {
-        !["pass", "reduce"].contains(&&*self.operator)
-    }
-}
-
 impl Device {
     /// Opens the card of this name, or the first.
     pub fn open(name: Option<&str>) -> Result<Arc<Self>> {
@@ -60,6 +58,7 @@ impl Device {
         let context = unsafe {
             let list = created(
                 call.ibv_get_device_list(&mut count),
+                Action::Other,
                 "list the RDMA devices",
             )?;
             let is_wanted = |&device: &*mut sys::ibv_device| {
@@ -69,8 +68,9 @@ impl Device {
             let found = (0..count as usize)
                 .map(|at| list.add(at).read())
                 .find(is_wanted);
-            let context =
-                found.map(|device| created(call.ibv_open_device(device), "open the card"));
+            let context = found.map(|device| {
+                created(call.ibv_open_device(device), Action::Other, "open the card")
+            });
             call.ibv_free_device_list(list.as_ptr());
             context
         };
@@ -80,10 +80,48 @@ impl Device {
         })??;
         // SAFETY: The context is open, and is not used again if it is closed.
         let pd = unsafe {
-            created(call.ibv_alloc_pd(context.as_ptr()), "allocate a PD")
-                .inspect_err(|_| _ = call.ibv_close_device(context.as_ptr()))
+            created(
+                call.ibv_alloc_pd(context.as_ptr()),
+                Action::Other,
+                "allocate a PD",
+            )
+            .inspect_err(|_| _ = call.ibv_close_device(context.as_ptr()))
         }?;
-        Ok(Arc::new(Self { call, context, pd }))
+        Ok(Arc::new(Self {
+            call,
+            context,
+            pd,
+            process: Process::current(),
+            failures: Mutex::new(0),
+        }))
+    }
+
+    /// How often the card has died, been reset or been removed since it was opened.
+    pub fn failures(&self) -> u64 {
+        if !self.process.is_current() {
+            return 0;
+        }
+        let mut failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        let (context, mut event) = (self.context.as_ptr(), sys::ibv_async_event::default());
+        // SAFETY: The context is open, and each event is acknowledged once. The lock keeps other
+        // readers away, so the read does not block.
+        unsafe {
+            let mut file = libc::pollfd {
+                fd: (*context).async_fd,
+                events: libc::POLLIN,
+                revents: 0,
+            };
+            while libc::poll(&mut file, 1, 0) == 1 {
+                if self.call.ibv_get_async_event(context, &mut event) != 0 {
+                    // The kernel has taken the context away.
+                    *failures = (*failures).max(1);
+                    break;
+                }
+                *failures += u64::from(event.event_type == sys::IBV_EVENT_DEVICE_FATAL);
+                self.call.ibv_ack_async_event(&mut event);
+            }
+        }
+        *failures
     }
 
     /// Uses `address` if the card has it, and else the card's first IPv4 or IPv6 address.
@@ -161,6 +199,9 @@ impl Device {
 
     /// Frees it at once. Closing the device does that only when no child process has it open.
     pub fn release(&self, scu: &Scu) {
+        if !self.process.is_current() {
+            return;
+        }
         // SAFETY: The context is open. After a failure the SCU is freed with it.
         unsafe {
             self.call
@@ -197,6 +238,9 @@ impl Device {
 
 impl Drop for Device {
     fn drop(&mut self) {
+        if !self.process.is_current() {
+            return;
+        }
         // SAFETY: Every object of the two holds this device, so none is left.
         unsafe {
             self.call.ibv_dealloc_pd(self.pd.as_ptr());

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use super::{check, created, Device, Port, Region, Remote};
+use super::{check, created, Action, Device, Port, Region, Remote, CARD_FAILED};
 use crate::counters::Counters;
 use crate::{sys, Error, Result};
 
@@ -24,6 +24,8 @@ const HOP_LIMIT: u8 = 64;
 pub struct Cq {
     device: Arc<Device>,
     raw: NonNull<sys::ibv_cq>,
+    /// How often the card had failed when this was made.
+    earlier_failures: u64,
 }
 
 // SAFETY: The verbs may be called from any thread.
@@ -40,6 +42,7 @@ pub enum Completion {
 impl Cq {
     /// One with room for all requests of two QPs.
     pub fn new(device: &Arc<Device>) -> Result<Arc<Self>> {
+        let earlier_failures = device.failures();
         let (entries, none) = (2 * (DEPTH + RECEIVES) as i32, ptr::null_mut());
         // SAFETY: The context is open.
         let raw = unsafe {
@@ -48,12 +51,18 @@ impl Cq {
                 .ibv_create_cq(device.context.as_ptr(), entries, none, none.cast(), 0)
         };
         Ok(Arc::new(Self {
-            raw: created(raw, "create a CQ")?,
+            raw: created(raw, Action::MakeQueue, "create a CQ")?,
             device: device.clone(),
+            earlier_failures,
         }))
     }
 
+    fn has_lost_card(&self) -> bool {
+        self.device.failures() != self.earlier_failures
+    }
+
     pub fn poll(&self) -> Result<Option<Completion>> {
+        self.device.process.check()?;
         let mut entry = sys::ibv_wc::default();
         // SAFETY: The CQ and its context are valid, and there is room for one entry.
         let count = unsafe {
@@ -66,6 +75,7 @@ impl Cq {
                 return Ok(Some(Completion::Received(entry.wr_id as usize)))
             }
             (1, sys::IBV_WC_SUCCESS, _) => return Ok(Some(Completion::Sent)),
+            _ if self.has_lost_card() => CARD_FAILED,
             (1, sys::IBV_WC_LOC_QP_OP_ERR, _) => "this end's SCU refused it",
             (1, sys::IBV_WC_REM_INV_REQ_ERR, _) => "the peer's SCU refused it",
             (1, sys::IBV_WC_REM_ACCESS_ERR, _) => "it reaches beyond the peer's buffer",
@@ -81,8 +91,10 @@ impl Cq {
 
 impl Drop for Cq {
     fn drop(&mut self) {
-        // SAFETY: The CQ is ours, and each of its QPs holds it.
-        unsafe { self.device.call.ibv_destroy_cq(self.raw.as_ptr()) };
+        if self.device.process.is_current() {
+            // SAFETY: The CQ is ours, and each of its QPs holds it.
+            unsafe { self.device.call.ibv_destroy_cq(self.raw.as_ptr()) };
+        }
     }
 }
 
@@ -101,6 +113,8 @@ pub struct Qp {
 
 // SAFETY: The verbs may be called from any thread.
 unsafe impl Send for Qp {}
+// SAFETY: As above.
+unsafe impl Sync for Qp {}
 
 impl Qp {
     /// Makes one in INIT, whose peer gets the rights `access`.
@@ -125,7 +139,7 @@ impl Qp {
                 .ibv_create_qp(cq.device.pd.as_ptr(), &mut wanted)
         };
         let qp = Self {
-            raw: created(raw, "create a QP")?,
+            raw: created(raw, Action::MakeQueue, "create a QP")?,
             cq: cq.clone(),
         };
         let mut attributes = sys::ibv_qp_attr {
@@ -156,6 +170,28 @@ impl Qp {
         unsafe { (*self.raw.as_ptr()).qp_num }
     }
 
+    /// What has put it out of use, if anything has. This leaves the completions alone.
+    pub fn failure(&self) -> Option<&'static str> {
+        if self.cq.has_lost_card() {
+            return Some(CARD_FAILED);
+        }
+        let (mut attributes, mut initial) = Default::default();
+        let (qp, mask) = (self.raw.as_ptr(), sys::IBV_QP_STATE as i32);
+        // SAFETY: The QP is valid.
+        let status = unsafe {
+            self.call()
+                .ibv_query_qp(qp, &mut attributes, mask, &mut initial)
+        };
+        let sys::ibv_qp_attr { qp_state, .. } = attributes;
+        match status {
+            0 if qp_state != sys::IBV_QPS_ERR => None,
+            _ if self.cq.has_lost_card() => Some(CARD_FAILED),
+            0 => Some("a message failed or was refused"),
+            libc::EIO | libc::ENODEV | libc::ETIMEDOUT => Some(CARD_FAILED),
+            _ => None,
+        }
+    }
+
     pub fn attach(&self, scu: u32) -> Result {
         // SAFETY: The QP is valid.
         let status = unsafe {
@@ -175,11 +211,13 @@ impl Qp {
         check(status, "start the completion counters")
     }
 
-    /// `port` has the MTU that both ends can use.
-    pub fn connect(&self, port: Port, peer_gid: [u8; 16], peer_qp: u32) -> Result {
+    /// `port` has the MTU that both ends can use. `psns` are the first of this end and of the peer.
+    pub fn connect(&self, port: Port, peer_gid: [u8; 16], peer_qp: u32, psns: [u32; 2]) -> Result {
         let mut attributes = sys::ibv_qp_attr {
             path_mtu: port.mtu,
             dest_qp_num: peer_qp,
+            sq_psn: psns[0],
+            rq_psn: psns[1],
             max_rd_atomic: 1,
             max_dest_rd_atomic: 1,
             min_rnr_timer: RNR_TIMER,
@@ -208,6 +246,7 @@ impl Qp {
 
     /// Posts a request. Only one that `is_last` has a completion on success.
     pub fn post(&self, transfer: Transfer, is_last: bool) -> Result {
+        self.cq.device.process.check()?;
         let mut request = sys::ibv_send_wr::default();
         let inline;
         let (opcode, list) = match transfer {
@@ -242,6 +281,7 @@ impl Qp {
 
     /// Has the card hold later requests back until `word` reaches `count`.
     pub fn post_wait(&self, word: sys::ibv_sge, count: u64) -> Result {
+        self.cq.device.process.check()?;
         let qp = self.raw.as_ptr();
         // SAFETY: The QP is valid.
         let status = unsafe { self.call().scenicdv_post_wait(qp, 0, 0, &word, count) };
@@ -249,6 +289,7 @@ impl Qp {
     }
 
     pub fn post_receive(&self, number: usize, mut buffer: sys::ibv_sge) -> Result {
+        self.cq.device.process.check()?;
         let mut request = sys::ibv_recv_wr {
             wr_id: number as u64,
             sg_list: &mut buffer,
@@ -268,7 +309,9 @@ impl Qp {
 
 impl Drop for Qp {
     fn drop(&mut self) {
-        // SAFETY: The QP is ours.
-        unsafe { self.call().ibv_destroy_qp(self.raw.as_ptr()) };
+        if self.cq.device.process.is_current() {
+            // SAFETY: The QP is ours.
+            unsafe { self.call().ibv_destroy_qp(self.raw.as_ptr()) };
+        }
     }
 }

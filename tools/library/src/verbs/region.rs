@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
-use super::{created, Device};
+use super::{created, Action, Device};
+use crate::offer::BYTES;
 use crate::{sys, Result};
 
 const WRITABLE: u32 = sys::IBV_ACCESS_LOCAL_WRITE;
@@ -19,6 +20,7 @@ const SHARED: u32 = WRITABLE | sys::IBV_ACCESS_REMOTE_WRITE | sys::IBV_ACCESS_RE
 pub struct Exposed {
     start: *mut u8,
     length: usize,
+    pub(crate) kind: String,
     _owner: Box<dyn Send>,
 }
 
@@ -34,8 +36,16 @@ impl Exposed {
         Self {
             start,
             length,
+            kind: BYTES.into(),
             _owner: Box::new(owner),
         }
+    }
+
+    /// Names the type of its values as NumPy does, so that an operator that would make nonsense of
+    /// them is refused. At first they are `uint8`, which fits everything.
+    pub fn holding(mut self, kind: &str) -> Self {
+        self.kind = kind.into();
+        self
     }
 }
 
@@ -72,6 +82,7 @@ impl<'a> Region<'a> {
         length: usize,
         access: u32,
     ) -> Result<Self> {
+        device.process.check()?;
         let register = || {
             // SAFETY: By this function's contract.
             let raw = unsafe {
@@ -81,7 +92,10 @@ impl<'a> Region<'a> {
             };
             created(
                 raw,
-                format_args!("register {length} bytes (see `ulimit -l`)"),
+                Action::Register {
+                    is_writable: access != 0,
+                },
+                format_args!("register {length} bytes"),
             )
         };
         let raw = (length != 0).then(register).transpose()?;
@@ -168,7 +182,7 @@ impl<'a> Region<'a> {
 
 impl Drop for Region<'_> {
     fn drop(&mut self) {
-        if let Some(raw) = self.raw {
+        if let Some(raw) = self.raw.filter(|_| self.device.process.is_current()) {
             // SAFETY: The region is ours. With no windows this fails only once the card is gone.
             unsafe { self.device.call.ibv_dereg_mr(raw.as_ptr()) };
         }

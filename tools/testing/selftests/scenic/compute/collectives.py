@@ -89,5 +89,15 @@ def ranks_that_disagree_all_fail(rank):
             thread.allreduce(np.zeros(8 + (rank == 1), np.int32))
 
 
+def another_operation_or_type_fails_all_ranks(rank):
+    for operation, dtype in [("max", np.int32), ("sum", np.float32)]:
+        with ring(rank) as thread, raises(ConnectionError, "."):
+            if rank == 1:
+                thread.allreduce(np.ones(8, dtype), operation)
+            else:
+                thread.allreduce(np.ones(8, np.int32))
+
+
 SOUND = [allreduce_of_int32, allreduce_of_float32, allreduce_of_bfloat16, broadcast_from_each_root]
-run([*SOUND, a_nan_wins, ranks_that_disagree_all_fail], lossy=SOUND)
+DISAGREEING = [ranks_that_disagree_all_fail, another_operation_or_type_fails_all_ranks]
+run([*SOUND, a_nan_wins, *DISAGREEING], lossy=SOUND)

@@ -16,7 +16,7 @@ def noise(count, dtype=np.uint8):
     return np.frombuffer(np.random.default_rng(count).bytes(count * dtype.itemsize), dtype)
 
 
-def transfer(rank, scus, messages, landed, key=None):
+def transfer(rank, scus, messages, landed, key=None, wire_format=None):
     """Rank 0 writes each message, and rank 1 gets what lands, in `landed(message)` bytes each."""
     ends = np.cumsum([0, *map(landed, messages)])
     buffer = np.zeros(ends[-1], np.uint8)
@@ -24,10 +24,10 @@ def transfer(rank, scus, messages, landed, key=None):
         if thread.operator == "aes":
             thread.set_key(key)
         if rank == 1:
-            thread.listen(buffer)
+            thread.listen(buffer, wire_format=wire_format)
             assert thread.wait_completed("remote_write", len(messages)) == len(messages)
             return list(zip(messages, np.split(buffer, ends[1:-1]), strict=True))
-        thread.connect("b")
+        thread.connect("b", wire_format=wire_format)
         for message, offset in zip(messages, ends, strict=False):
             thread.write(message, int(offset))
         assert thread.wait_completed("local_write", len(messages)) == len(messages)
@@ -46,7 +46,7 @@ def aes(key, counter, data):
 def encryption(rank):
     for key in (noise(16).tobytes(), noise(32).tobytes()):
         messages = [*map(noise, SIZES)]
-        pairs = transfer(rank, [AES, None], messages, lambda it: len(it) + 16, key)
+        pairs = transfer(rank, [AES, None], messages, lambda it: len(it) + 16, key, "aes")
         for sent, got in pairs:
             assert aes(key, got[:16].tobytes(), got[16:].tobytes()) == sent.tobytes()
         assert len({got[:16].tobytes() for _, got in pairs}) == len(pairs)
@@ -55,7 +55,7 @@ def encryption(rank):
 def decryption(rank):
     key, counter = noise(32).tobytes(), noise(16).tobytes()
     messages = [counter + aes(key, counter, noise(size).tobytes()) for size in SIZES]
-    for sent, got in transfer(rank, [None, AES], messages, lambda it: len(it) - 16, key):
+    for sent, got in transfer(rank, [None, AES], messages, lambda it: len(it) - 16, key, "aes"):
         assert np.array_equal(got, noise(len(sent) - 16))
 
 
@@ -68,7 +68,10 @@ def same_floats(got, expected):
 def compression(rank):
     ties = np.array([0x3F808000, 0x3F818000, 0x7F7FFFFF, 0x8000, 0x7F800001, 1 << 31], np.uint32)
     messages = [ties.view(np.float32), *(noise(size // 2 + 1, np.float32) for size in SIZES)]
-    for sent, got in transfer(rank, [COMPRESS, None], messages, lambda it: it.nbytes // 2):
+    halves = transfer(
+        rank, [COMPRESS, None], messages, lambda it: it.nbytes // 2, wire_format="compress"
+    )
+    for sent, got in halves:
         same_floats(from_bfloat16(got.view(np.uint16)), from_bfloat16(to_bfloat16(sent)))
     for sent, got in transfer(rank, [COMPRESS, COMPRESS], messages, lambda it: it.nbytes):
         same_floats(got.view(np.float32), from_bfloat16(to_bfloat16(sent)))
@@ -129,6 +132,16 @@ def columns_of_another_type_fail_both_ends(rank):
                 thread.receive_partitioned([np.int64], capacity=8)
 
 
+def another_key_fails_both_ends(rank):
+    with ScenicThread(AES) as thread:
+        thread.set_key(bytes(31) + bytes([rank]))
+        with raises(ConnectionError, "both ends run aes, with different keys"):
+            thread.listen(bytearray(8)) if rank else thread.connect("b")
+        # What is left of a longer key does not count.
+        thread.set_key(bytes(16))
+        thread.listen(bytearray(8)) if rank else thread.connect("b")
+
+
 def reads_are_counted_and_stay_within_the_buffer(rank):
     data = noise(5000).copy()
     with ScenicThread() as thread:
@@ -156,6 +169,7 @@ OPERATORS = [pass_through, encryption, decryption, compression, partitioning]
 OTHERS = [
     a_full_partition_fails_both_ends,
     columns_of_another_type_fail_both_ends,
+    another_key_fails_both_ends,
     reads_are_counted_and_stay_within_the_buffer,
     a_wait_ends_when_the_peer_leaves,
 ]

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: MIT
+
+use super::*;
+
+fn end(operator: &str, lent: Option<&str>) -> Offer {
+    Offer::new(Some(operator).filter(|it| !it.is_empty()), None, lent).unwrap()
+}
+
+fn fit(a: Offer, b: Offer) -> bool {
+    assert_eq!(a.check(&b).is_ok(), b.check(&a).is_ok());
+    a.check(&b).is_ok()
+}
+
+#[test]
+fn an_operator_that_changes_the_wire_fits_only_itself() {
+    let plain = ["", "pass", "reduce", "partition"];
+    let all = [&plain[..], &["aes", "compress", "fft"]].concat();
+    for (a, b) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
+        let (own, peer) = (end(a, None), end(b, Some("float32")));
+        let expected = a == b || (plain.contains(a) && plain.contains(b));
+        assert_eq!(fit(own, peer), expected, "{a} and {b}");
+        if let Err(error) = own.check(&peer) {
+            let text = error.to_string();
+            assert!(text.contains(a) && text.contains(b), "{text}");
+        }
+    }
+}
+
+#[test]
+fn compress_fits_a_plain_buffer_of_bfloat16() {
+    for kind in ["bfloat16", "uint16"] {
+        assert!(fit(end("compress", None), end("", Some(kind))));
+        assert!(!fit(end("compress", Some("float32")), end("", Some(kind))));
+        assert!(!fit(end("compress", None), end("aes", Some(kind))));
+    }
+    assert!(!fit(end("compress", None), end("", Some(BYTES))));
+}
+
+#[test]
+fn an_end_can_name_its_format_unless_its_scu_decides_that() {
+    let named = |operator, format| Offer::new(operator, Some(format), None);
+    assert!(fit(named(None, "compress").unwrap(), end("compress", None)));
+    assert!(!fit(named(None, "compress").unwrap(), end("", None)));
+    assert!(fit(named(Some("filter"), "plain").unwrap(), end("", None)));
+    assert!(named(Some("aes"), "plain").is_err());
+    assert!(named(None, "").is_err());
+}
+
+#[test]
+fn keys_are_compared_once_both_are_set() {
+    let keyed = |byte| Offer {
+        key: [byte; 32],
+        ..end("aes", None)
+    };
+    assert!(fit(keyed(1), keyed(1)) && fit(keyed(1), keyed(0)));
+    assert!(!fit(keyed(1), keyed(2)));
+}
+
+#[test]
+fn an_operator_takes_only_values_of_its_buffers_type() {
+    for (sender, kind, operator, lent, expected) in [
+        ("", "float32", "reduce", "float32", true),
+        ("", BYTES, "reduce", "float32", true),
+        ("", "float64", "reduce", BYTES, true),
+        ("compress", "float32", "reduce", "uint16", true),
+        ("", "int32", "reduce", "float32", false),
+        ("", "float64", "reduce", "float64", false),
+        ("compress", "float32", "compress", "float32", true),
+        ("compress", "float32", "compress", "float64", false),
+        ("", "int32", "pass", "float64", true),
+    ] {
+        let outcome = end(operator, Some(lent)).check_arrival(&end(sender, None), kind);
+        assert_eq!(outcome.is_ok(), expected, "{kind} to {operator} on {lent}");
+    }
+}

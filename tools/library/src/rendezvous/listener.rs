@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: MIT
+//! Waits for the one peer that belongs here, whoever else calls.
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener};
+
+use socket2::SockRef;
+
+use super::{explain, host_of, Approach};
+use crate::channel::Channel;
+use crate::error::failed;
+use crate::handshake::{Failure, Handshake, Side};
+use crate::place::{Mismatch, Place};
+use crate::process::Process;
+use crate::secret::random;
+use crate::{Error, Result, Secret};
+
+/// The most connections that are held before they have proved anything.
+pub const MAX_PENDING: usize = 64;
+/// So few that a flood leaves each connection several turns, and cannot hold up a timeout.
+const ACCEPTS_PER_TURN: usize = 8;
+
+pub struct Listener<'a> {
+    socket: TcpListener,
+    secret: &'a Secret,
+    place: Place,
+    /// The oldest is first.
+    pending: Vec<(Handshake<'a>, SocketAddr)>,
+    /// About the latest caller that was turned away, of those that use this library.
+    complaint: Option<String>,
+    process: Process,
+}
+
+impl<'a> Listener<'a> {
+    pub fn new(port: u16, secret: &'a Secret, place: Place) -> Result<Self> {
+        let all: [SocketAddr; 2] = [
+            (Ipv6Addr::UNSPECIFIED, port).into(),
+            (Ipv4Addr::UNSPECIFIED, port).into(),
+        ];
+        TcpListener::bind(&all[..])
+            .and_then(|socket| Self::on(socket, secret, place))
+            .map_err(failed(format!("listen at port {port}")))
+    }
+
+    pub(super) fn on(socket: TcpListener, secret: &'a Secret, place: Place) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        Ok(Self {
+            socket,
+            secret,
+            place,
+            pending: Vec::new(),
+            complaint: None,
+            process: Process::current(),
+        })
+    }
+
+    /// Drops the oldest silent connection, or else the oldest. A real peer would call again.
+    fn make_room(&mut self) {
+        let silent = self.pending.iter().position(|it| !it.0.has_heard());
+        self.pending.remove(silent.unwrap_or(0));
+    }
+
+    fn accept(&mut self) -> Result {
+        for _ in 0..ACCEPTS_PER_TURN {
+            let (socket, address) = match self.socket.accept() {
+                Ok(accepted) => accepted,
+                Err(why) if why.kind() == ErrorKind::WouldBlock => break,
+                Err(why) => {
+                    match why.raw_os_error() {
+                        Some(libc::EMFILE | libc::ENFILE) if !self.pending.is_empty() => {
+                            self.make_room()
+                        }
+                        // Linux passes on what has befallen the new connection.
+                        Some(libc::ECONNABORTED | libc::EPROTO | libc::ENETDOWN)
+                        | Some(libc::ENETUNREACH | libc::EHOSTDOWN | libc::EHOSTUNREACH) => (),
+                        _ => return Err(failed("accept a peer")(why)),
+                    }
+                    continue;
+                }
+            };
+            if self.pending.len() == MAX_PENDING {
+                self.make_room();
+            }
+            let started =
+                Handshake::start(socket, Side::Listener, self.secret, self.place, random()?);
+            self.pending.extend(started.map(|it| (it, address)));
+        }
+        Ok(())
+    }
+}
+
+impl Approach for Listener<'_> {
+    fn advance(&mut self) -> Result<Option<Channel>> {
+        self.process.check()?;
+        let mut at = 0;
+        while let Some((handshake, _)) = self.pending.get_mut(at) {
+            let Some(outcome) = handshake.advance().transpose() else {
+                at += 1;
+                continue;
+            };
+            let host = host_of(self.pending.remove(at).1);
+            let complaint = match outcome {
+                Err(Failure::Lost(_) | Failure::OtherProtocol) => continue,
+                Err(failure) => explain(&failure, self.secret),
+                Ok((channel, peer)) => match self.place.check(&peer, true) {
+                    Ok(()) => return Ok(Some(channel)),
+                    Err(Mismatch::Stranger(why)) => why,
+                    Err(Mismatch::Conflict(why)) => {
+                        return Err(Error::Connection(format!("the caller from {host} {why}")))
+                    }
+                },
+            };
+            self.complaint = Some(format!("a caller from {host} {complaint}"));
+        }
+        self.accept().map(|()| None)
+    }
+
+    fn awaited(&self) -> String {
+        match &self.complaint {
+            Some(complaint) => format!("a peer to connect ({complaint})"),
+            None => "a peer to connect".into(),
+        }
+    }
+}
+
+impl Drop for Listener<'_> {
+    fn drop(&mut self) {
+        // A child that was forked meanwhile has the socket too, and would keep the port.
+        if self.process.is_current() {
+            let _ = SockRef::from(&self.socket).shutdown(Shutdown::Both);
+        }
+    }
+}

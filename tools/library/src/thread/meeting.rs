@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: MIT
+//! How a thread gets its peer and its ring: the secret, then the offers, and only then the QPs.
+
+use super::Thread;
+use crate::collective::Ring;
+use crate::connection::Connection;
+use crate::error::ensure;
+use crate::offer::{element_of, Offer};
+use crate::place::Place;
+use crate::rendezvous::{meet, Caller, Listener};
+use crate::{key, Exposed, Monitor, Patience, Result, Role, Secret, MAX_RANKS};
+
+const ELEMENT_REGISTER: u32 = 1;
+
+impl Thread {
+    /// Sets what later peers must prove. Without it that is `SCENIC_SECRET` in the environment, or
+    /// else the file `~/.scenic-secret`, which is made on first use.
+    pub fn set_secret(&mut self, secret: Secret) {
+        self.secret = Some(secret);
+    }
+
+    /// Names the job whose ring it joins next. Without a name that is `SCENIC_JOB` in the
+    /// environment, or else the job is known by its hosts, its port and its launcher's id.
+    pub fn set_job(&mut self, job: Option<&str>) {
+        self.job = job.map(String::from);
+    }
+
+    /// Says that in its next connection this end sends and expects what the operator `format` does,
+    /// or `plain` data. That is for software that does an operator's work, and for operators that
+    /// this library does not know, which otherwise fit only themselves.
+    pub fn set_wire_format(&mut self, format: Option<&str>) {
+        self.wire_format = format.map(String::from);
+    }
+
+    fn prepare_to_meet(&self) -> Result<Secret> {
+        self.device.process.check()?;
+        self.check_claim()?;
+        self.secret.clone().map_or_else(Secret::find, Ok)
+    }
+
+    /// Connects to one peer, which may then read and write `buffer`. The counters start at zero.
+    ///
+    /// The peer must prove the secret, and have an operator that fits. An SCU that runs `reduce` is
+    /// set to the type of the buffer's values.
+    pub fn connect(&mut self, role: Role, buffer: Option<Exposed>, patience: &Patience) -> Result {
+        ensure!(self.peer.is_none(), "the thread is connected already");
+        let kind = buffer.as_ref().map(|buffer| &*buffer.kind);
+        let mut own = Offer::new(self.operator(), self.wire_format.as_deref(), kind)?;
+        let (secret, place) = (self.prepare_to_meet()?, Place::default());
+        let [mut channel] = match role {
+            Role::Listen(port) => meet([&mut Listener::new(port, &secret, place)?], patience),
+            Role::Connect(host, port) => {
+                meet([&mut Caller::new(host, port, &secret, place)?], patience)
+            }
+        }?;
+
+        if self.operator() == Some("aes") {
+            let key = self.key.get(self.register(key::BITS_REGISTER)?);
+            own.key = key.map_or(own.key, |key| channel.check_value(&key));
+        }
+        channel.send(&own)?;
+        let other = channel.receive(patience)?;
+        own.check(&other)?;
+        if let (Some("reduce"), Some(element)) = (self.operator(), kind.and_then(element_of)) {
+            self.set_register(ELEMENT_REGISTER, element as u64)?;
+        }
+
+        let (scu, monitor) = (self.scu.as_ref(), self.monitor());
+        let mut peer =
+            Connection::greet(&self.device, scu, channel, [own, other], monitor, buffer)?;
+        peer.connect(patience)?;
+        peer.await_peer(patience)?;
+        self.peer = Some(peer);
+        Ok(())
+    }
+
+    /// Becomes `rank` of a ring with a thread on each of `hosts`. Rank *n* listens at `port` + *n*.
+    ///
+    /// Its neighbours must prove the secret, and agree on the job, the ranks and their number.
+    pub fn join(&mut self, hosts: &[&str], rank: usize, port: u16, patience: &Patience) -> Result {
+        let ranks = hosts.len();
+        ensure!(self.ring.is_none(), "the thread is in a ring already");
+        ensure!(
+            (2..=MAX_RANKS).contains(&ranks),
+            "a ring cannot have {ranks} ranks: give 2 to {MAX_RANKS}"
+        );
+        ensure!(rank < ranks, "there is no rank {rank} among {ranks}");
+        ensure!(
+            port.checked_add(ranks as u16).is_some(),
+            "port {port} leaves no room for {ranks} ranks"
+        );
+        let (secret, successor) = (self.prepare_to_meet()?, (rank + 1) % ranks);
+        let job = self.job.as_deref();
+        let place = Place::in_ring(hosts, rank, port, job, |name| std::env::var_os(name));
+        let mut channels = meet(
+            [
+                &mut Listener::new(port + rank as u16, &secret, place)?,
+                &mut Caller::new(hosts[successor], port + successor as u16, &secret, place)?,
+            ],
+            patience,
+        )?;
+
+        // No step waits for a neighbour's later one, so the ring cannot lock. A broadcast passes
+        // the SCUs by, so it is for allreduce to check the offers.
+        let own = Offer::new(self.operator(), None, None)?;
+        channels.iter_mut().try_for_each(|it| it.send(&own))?;
+        let [mut previous, mut next] = channels;
+        let offers = [previous.receive(patience)?, next.receive(patience)?];
+        let greet = |channel, other| {
+            let (scu, monitor) = (self.scu.as_ref(), Monitor::new(&self.device));
+            Connection::greet(&self.device, scu, channel, [own, other], monitor, None)
+        };
+        let (mut previous, mut next) = (greet(previous, offers[0])?, greet(next, offers[1])?);
+        next.connect(patience)
+            .and_then(|()| previous.connect(patience))?;
+        next.await_peer(patience)
+            .and_then(|()| previous.await_peer(patience))?;
+        self.ring = Some(Ring {
+            rank,
+            ranks,
+            previous,
+            next,
+        });
+        Ok(())
+    }
+}
