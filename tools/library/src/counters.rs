@@ -106,7 +106,7 @@ impl Monitor {
 
     fn obstacle(&self) -> Option<&'static str> {
         match &*self.state()? {
-            State::New(device) => (device.failures() != 0).then_some(CARD_FAILED),
+            State::New(device) => device.has_failed().then_some(CARD_FAILED),
             State::Connected(qp, socket) => qp
                 .failure()
                 .or_else(|| has_ended(socket).then_some(PEER_LEFT)),

@@ -78,6 +78,10 @@ impl Offer {
                 "an SCU that runs {operator} cannot have the wire format {format}"
             );
         }
+        ensure!(
+            format != "aes" || operator == Some("aes"),
+            "only an SCU that runs aes can have its wire format"
+        );
         Ok(Self {
             operator: Name::new(operator.unwrap_or("")),
             format: Name::new(format),

@@ -104,7 +104,7 @@ impl Thread {
     /// A claim does not outlast a failure of the card.
     fn check_claim(&self) -> Result {
         match &self.scu {
-            Some(Scu { number, .. }) if self.device.failures() != 0 => Err(Error::Connection(
+            Some(Scu { number, .. }) if self.device.has_failed() => Err(Error::Connection(
                 format!("{CARD_FAILED}, which took SCU {number} away: make a new thread"),
             )),
             _ => Ok(()),

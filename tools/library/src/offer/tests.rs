@@ -43,7 +43,7 @@ fn an_end_can_name_its_format_unless_its_scu_decides_that() {
     assert!(!fit(named(None, "compress").unwrap(), end("", None)));
     assert!(fit(named(Some("filter"), "plain").unwrap(), end("", None)));
     assert!(named(Some("aes"), "plain").is_err());
-    assert!(named(None, "").is_err());
+    assert!(named(None, "aes").is_err() && named(None, "").is_err());
 }
 
 #[test]

@@ -124,6 +124,23 @@ impl Device {
         *failures
     }
 
+    /// Asks the card something, since a dead one is noticed only by its silence, and the event comes
+    /// later still.
+    pub fn is_dead(&self) -> bool {
+        if !self.process.is_current() {
+            return false;
+        }
+        let (context, mut scu) = (self.context.as_ptr(), sys::scenicdv_scu::default());
+        // SAFETY: The context is open.
+        let status = unsafe { self.call.scenicdv_query_scu(context, 0, &mut scu) };
+        matches!(status, libc::EIO | libc::ENODEV | libc::ETIMEDOUT)
+    }
+
+    /// Whether it is dead, or has been since it was opened.
+    pub fn has_failed(&self) -> bool {
+        self.is_dead() || self.failures() != 0
+    }
+
     /// Uses `address` if the card has it, and else the card's first IPv4 or IPv6 address.
     pub fn port(&self, address: IpAddr) -> Result<Port> {
         let (context, mut port) = (self.context.as_ptr(), sys::ibv_port_attr::default());
@@ -174,8 +191,9 @@ impl Device {
         // SAFETY: The context is open, and the name ends with a zero.
         unsafe {
             let count = self.call.scenicdv_scu_count(context);
+            // A dead card has none, and the claim then gives the true reason.
             ensure!(
-                scu < count,
+                scu < count || self.is_dead(),
                 "there is no SCU {scu}: the card has {count}, numbered from 0"
             );
             check(

@@ -58,7 +58,7 @@ impl Cq {
     }
 
     fn has_lost_card(&self) -> bool {
-        self.device.failures() != self.earlier_failures
+        self.device.is_dead() || self.device.failures() != self.earlier_failures
     }
 
     pub fn poll(&self) -> Result<Option<Completion>> {
@@ -172,9 +172,6 @@ impl Qp {
 
     /// What has put it out of use, if anything has. This leaves the completions alone.
     pub fn failure(&self) -> Option<&'static str> {
-        if self.cq.has_lost_card() {
-            return Some(CARD_FAILED);
-        }
         let (mut attributes, mut initial) = Default::default();
         let (qp, mask) = (self.raw.as_ptr(), sys::IBV_QP_STATE as i32);
         // SAFETY: The QP is valid.
@@ -187,7 +184,6 @@ impl Qp {
             0 if qp_state != sys::IBV_QPS_ERR => None,
             _ if self.cq.has_lost_card() => Some(CARD_FAILED),
             0 => Some("a message failed or was refused"),
-            libc::EIO | libc::ENODEV | libc::ETIMEDOUT => Some(CARD_FAILED),
             _ => None,
         }
     }

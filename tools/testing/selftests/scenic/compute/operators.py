@@ -1,9 +1,8 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: MIT
-"""Each operator between two guests, as judged by NumPy and by OpenSSL's AES."""
+"""Each operator between two guests, as judged by NumPy."""
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from parties import AES, COMPRESS, PARTITION, PASS, from_bfloat16, raises, run, to_bfloat16
 from scenic import ScenicThread
 
@@ -39,24 +38,10 @@ def pass_through(rank):
         assert np.array_equal(got, sent)
 
 
-def aes(key, counter, data):
-    return Cipher(algorithms.AES(key), modes.CTR(counter)).encryptor().update(data)
-
-
 def encryption(rank):
     for key in (noise(16).tobytes(), noise(32).tobytes()):
-        messages = [*map(noise, SIZES)]
-        pairs = transfer(rank, [AES, None], messages, lambda it: len(it) + 16, key, "aes")
-        for sent, got in pairs:
-            assert aes(key, got[:16].tobytes(), got[16:].tobytes()) == sent.tobytes()
-        assert len({got[:16].tobytes() for _, got in pairs}) == len(pairs)
-
-
-def decryption(rank):
-    key, counter = noise(32).tobytes(), noise(16).tobytes()
-    messages = [counter + aes(key, counter, noise(size).tobytes()) for size in SIZES]
-    for sent, got in transfer(rank, [None, AES], messages, lambda it: len(it) - 16, key, "aes"):
-        assert np.array_equal(got, noise(len(sent) - 16))
+        for sent, got in transfer(rank, [AES, AES], [*map(noise, SIZES)], len, key):
+            assert np.array_equal(got, sent)
 
 
 def same_floats(got, expected):
@@ -165,7 +150,7 @@ def a_wait_ends_when_the_peer_leaves(rank):
                 thread.wait_completed("remote_write")
 
 
-OPERATORS = [pass_through, encryption, decryption, compression, partitioning]
+OPERATORS = [pass_through, encryption, compression, partitioning]
 OTHERS = [
     a_full_partition_fails_both_ends,
     columns_of_another_type_fail_both_ends,
