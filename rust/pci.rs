@@ -7,6 +7,7 @@
 
 mod adapter;
 mod bar;
+mod peers;
 mod window;
 
 pub use adapter::Adapter;

@@ -30,6 +30,7 @@ use kext::{
     work::Work,
 };
 use scenic_abi::{
+    command::key::SetPeerRanges,
     eqe::Eqe,
     registers::{Capabilities, Features, DOORBELL_BAR, PUSH_BAR, REGISTER_BAR},
     PAGE_SIZE,
@@ -184,6 +185,12 @@ impl Card {
         self.dead.store(false, Release);
         drop((mailbox, listeners));
 
+        let windows = self.binding.peer_windows()?;
+        let peers = SetPeerRanges {
+            starts: windows.each_ref().map(|window| window.start),
+            lengths: windows.map(|window| window.end.saturating_sub(window.start)),
+        };
+        self.command(0, &peers)?;
         self.vectors
             .iter()
             .try_for_each(|vector| vector.start(self))?;

@@ -272,7 +272,7 @@ impl RingMemory for PinnedRing {
     }
 
     fn page_list(&self, card: &Card) -> Result<PageList> {
-        PageList::new(card, self.geometry.pages(), self.memory.umem.blocks())
+        PageList::pinned(card, &self.memory.umem)
     }
 }
 
