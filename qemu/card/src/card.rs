@@ -169,6 +169,11 @@ impl Card {
         unit.map(|unit| unit.stall(schedule, is_stalled)).is_ok()
     }
 
+    /// Whether the driver has said that this DMA address leads to a peer device (§7.5).
+    pub fn is_peer(&self, address: u64) -> bool {
+        self.shared.keys.peers.contain(address)
+    }
+
     /// Whether the slot at `offset` in BAR0 is the doorbell of a send queue.
     pub fn is_send_doorbell(&mut self, offset: u64) -> bool {
         let word = offset as usize / size_of::<u32>();

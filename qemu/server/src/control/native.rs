@@ -14,7 +14,7 @@ use crate::pci::{Bus, Falsification, SlowDevices};
 pub const HELP: &str = "stall on|off; stall qp NUMBER; stall priority N|off; stall scu N on|off; \
     garble cqe|eqe COUNT; falsify [COUNT [qp NUMBER] [sends|receives] FIELD=|+|-VALUE...]; \
     fail-command N; hang-command N; version MAJOR MINOR; version own; features MASK|own; \
-    limit NAME SIZE; limit own; slow-device [ADDRESS...|off]; hints [clear]";
+    limit NAME SIZE; limit own; slow-device [ADDRESS...|off]; peer ADDRESS; hints [clear]";
 
 pub fn execute(
     core: &mut Native,
@@ -48,6 +48,7 @@ pub fn execute(
         ["features", mask] => core.limit_features(bus, link, Features(value(mask)?)),
         ["limit", "own"] => core.card.restore_limits(),
         ["limit", name, size] => core.card.lower_limit(name, value(size)?)?,
+        ["peer", address] => return Ok(on_or_off(core.card.is_peer(value(address)?)).into()),
         ["slow-device"] => {
             let slow = &bus.slow_devices;
             return Ok(format!("held={} delayed={}", slow.held(), slow.delayed()));

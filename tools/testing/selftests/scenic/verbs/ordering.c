@@ -111,6 +111,17 @@ LOOPBACK_TEST(a_cqe_is_in_a_dmabuf_before_its_event)
 	ASSERT_EQ(0, ibv_destroy_cq(own));
 }
 
+/* The card's own BARs stand in for those of another device below its root port. */
+LOOPBACK_TEST(the_kernels_addresses_of_peers_are_told_from_host_memory)
+{
+	char check[400];
+
+	snprintf(check, sizeof(check), "read bar rest <%s/device/resource && "
+		 "[ $(model-control peer $((bar))) = on ] && [ $(model-control peer %u) = off ]",
+		 a->context->device->ibdev_path, 16 * MIB);
+	EXPECT_EQ(0, system(check));
+}
+
 static void flush(struct end *end, size_t length, uint8_t placement)
 {
 	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(end->qp);
