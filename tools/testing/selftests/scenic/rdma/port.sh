@@ -45,6 +45,54 @@ follows_the_mtu() {
 	done
 }
 
+has_counted() {
+	(($(counted "$1") > 0))
+}
+
+has_failed_more_than() {
+	(($(rdma_counter completion_errors "$1") > $2))
+}
+
+# stops_writes WRITER_SIDE COMMAND...: no payload crosses the port once the command has returned.
+stops_writes() {
+	local write_bw=(ib_write_bw -F -s 4096 -t 2 --run_infinitely) port=18515 errors direction=tx
+
+	use_network ipv4
+	[[ $1 == here ]] || direction=rx
+	defer peer rig-up
+	defer rig-up
+	ip link set eth0 mtu 4200
+	peer ip link set eth0 mtu 4200
+	errors=$(rdma_counter completion_errors "$1")
+	note_counters
+	"$(other "$1")" "${write_bw[@]}" &>/dev/null &
+	wait_until listens $port "$(other "$1")"
+	"$1" "${write_bw[@]}" "${address[$(other "$1")]}" &>/dev/null &
+	wait_until has_counted ${direction}_bytes
+	"${@:2}"
+	note_counters
+	wait_until has_failed_more_than "$1" "$errors"
+	expect_eq "$(counted tx_bytes) $(counted rx_bytes)" "0 0" "bytes sent and received"
+}
+
+refuses_a_larger_path_mtu() {
+	local pingpong=(ibv_rc_pingpong -n 1 -s 4096 -g "$(gid_index "$LOCAL_V4")") port=18515
+
+	defer ip link set eth0 mtu "$RIG_MTU"
+	ip link set eth0 mtu 2143
+	timeout "$WAIT_SECONDS" "${pingpong[@]}" -m 2048 &>"$SCRATCH/server" &
+	wait_until listens $port
+	timeout "$WAIT_SECONDS" "${pingpong[@]}" -m 2048 "$LOCAL_V4" &>/dev/null && fail "it connected"
+	expect_match "$(<"$SCRATCH/server")" "Failed to modify QP to RTR" "the server's output"
+	wait $! || true
+
+	ip link set eth0 mtu 2144
+	"${pingpong[@]}" -m 2048 >/dev/null &
+	wait_until listens $port
+	"${pingpong[@]}" -m 2048 "$LOCAL_V4" >/dev/null
+	wait $!
+}
+
 lists_resources() {
 	local idle
 
@@ -74,6 +122,11 @@ shows_statistics() {
 add_case "the port follows the carrier, with events" follows_the_carrier
 add_case "the port follows the interface" follows_the_interface
 add_case "the active MTU follows the interface's" follows_the_mtu
+add_case "a port that is down sends nothing" stops_writes here ip link set eth0 down
+add_case "a port that is down takes nothing" stops_writes peer ip link set eth0 down
+add_case "nothing above a lowered MTU is sent" stops_writes here ip link set eth0 mtu 1500
+add_case "nothing above a lowered MTU is taken" stops_writes peer ip link set eth0 mtu 1500
+add_case "a path MTU above the active one is refused" refuses_a_larger_path_mtu
 add_case "rdma resource lists a process's objects until it is killed" lists_resources
 add_case "rdma statistic shows the card's counters" shows_statistics
 run_cases

@@ -37,6 +37,28 @@ well_formed() {
 	expect_ge "$(count "$ROCE")" 100 "RoCE frames"
 }
 
+has_both_tags() {
+	local stacked="$ROCE && ip.addr == 198.51.100.1"
+	local tags='eth.type == 0x88a8 && ieee8021ad.id == 5 && ieee8021ad.priority == 3 &&
+		vlan.id == 9 && vlan.priority == 3'
+
+	expect_ge "$(count "$stacked")" 4 "frames between the stacked VLANs"
+	expect_eq "$(count "$stacked && $tags")" "$(count "$stacked")" "those with the right tags"
+}
+
+# The arithmetic is that of Linux's rdma_get_udp_sport().
+datagrams_take_the_port_of_their_qps() {
+	local datagrams="$ROCE && infiniband.bth.opcode == $UD_SEND && infiniband.bth.destqp > 1"
+	local from to port label
+
+	from=$(fields "$datagrams" infiniband.deth.srcqp | sed -n 1p)
+	to=$(fields "$datagrams" infiniband.bth.destqp | sed -n 1p)
+	port=$(fields "$datagrams" udp.srcport | sort -u)
+	label=$((from * to))
+	((label ^= label >> 20, label ^= label >> 40, label &= 0xfffff))
+	expect_eq "$port" $((0xc000 | (label & 0x3fff) ^ label >> 14)) "the source port between QPs $from and $to"
+}
+
 icrcs_agree() {
 	expect_eq "$("$HERE/icrc.py" "$CAPTURE")" "$(count "$ROCE") 0" "good and bad ICRCs"
 }
@@ -44,5 +66,7 @@ icrcs_agree() {
 add_case "two cards are captured" capture
 add_case "the capture has every kind of packet" covers_everything
 add_case "tshark finds nothing malformed" well_formed
+add_case "frames of stacked VLANs have both tags" has_both_tags
+add_case "datagrams take the source port of their QPs" datagrams_take_the_port_of_their_qps
 add_case "scapy agrees with every ICRC" icrcs_agree
 run_cases
