@@ -8,11 +8,11 @@ use crate::binding::{Binding, Registered};
 use core::ptr;
 use kernel::{
     bindings,
-    cpu::{nr_cpu_ids, CpuId},
+    cpu::CpuId,
     error::to_result,
     prelude::*,
     str::CString,
-    sync::Arc,
+    sync::{rcu, Arc},
     types::Opaque,
 };
 
@@ -29,13 +29,31 @@ pub fn spread(binding: &Binding, index: u32) -> Result<CpuId> {
     CpuId::from_u32(cpu).ok_or(ENODEV)
 }
 
+/// The CPU that takes the next interrupt on `irq`, if there is such a one. Works in any context.
+///
+/// This changes without [`Handler::affinity_changed`] when a CPU goes offline, and at the interrupt
+/// that a move may have to wait for.
+pub fn effective_cpu(irq: u32) -> Option<CpuId> {
+    let _descriptor_stays = rcu::read_lock();
+    // SAFETY: Any number may be looked up. A descriptor and its masks are freed through RCU.
+    let cpu = unsafe {
+        let effective = crate::bindings::irq_get_effective_affinity_mask(irq);
+        if effective.is_null() {
+            return None;
+        }
+        crate::bindings::cpumask_first_and(effective, &raw const bindings::__cpu_online_mask)
+    };
+    CpuId::from_u32(cpu)
+}
+
 /// Serves one vector.
 pub trait Handler: Send + Sync + 'static {
     /// The vector fired. Runs in hard interrupt context, never twice at once.
     fn interrupt(&self);
 
-    /// The vector was moved to `cpu`. Runs in process context.
-    fn moved(&self, cpu: CpuId);
+    /// The vector was given another affinity, so [`effective_cpu`] may have changed. Runs in process
+    /// context.
+    fn affinity_changed(&self) {}
 }
 
 /// What a vector is requested with.
@@ -126,7 +144,7 @@ impl<H: Handler> Line<H> {
     /// `irq` must stay allocated until the result is dropped, which must happen.
     unsafe fn request(irq: u32, request: Request<H>) -> Result<Self> {
         let notify = Opaque::new(bindings::irq_affinity_notify {
-            notify: Some(Self::moved),
+            notify: Some(Self::notify),
             release: Some(Self::release),
             ..Default::default()
         });
@@ -141,22 +159,22 @@ impl<H: Handler> Line<H> {
         )?;
         let cookie = ptr::from_ref(&*context).cast_mut();
         let name = context.name.as_char_ptr();
+        // A vector that is not requested yet starts on its CPU, where a later move could have to wait
+        // for an interrupt. One that cannot be placed still works.
+        // SAFETY: A CPU's mask is static.
+        unsafe {
+            let mask = crate::bindings::cpumask_of(cpu.as_u32());
+            bindings::__irq_apply_affinity_hint(irq, mask, true);
+        }
         // SAFETY: The cookie and the name are pinned, and outlive the request.
         to_result(unsafe {
             bindings::request_irq(irq, Some(Self::interrupt), 0, name, cookie.cast())
-        })?;
+        })
+        .inspect_err(|_| clear_hint(irq))?;
         let line = Self { irq, context };
 
-        // SAFETY: A CPU's mask is static. The notifier is pinned, and `drop` removes it.
-        unsafe {
-            // A vector that cannot be placed still works.
-            bindings::__irq_apply_affinity_hint(
-                irq,
-                crate::bindings::cpumask_of(cpu.as_u32()),
-                true,
-            );
-            to_result(bindings::irq_set_affinity_notifier(irq, cookie.cast()))?;
-        }
+        // SAFETY: The notifier is pinned, and `drop` removes it.
+        to_result(unsafe { bindings::irq_set_affinity_notifier(irq, cookie.cast()) })?;
         Ok(line)
     }
 
@@ -172,31 +190,22 @@ impl<H: Handler> Line<H> {
     /// # Safety
     ///
     /// Only the interrupt core may call this, with the notifier of a `Line`.
-    unsafe extern "C" fn moved(
+    unsafe extern "C" fn notify(
         notify: *mut bindings::irq_affinity_notify,
-        mask: *const bindings::cpumask,
+        _mask: *const bindings::cpumask,
     ) {
-        // SAFETY: Removing the notifier waits for this, before the interrupt and the context are
-        // freed. All three masks are valid during the call.
-        let (context, cpu) = unsafe {
-            let effective = crate::bindings::irq_get_effective_affinity_mask((*notify).irq);
-            let mut cpu = crate::bindings::cpumask_first_and(mask, effective);
-            // The move itself may be put off until the next interrupt.
-            if cpu >= nr_cpu_ids() {
-                cpu = crate::bindings::cpumask_first_and(
-                    mask,
-                    &raw const bindings::__cpu_online_mask,
-                );
-            }
-            (&*notify.cast::<Context<H>>(), cpu)
-        };
-        if let Some(cpu) = CpuId::from_u32(cpu) {
-            context.handler.moved(cpu);
-        }
+        // SAFETY: Removing the notifier waits for this, before the context is freed.
+        let context = unsafe { &*notify.cast::<Context<H>>() };
+        context.handler.affinity_changed();
     }
 
     /// The `Line` owns the notifier, so its last C reference has nothing to free.
     extern "C" fn release(_: *mut bindings::kref) {}
+}
+
+fn clear_hint(irq: u32) {
+    // SAFETY: Any number may be looked up, and no mask is stored.
+    unsafe { bindings::__irq_apply_affinity_hint(irq, ptr::null(), false) };
 }
 
 impl<H: Handler> Drop for Line<H> {
@@ -205,7 +214,7 @@ impl<H: Handler> Drop for Line<H> {
         // SAFETY: By the invariants. Each call waits for the callback that it removes.
         unsafe {
             bindings::irq_set_affinity_notifier(self.irq, ptr::null_mut());
-            bindings::__irq_apply_affinity_hint(self.irq, ptr::null(), false);
+            clear_hint(self.irq);
             bindings::free_irq(self.irq, cookie.cast());
         }
     }

@@ -4,7 +4,6 @@
 //! set up and taken down, and serves whichever channel runs.
 
 use kernel::{
-    cpu::CpuId,
     prelude::*,
     str::CString,
     sync::{new_spinlock_irq, Arc, SpinLockIrq},
@@ -25,8 +24,6 @@ impl irq::Handler for Route {
             trigger.schedule();
         }
     }
-
-    fn moved(&self, _cpu: CpuId) {}
 }
 
 pub(super) struct Interrupt {

@@ -129,6 +129,7 @@ impl Card {
             return;
         }
         for vector in self.vectors() {
+            vector.follow_affinity();
             if vector.catch_lost_interrupt() {
                 dev_warn!(
                     self.device(),

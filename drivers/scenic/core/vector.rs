@@ -35,6 +35,7 @@ use scenic_abi::{
 pub(crate) struct Vector {
     index: u32,
     irq: u32,
+    /// Where it was last seen.
     cpu: Atomic<u32>,
     ring: Lent<Ring>,
     doorbell: Arc<Doorbell>,
@@ -104,9 +105,20 @@ impl Vector {
         self.irq
     }
 
-    /// The CPU that serves the vector now.
+    /// The CPU that serves the vector now. If that is news, the hints follow. Works in any context.
     pub(crate) fn cpu(&self) -> u32 {
-        self.cpu.load(Relaxed)
+        let Some(cpu) = irq::effective_cpu(self.irq).map(|cpu| cpu.as_u32()) else {
+            return self.cpu.load(Relaxed);
+        };
+        if self.cpu.xchg(cpu, Relaxed) != cpu {
+            self.signals.moved.schedule();
+        }
+        cpu
+    }
+
+    /// Looks whether the vector has moved, which the kernel does not always tell.
+    pub(super) fn follow_affinity(&self) {
+        self.cpu();
     }
 
     /// How many events have been read since the card started, modulo 2^32.
@@ -221,10 +233,12 @@ pub(super) struct Handler(pub(super) Arc<Vector>);
 impl irq::Handler for Handler {
     fn interrupt(&self) {
         self.0.drain(&mut self.0.reader.lock().consumer);
+        if CpuId::current().as_u32() != self.0.cpu.load(Relaxed) {
+            self.0.follow_affinity();
+        }
     }
 
-    fn moved(&self, cpu: CpuId) {
-        self.0.cpu.store(cpu.as_u32(), Relaxed);
-        self.0.signals.moved.schedule();
+    fn affinity_changed(&self) {
+        self.0.follow_affinity();
     }
 }

@@ -73,17 +73,56 @@ follows_affinity() {
 	done
 }
 
+rdma_carries() { [[ $(tags_under rdma_works) == "$1" ]]; }
+
 reaches_new_queues() {
 	provide "$1"
 	move_vectors 1
 	expect_hints "$1" 1
-	expect_eq "$(tags_under rdma_works)" $((FIRST_TAG[$1] + 1)) "tags of RDMA"
+	# Without interrupt remapping, a vector moves only at its next interrupt.
+	wait_until rdma_carries $((FIRST_TAG[$1] + 1))
 	mark_log
 	inject_bus_error
 	wait_until was_restarted
 	expect_hints "$1" 1
 	reset_function
 	expect_hints "$1" 1
+}
+
+set_online() { echo "$2" >"/sys/devices/system/cpu/cpu$1/online"; }
+
+# Whether the driver names, and has tagged, the CPU that each vector runs on.
+tags_are_effective() {
+	local vectors irq cpu tag
+
+	vectors=$(diagnosis '.vectors[] | "\(.irq) \(.cpu) \(.tag)"')
+	while read -r irq cpu tag; do
+		[[ $cpu == "$(<"/proc/irq/$irq/effective_affinity_list")" ]] || return
+		((tag == FIRST_TAG[$1] + cpu)) || return
+	done <<<"$vectors"
+}
+
+# The kernel tells a driver nothing when it moves a vector within its affinity.
+follows_processors() {
+	local last=$(($(nproc) - 1)) cpu
+
+	provide "$1"
+	wait_until tags_are_effective "$1"
+	move_vectors "$last"
+	expect_hints "$1" "$last"
+	move_vectors "0-$last"
+	pings
+	wait_until tags_are_effective "$1"
+	for cpu in $(seq "$last"); do
+		defer set_online "$cpu" 1
+		set_online "$cpu" 0
+		wait_until tags_are_effective "$1"
+	done
+	for cpu in $(seq "$last"); do
+		set_online "$cpu" 1
+	done
+	wait_until tags_are_effective "$1"
+	expect_hints "$1" 0
 }
 
 can_be_switched_off() {
@@ -128,6 +167,7 @@ tph_comes_first() {
 
 add_case "no hints without the platform's support" expect_no_hints
 add_case "$1 tags follow the interrupts' affinity" follows_affinity "$1"
+add_case "$1 tags follow processors that come and go" follows_processors "$1"
 add_case "$1 tags reach new queues, and survive resets" reaches_new_queues "$1"
 add_case "$1 can be switched off" can_be_switched_off "$1"
 add_case "$1 is found at probe" found_at_probe "$1"
