@@ -358,7 +358,8 @@ unsafe extern "C" fn advise_mr<D: Driver>(
         )
     };
     let prefetch = |part: &Sge| D::Mr::prefetch(device, pd, *part);
-    from_result(|| parts.iter().try_for_each(prefetch).map(|()| 0))
+    let mut parts = parts.iter().filter(|part| part.length() != 0);
+    from_result(|| parts.try_for_each(prefetch).map(|()| 0))
 }
 
 /// # Safety

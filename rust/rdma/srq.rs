@@ -176,13 +176,14 @@ unsafe extern "C" fn modify_srq<D: Driver>(
         let ((srq, _), udata, attributes) =
             unsafe { (data::<D>(raw), Udata::new(udata), &*attributes) };
         udata.unused()?;
-        match mask {
-            0 => Ok(0),
-            bindings::ib_srq_attr_mask_IB_SRQ_LIMIT => {
-                srq.set_limit(attributes.srq_limit).map(|()| 0)
-            }
-            _ => Err(EOPNOTSUPP),
+        // Other drivers ignore the bits that name no attribute.
+        if mask & bindings::ib_srq_attr_mask_IB_SRQ_MAX_WR != 0 {
+            return Err(EOPNOTSUPP);
         }
+        if mask & bindings::ib_srq_attr_mask_IB_SRQ_LIMIT != 0 {
+            srq.set_limit(attributes.srq_limit)?;
+        }
+        Ok(0)
     })
 }
 

@@ -74,8 +74,12 @@ impl<'a> Pinner<'a> {
             binding: self.binding.clone(),
             _owner: owner,
         };
-        // SAFETY: `raw` is valid, and not shared yet.
-        umem.block_size = unsafe { bindings::ib_umem_find_best_pgsz(raw, sizes, range.iova) };
+        umem.block_size = match length {
+            // The core finds no size for an empty range, of which it has pinned one page.
+            0 => sizes & PAGE_SIZE,
+            // SAFETY: `raw` is valid, and not shared yet.
+            _ => unsafe { bindings::ib_umem_find_best_pgsz(raw, sizes, range.iova) },
+        };
         if umem.block_size == 0 {
             return Err(EINVAL);
         }

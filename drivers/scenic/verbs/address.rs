@@ -14,17 +14,14 @@ use scenic_abi::{
     wqe::AddressVector,
 };
 
-/// A service level has four bits, and a VLAN's priority takes the low three.
-const MAX_SERVICE_LEVEL: u8 = 15;
+/// A VLAN's priority takes the low three bits of a service level, and other drivers ignore the rest.
 const PRIORITY_MASK: u8 = 7;
 
 /// The vector for packets along `path`, from the first of `qps` to the second.
 pub(super) fn vector(path: &Path<'_>, (local, remote): (u32, u32)) -> Result<AddressVector> {
     let address = &path.address;
     let is_ipv4 = |gid: gid::Gid| gid.to_ipv4_mapped().is_some();
-    if is_ipv4(address.gid) != is_ipv4(path.source.gid())
-        || address.service_level > MAX_SERVICE_LEVEL
-    {
+    if is_ipv4(address.gid) != is_ipv4(path.source.gid()) {
         return Err(EINVAL);
     }
     // Bonds and bridges change without a word to the GID table.

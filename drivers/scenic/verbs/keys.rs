@@ -121,9 +121,6 @@ impl Translation {
         Memory { range, pinner }: Memory<'_>,
         access: Access,
     ) -> Result<Self> {
-        if range.length == 0 {
-            return Err(EINVAL);
-        }
         let memory = PinnedMemory::new(card, pinner, range, access, PAGE_SIZES)?;
         let umem = &memory.umem;
         let page_size = u64::try_from(umem.block_size())?;

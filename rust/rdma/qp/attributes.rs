@@ -89,8 +89,11 @@ impl Capacity {
 }
 
 /// Defines the attributes that are plain numbers: name, type, C field and C mask bit.
+///
+/// Programs set bits that a field has no room for, such as a retry count of 15, and other drivers
+/// ignore them. So a number may name its width in bits, to which it is cut.
 macro_rules! attributes {
-    ($($(#[$doc:meta])* $name:ident: $type:ty = $field:ident, $bit:ident;)+) => {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $field:ident, $bit:ident $(, $width:literal)?;)+) => {
         /// The attributes of a queue pair.
         #[derive(Clone, Copy)]
         pub struct Attributes {
@@ -153,7 +156,7 @@ macro_rules! attributes {
                     access: None,
                     mtu: None,
                     path: None,
-                    $($name: (mask & bindings::$bit != 0).then(|| raw.$field),)+
+                    $($name: (mask & bindings::$bit != 0).then(|| raw.$field $(% (1 << $width))?),)+
                 }
             }
 
@@ -176,19 +179,19 @@ attributes! {
     /// The key that datagrams must bring.
     qkey: u32 = qkey, ib_qp_attr_mask_IB_QP_QKEY;
     /// The peer's queue pair.
-    remote_qpn: u32 = dest_qp_num, ib_qp_attr_mask_IB_QP_DEST_QPN;
+    remote_qpn: u32 = dest_qp_num, ib_qp_attr_mask_IB_QP_DEST_QPN, 24;
     /// The sequence number of the next packet to send.
-    send_psn: u32 = sq_psn, ib_qp_attr_mask_IB_QP_SQ_PSN;
+    send_psn: u32 = sq_psn, ib_qp_attr_mask_IB_QP_SQ_PSN, 24;
     /// The sequence number of the next packet to receive.
-    receive_psn: u32 = rq_psn, ib_qp_attr_mask_IB_QP_RQ_PSN;
+    receive_psn: u32 = rq_psn, ib_qp_attr_mask_IB_QP_RQ_PSN, 24;
     /// An acknowledgement is awaited for 4.096 µs times two to this power; for ever if zero.
     timeout: u8 = timeout, ib_qp_attr_mask_IB_QP_TIMEOUT;
     /// How often an unacknowledged request is repeated.
-    retries: u8 = retry_cnt, ib_qp_attr_mask_IB_QP_RETRY_CNT;
+    retries: u8 = retry_cnt, ib_qp_attr_mask_IB_QP_RETRY_CNT, 3;
     /// How often a request that found no receive is repeated; for ever if seven.
-    rnr_retries: u8 = rnr_retry, ib_qp_attr_mask_IB_QP_RNR_RETRY;
+    rnr_retries: u8 = rnr_retry, ib_qp_attr_mask_IB_QP_RNR_RETRY, 3;
     /// The code of how long the peer must wait after it found no receive.
-    rnr_timer: u8 = min_rnr_timer, ib_qp_attr_mask_IB_QP_MIN_RNR_TIMER;
+    rnr_timer: u8 = min_rnr_timer, ib_qp_attr_mask_IB_QP_MIN_RNR_TIMER, 5;
     /// How many of its reads and atomics may be in progress.
     initiator_depth: u8 = max_rd_atomic, ib_qp_attr_mask_IB_QP_MAX_QP_RD_ATOMIC;
     /// How many of the peer's reads and atomics may be in progress.
@@ -232,11 +235,10 @@ impl<'a> Changes<'a> {
         if has(!known) {
             return Err(EOPNOTSUPP);
         }
-        // A RoCE port has one partition key, and no alternate path to migrate to.
+        // A RoCE port has one partition key. It has no alternate path, so the state of migration
+        // means nothing.
         if has(bindings::ib_qp_attr_mask_IB_QP_PORT) && raw.port_num != port::NUMBER
             || has(bindings::ib_qp_attr_mask_IB_QP_PKEY_INDEX) && raw.pkey_index != 0
-            || has(bindings::ib_qp_attr_mask_IB_QP_PATH_MIG_STATE)
-                && raw.path_mig_state != bindings::ib_mig_state_IB_MIG_MIGRATED
         {
             return Err(EINVAL);
         }

@@ -1,9 +1,10 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
 #
-# Usage: run.sh loopback|ipv4|ipv6|vlan|lossy PROGRAM [ARGUMENT...]
+# Usage: run.sh loopback|peer|ipv4|ipv6|vlan|lossy PROGRAM [ARGUMENT...]
 #
-# Runs one of this folder's C programs: on this host alone, or on both hosts over a kind of path.
+# Runs one of this folder's C programs: on this host alone, on the peer alone, or on both hosts
+# over a kind of path.
 set -eu
 
 VLAN_ID=100
@@ -37,6 +38,7 @@ on_both_hosts() {
 
 case $path in
 loopback) VERBS_ADDRESS=$LOCAL_V4 "${program[@]}" ;;
+peer) peer env VERBS_ADDRESS="$REMOTE_V4" "${program[@]}" </dev/null ;;
 ipv4) on_both_hosts "$LOCAL_V4" "$REMOTE_V4" ;;
 ipv6) on_both_hosts "$LOCAL_V6" "$REMOTE_V6" ;;
 vlan)
