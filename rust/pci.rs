@@ -36,19 +36,6 @@ pub const fn device_id(vendor: u16, device: u16) -> DeviceId {
     unsafe { core::mem::transmute(id) }
 }
 
-/// Why a driver must stop using its device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pause {
-    /// The function is about to be reset. It may still answer.
-    Reset,
-    /// The bus reported an uncorrectable error. The device may not answer.
-    BusError,
-    /// The system is going to sleep.
-    Suspend,
-    /// The system is going down, or into another kernel. Nothing will resume the device.
-    Shutdown,
-}
-
 /// A PCI driver. A value is one bound device, and dropping it is the driver's `remove`.
 ///
 /// The device lock is held in every method and in `Drop`.
@@ -59,15 +46,18 @@ pub trait Driver: Sized + Send + Sync + 'static {
     /// The address bits that the device drives in DMA.
     const DMA_BITS: u32;
 
+    /// The most bytes in one segment of a scatter list. The default is the kernel's own.
+    const DMA_SEGMENT_SIZE: u32 = 1 << 16;
+
     /// Whether to turn the device's TPH requester on, where the platform supports that.
     const STEERING_TAGS: bool = false;
 
     /// Takes a device whose memory space is on and whose bus mastering is off.
     fn probe(binding: &Arc<Binding>) -> Result<Self>;
 
-    /// Stops using the device, which is about to lose its state. The adapter then stops its DMA.
-    /// May be called again before [`Driver::resume`].
-    fn pause(&self, why: Pause);
+    /// Stops using the device, which is about to lose its state, and after a bus error may not
+    /// answer. The adapter then stops its DMA. May be called again before [`Driver::resume`].
+    fn pause(&self);
 
     /// Starts again on a device that has lost all but its configuration space.
     fn resume(&self) -> Result;

@@ -7,7 +7,7 @@ use core::marker::PhantomData;
 use kernel::{device_id::IdArray, pci::IdTable, prelude::*, sync::Arc};
 use kext::{
     binding::{Binding, Registered},
-    pci::{self, Pause},
+    pci,
 };
 
 /// What the name of one of the module's PCI drivers says.
@@ -65,7 +65,7 @@ impl<N: Name> pci::Driver for Function<N> {
         Ok(function)
     }
 
-    fn pause(&self, _why: Pause) {
+    fn pause(&self) {
         self.ethernet.pause();
         self.card.counters.set_paused(&self.card.shell, true);
     }

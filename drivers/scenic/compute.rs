@@ -2,9 +2,9 @@
 
 //! Stream compute units (§15): who holds each, and the images that root has loaded.
 //!
-//! A reset ends every claim, since no user context survives it. The images are loaded again.
+//! A reset wipes every unit, and so ends every claim. The images are loaded again.
 
-use crate::core::{Card, CommandError, PageList};
+use crate::core::{AtomicGeneration, Card, CommandError, Generation, PageList};
 use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
@@ -18,7 +18,8 @@ use scenic_abi::{
 
 #[derive(Default)]
 struct Slot {
-    is_claimed: bool,
+    /// The generation in which a context has claimed it.
+    claimed: Option<Generation>,
     /// The file that it was last loaded with, if any.
     image: Option<KVVec<u8>>,
 }
@@ -26,6 +27,8 @@ struct Slot {
 #[pin_data]
 pub(crate) struct Units {
     card: Arc<Card>,
+    /// The latest in which the card got its images. Only then does a unit run what root has loaded.
+    ready: AtomicGeneration,
     #[pin]
     slots: Mutex<KVec<Slot>>,
 }
@@ -51,6 +54,7 @@ impl Units {
         }
         let units = pin_init!(Self {
             card: card.clone(),
+            ready: AtomicGeneration::new(card.generation()),
             slots <- new_mutex!(slots),
         });
         Arc::pin_init(units, GFP_KERNEL)
@@ -58,6 +62,7 @@ impl Units {
 
     /// Gives a card that has just been reset its images.
     pub(crate) fn replay(&self) -> Result {
+        let generation = self.card.generation();
         for (unit, slot) in (0..).zip(self.slots.lock().iter()) {
             let Some(image) = &slot.image else { continue };
             if load(&self.card, unit, image)? != 0 {
@@ -69,6 +74,7 @@ impl Units {
                 return Err(EIO);
             }
         }
+        self.ready.set(generation);
         Ok(())
     }
 
@@ -88,7 +94,7 @@ impl Units {
         let mut slots = self.slots.lock();
         let slot = slots.get_mut(usize::try_from(unit)?).ok_or(EINVAL)?;
         // Its holder relies on what it runs, as for encryption.
-        if slot.is_claimed {
+        if slot.claimed == Some(self.card.generation()) {
             return Err(extack.refuse(EBUSY, fmt!("a process has claimed SCU {}", unit)));
         }
         let refusal = load(&self.card, unit, &file)
@@ -102,12 +108,20 @@ impl Units {
         Ok(())
     }
 
-    /// Marks a unit as claimed or as free, and says if it was claimed.
-    fn mark(&self, unit: u32, change: impl FnOnce(bool) -> bool) -> Result<bool> {
+    /// Marks a unit as claimed in `generation` or not, and says if it was.
+    fn mark(
+        &self,
+        generation: Generation,
+        unit: u32,
+        change: impl FnOnce(bool) -> bool,
+    ) -> Result<bool> {
         let mut slots = self.slots.lock();
         let slot = slots.get_mut(usize::try_from(unit)?).ok_or(EINVAL)?;
-        let was_claimed = slot.is_claimed;
-        slot.is_claimed = change(was_claimed);
+        if generation != self.card.generation() {
+            return Err(EIO);
+        }
+        let was_claimed = slot.claimed == Some(generation);
+        slot.claimed = change(was_claimed).then_some(generation);
         Ok(was_claimed)
     }
 }
@@ -117,14 +131,42 @@ struct Held {
     units: Arc<Units>,
     /// A bit for each.
     set: u32,
+    /// The one in which they were claimed.
+    generation: Generation,
+}
+
+impl Held {
+    fn claim(&mut self, unit: u32) -> Result {
+        let generation = self.units.ready.get();
+        if generation != self.generation {
+            (self.set, self.generation) = (0, generation);
+        }
+        // No cgroup counts units, so one context leaves half of them to the others.
+        let is_full = self.set.count_ones() >= self.units.card.compute_units().div_ceil(2);
+        match self.units.mark(generation, unit, |was| was || !is_full)? {
+            true => return Err(EBUSY),
+            false if is_full => return Err(ENOMEM),
+            false => self.set |= 1 << unit,
+        }
+        Ok(())
+    }
+
+    /// Frees a unit that has been wiped.
+    fn give_up(&mut self, unit: u32) {
+        self.set &= !(1 << unit);
+        // This fails only if the claim has ended with its generation.
+        let _ = self.units.mark(self.generation, unit, |_| false);
+    }
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
-        for unit in (0..u32::BITS).filter(|unit| self.set & (1 << unit) != 0) {
-            self.units.card.destroy(unit, &ClearUnit {});
-            // A unit that was claimed exists.
-            let _ = self.units.mark(unit, |_| false);
+        while self.set != 0 {
+            let unit = self.set.trailing_zeros();
+            self.units
+                .card
+                .destroy_in(self.generation, unit, &ClearUnit {});
+            self.give_up(unit);
         }
     }
 }
@@ -141,15 +183,19 @@ impl Claims {
         let held = Held {
             units: units.clone(),
             set: 0,
+            generation: Generation::NONE,
         };
         Arc::pin_init(pin_init!(Self { held <- new_mutex!(held) }), GFP_KERNEL)
     }
 
     /// Runs `action`, provided that every unit in `set` is held.
+    ///
+    /// It must act on a QP that was on the card before this call, which a reset then ends too.
     pub(crate) fn with_held(&self, set: u32, action: impl FnOnce() -> Result) -> Result {
         let held = self.held.lock();
+        let is_current = held.generation == held.units.card.generation();
         match set & !held.set {
-            0 => action(),
+            0 if is_current || set == 0 => action(),
             _ => Err(EACCES),
         }
     }
@@ -161,7 +207,8 @@ impl Claims {
             value,
             ..
         } = request;
-        let Held { units, set: held } = &mut *self.held.lock();
+        let mut held = self.held.lock();
+        let (units, generation) = (held.units.clone(), held.generation);
         let card = &units.card;
         let operation = UnitOperation::from_raw(request.operation)
             .filter(|_| request.reserved == 0 && card.compute_units() != 0)
@@ -169,29 +216,28 @@ impl Claims {
         if unit >= card.compute_units() {
             return Err(ENXIO);
         }
-        let bit = 1 << unit;
+        let is_held = held.set & (1 << unit) != 0;
         let mut response = UnitResponse::default();
         match operation {
             UnitOperation::Query => {
-                let holder = match units.mark(unit, |is_claimed| is_claimed)? {
-                    true if *held & bit != 0 => Holder::Caller,
+                let now = units.ready.get();
+                let holder = match units.mark(now, unit, |is_claimed| is_claimed)? {
+                    true if is_held && generation == now => Holder::Caller,
                     true => Holder::Other,
                     false => Holder::Nobody,
                 };
                 (response.holder, response.status) = (holder.raw(), units.status(unit)?);
             }
-            UnitOperation::Claim if units.mark(unit, |_| true)? => return Err(EBUSY),
-            UnitOperation::Claim => *held |= bit,
-            _ if *held & bit == 0 => return Err(EACCES),
-            UnitOperation::Release => {
-                match card.command(unit, &ClearUnit {}) {
-                    Ok(()) | Err(CommandError::Dead) => *held &= !bit,
-                    Err(error) => return Err(error.into()),
-                }
-                units.mark(unit, |_| false)?;
-            }
+            UnitOperation::Claim => held.claim(unit)?,
+            _ if !is_held => return Err(EACCES),
+            UnitOperation::Release => match card.command_in(generation, unit, &ClearUnit {}) {
+                Ok(()) | Err(CommandError::Dead) => held.give_up(unit),
+                Err(error) => return Err(error.into()),
+            },
             UnitOperation::Read => {
-                response.value = card.command(unit, &ReadUnit { register })?.value
+                response.value = card
+                    .command_in(generation, unit, &ReadUnit { register })?
+                    .value
             }
             UnitOperation::Write => {
                 let command = WriteUnit {
@@ -199,7 +245,7 @@ impl Claims {
                     reserved: 0,
                     value,
                 };
-                card.confide(unit, &command)?;
+                card.confide(generation, unit, &command)?;
             }
         }
         Ok(response)

@@ -15,23 +15,26 @@
 //! 8. The binding's own mutexes; the history of commands.
 //! 9. An EQ's reader, then one route (spinlocks, interrupts off).
 //! 10. The spinlocks of `net` and `verbs`. Event handlers may take them.
-//! 11. A number allocator; the card's fault (spinlocks, interrupts off); the quota (spinlock).
+//! 11. A number allocator; the card's fault (spinlocks, interrupts off).
 //!
 //! # A dead card
 //!
 //! A card that has vanished, failed or not answered, or that is being reset, is *dead*. That is a
 //! normal state: its DMA has stopped, commands fail at once, and destroying anything succeeds.
+//!
+//! The card then starts again in a new [`Generation`], with no object of the last. To such a *lost*
+//! object the card stays dead, unless its owner restores it.
 
 mod card;
 mod command;
 mod debugfs;
 mod doorbell;
+mod generation;
 mod history;
 mod identity;
 mod monitor;
 mod numbers;
 mod queue;
-mod quota;
 mod ring;
 mod routes;
 mod vector;
@@ -39,10 +42,10 @@ mod vector;
 pub(crate) use card::{Card, Running};
 pub(crate) use command::CommandError;
 pub(crate) use doorbell::{Doorbell, DoorbellPage, Doorbells};
+pub(crate) use generation::{AtomicGeneration, Generation};
 pub(crate) use monitor::{Listener, Subscription};
 pub(crate) use numbers::{Number, Numbers};
 pub(crate) use queue::{Cq, CqSpec, Qp, QpSpec, Srq, SrqSpec, Traffic};
-pub(crate) use quota::Charge;
 pub(crate) use ring::{PageList, Ring, RingEntry, RingMemory};
 pub(crate) use routes::Events;
 pub(crate) use vector::Vector;

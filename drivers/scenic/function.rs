@@ -12,25 +12,19 @@ use crate::{
     net::{self, Ethernet},
     verbs::{self, Rdma},
 };
-use kernel::{
-    pci::IdTable,
-    prelude::*,
-    sync::{new_mutex, Arc, Mutex},
+use kernel::{pci::IdTable, prelude::*, sync::Arc};
+use kext::{binding::Binding, irq, pci};
+use scenic_abi::{
+    registers::{DEVICE_ID, VENDOR_ID},
+    wqe::MAX_MESSAGE,
 };
-use kext::{
-    binding::Binding,
-    irq,
-    pci::{self, Pause},
-};
-use scenic_abi::registers::{DEVICE_ID, VENDOR_ID};
 
 kernel::pci_device_table!(PCI_TABLE, (), [(pci::device_id(VENDOR_ID, DEVICE_ID), ())]);
 
 /// A bound card. Teardown is the order of the fields.
 pub(crate) struct Function {
     _devlink: Devlink,
-    /// Absent during a reset, which nothing of it survives.
-    rdma: Pin<KBox<Mutex<Option<Rdma>>>>,
+    rdma: Rdma,
     ethernet: Ethernet,
     congestion: Arc<Congestion>,
     units: Arc<Units>,
@@ -41,6 +35,7 @@ pub(crate) struct Function {
 impl pci::Driver for Function {
     const ID_TABLE: IdTable<()> = &PCI_TABLE;
     const DMA_BITS: u32 = u64::BITS;
+    const DMA_SEGMENT_SIZE: u32 = MAX_MESSAGE;
     const STEERING_TAGS: bool = true;
 
     fn probe(binding: &Arc<Binding>) -> Result<Self> {
@@ -55,7 +50,6 @@ impl pci::Driver for Function {
         let units = Units::new(card)?;
         let ethernet = net::probe(card)?;
         let rdma = verbs::probe(card, &units, ethernet.netdev())?;
-        let rdma = KBox::pin_init(new_mutex!(Some(rdma)), GFP_KERNEL)?;
         let devlink = Devlink::register(card, hints, congestion.clone(), units.clone())?;
 
         let firmware = card.identity().firmware;
@@ -78,25 +72,20 @@ impl pci::Driver for Function {
         })
     }
 
-    fn pause(&self, why: Pause) {
+    fn pause(&self) {
         self.running.card().halt();
-        // Consumers can take long to let go, and a system that is going down need not wait.
-        if why != Pause::Shutdown {
-            let rdma = self.rdma.lock().take();
-            drop(rdma);
-        }
         self.ethernet.pause();
     }
 
     fn resume(&self) -> Result {
         let dev = self.running.card().device();
         // A reset by the administrator can come between a bus error's pause and its resume.
-        self.pause(Pause::Reset);
+        self.pause();
         match self.restart() {
             Ok(()) => dev_info!(dev, "the card is running again\n"),
             Err(error) => {
                 dev_err!(dev, "cannot start the card again: {:?}\n", error);
-                self.pause(Pause::Reset);
+                self.pause();
                 return Err(error);
             }
         }
@@ -110,9 +99,9 @@ impl Function {
         card.restart()?;
         self.congestion.replay()?;
         self.units.replay()?;
+        // Consumers reconnect when the port comes up, so that is last.
+        self.rdma.restore()?;
         self.ethernet.resume()?;
-        let rdma = verbs::probe(card, &self.units, self.ethernet.netdev())?;
-        *self.rdma.lock() = Some(rdma);
         card.health_changed().schedule();
         Ok(())
     }

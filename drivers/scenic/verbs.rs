@@ -5,147 +5,128 @@
 //! A process brings its own rings, and posts and polls through the provider library. So all that
 //! the driver keeps for its queues is what the card was told.
 //!
-//! The device lives no longer than the card's state: a reset unregisters it, and a new one is
-//! registered afterwards. If the card dies first, consumers are told, and [`datapath`] completes
-//! what the card no longer will.
+//! The device outlasts resets of the card, and so keeps its name, namespace, limits and settings.
+//! When the card dies, consumers are told, and [`datapath`] completes what the card no longer will.
+//! When it starts again, [`recovery`] restores what the kernel's consumers need to reconnect.
 //!
 //! # Lock order
 //!
-//! 1. A QP's attributes; its groups; a context's doorbell offsets; the flusher's CQs (mutexes).
-//! 2. A queue's handle, which is held while its consumer is called (spinlock).
-//! 3. A kernel CQ's state, then one work queue's ledger (spinlocks, interrupts off).
+//! 1. One of recovery's registries (mutex).
+//! 2. A QP's attributes; its groups, then those of a context or of all; a context's doorbell
+//!    offsets; a status page; the GIDs; the counters (mutexes).
+//! 3. A queue's handle, which is held while its consumer is called (spinlock).
+//! 4. A kernel CQ's state, then one work queue's ledger (spinlocks, interrupts off).
+//!
+//! A quota's spinlock is held alone.
 
 mod address;
 mod context;
+mod counters;
 mod cq;
 mod datapath;
+mod gids;
+mod groups;
 mod keys;
 mod limits;
+mod pinned;
 mod qp;
+mod quota;
+mod recovery;
+mod registry;
 mod srq;
+mod status;
 mod work_ring;
 
 use crate::{
     compute::Units,
-    core::{Card, CommandError, Doorbells, Listener, Numbers, Subscription},
+    core::{Card, Numbers, Subscription},
 };
-use context::Status;
-use datapath::Flusher;
-use kernel::{
-    prelude::*,
-    sync::{Arc, SetOnce},
-};
+use context::Owner;
+use counters::Counters;
+use groups::Groups;
+use kernel::{prelude::*, sync::Arc};
 use kext::{
     binding::Registered,
     rdma::{self, device, gid},
 };
-use scenic_abi::{
-    command::{
-        counters::{
-            AccessCounters, CongestionCounters, QueryAccessCounters, QueryCongestionCounters,
-            QueryRdmaCounters, RdmaCounters,
-        },
-        qp::ClearGid,
-    },
-    registers::Features,
-    uverbs::ABI_VERSION,
-};
+use quota::{Amounts, Quota};
+use recovery::Recovery;
+use scenic_abi::uverbs::ABI_VERSION;
 
 /// A registered RDMA device. Consumers drain their queues while it is unregistered, and the card
 /// may die meanwhile, so the fields that deal with that are dropped later.
 pub(crate) struct Rdma {
     _registration: rdma::Registration,
     _subscription: Subscription,
-    _flushing: Registered,
+    _alarm: Registered,
+    recovery: Arc<Recovery>,
 }
 
-/// Registers the RDMA device whose port is `netdev`. Drop it before the card is restarted.
+/// Registers the RDMA device whose port is `netdev`.
 pub(crate) fn probe(
     card: &Arc<Card>,
     units: &Arc<Units>,
     netdev: &kext::net::Device,
 ) -> Result<Rdma> {
-    let (flusher, flushing) = Flusher::start(card)?;
-    let status = Status::new(card)?;
-    let mourner = Mourner {
-        status: status.clone(),
-        flusher: flusher.clone(),
-        device: SetOnce::new(),
-    };
-    let mourner = Arc::new(mourner, GFP_KERNEL)?;
-    let subscription = card.listen(mourner.clone())?;
+    let (recovery, alarm) = Recovery::start(card)?;
+    let subscription = card.listen(recovery.clone())?;
+    let quota = Quota::new(None, Amounts::of_device(card))?;
     let device = Device {
         card: card.clone(),
-        doorbells: Doorbells::new(card)?,
+        processes: Quota::new(Some(&quota), Amounts::of_processes(card))?,
+        kernel: Owner::new(card, quota)?,
+        groups: Groups::new(
+            limits::multicast_groups(card),
+            limits::multicast_members(card),
+        )?,
         pds: context::pd_numbers()?,
         keys: keys::Keys::new(card)?,
         units: units.clone(),
-        status,
-        flusher,
+        counters: Counters::new(card)?,
+        recovery: recovery.clone(),
     };
     let registration =
         rdma::Registration::new(card.binding(), c"scenic_%d", netdev.into(), device)?;
-    mourner.device.populate(registration.handle().clone());
+    recovery.device.populate(registration.handle().clone());
+    // The core tries only once to create QP1, and would keep a device that cannot connect.
     if card.is_dead() {
-        mourner.died();
+        return Err(EIO);
     }
     Ok(Rdma {
         _registration: registration,
         _subscription: subscription,
-        _flushing: flushing,
+        _alarm: alarm,
+        recovery,
     })
 }
 
-/// Tells every consumer when the card has died.
-struct Mourner {
-    status: Arc<Status>,
-    flusher: Arc<Flusher>,
-    device: SetOnce<device::Handle>,
-}
-
-impl Listener for Mourner {
-    fn watch(&self) {
-        self.flusher.watch();
-    }
-
-    fn died(&self) {
-        self.status.mark_dead();
-        self.flusher.alarm().raise_if_dead();
-        if let Some(device) = self.device.as_ref() {
-            device.fatal_error();
-        }
+impl Rdma {
+    /// Gives a card that has just been reset the objects that outlast that.
+    pub(crate) fn restore(&self) -> Result {
+        self.recovery.restore()
     }
 }
 
 /// What the objects of one device share.
 pub(crate) struct Device {
     card: Arc<Card>,
-    /// Those of the kernel's own consumers.
-    doorbells: Arc<Doorbells>,
+    /// The kernel's consumers, who may have all that processes have not taken.
+    kernel: Owner,
+    /// The quota of all processes together.
+    processes: Arc<Quota>,
+    /// Their multicast groups.
+    groups: Arc<Groups>,
     pds: Arc<Numbers>,
     keys: keys::Keys,
     units: Arc<Units>,
-    status: Arc<Status>,
-    flusher: Arc<Flusher>,
+    counters: Pin<KBox<Counters>>,
+    recovery: Arc<Recovery>,
 }
 
 #[vtable]
 impl rdma::Driver for Device {
     const ABI_VERSION: u32 = ABI_VERSION;
-    const COUNTERS: &'static [&'static CStr] = &{
-        const FIRST_ACCESS: usize = RdmaCounters::COUNT + CongestionCounters::COUNT;
-        let mut names = [c""; FIRST_ACCESS + AccessCounters::COUNT];
-        let mut index = 0;
-        while index < names.len() {
-            names[index] = match index {
-                ..RdmaCounters::COUNT => RdmaCounters::NAMES[index],
-                FIRST_ACCESS.. => AccessCounters::NAMES[index - FIRST_ACCESS],
-                _ => CongestionCounters::NAMES[index - RdmaCounters::COUNT],
-            };
-            index += 1;
-        }
-        names
-    };
+    const COUNTERS: &'static [&'static CStr] = &counters::NAMES;
 
     type Context = context::Context;
     type Pd = context::Pd;
@@ -161,35 +142,16 @@ impl rdma::Driver for Device {
     }
 
     fn add_gid(&self, entry: &gid::Entry) -> Result {
-        match self
-            .card
-            .command(entry.index().into(), &address::gid_entry(entry)?)
-        {
-            // The core would log an error for each address, and the table is lost anyway.
-            Err(CommandError::Dead) => Ok(()),
-            result => Ok(result?),
-        }
+        self.recovery
+            .gids
+            .add(entry.index().into(), address::gid_entry(entry)?)
     }
 
     fn delete_gid(&self, entry: &gid::Entry) {
-        self.card.destroy(entry.index().into(), &ClearGid {});
+        self.recovery.gids.delete(entry.index().into());
     }
 
     fn read_counters(&self, values: &mut [u64]) -> Result {
-        let transport = self.card.command(0, &QueryRdmaCounters {})?;
-        let congestion = match self.card.has(Features::CONGESTION_ENGINE) {
-            true => self.card.command(0, &QueryCongestionCounters {})?,
-            false => CongestionCounters::default(),
-        };
-        let accesses = match self.card.has(Features::TRANSLATION_CACHE) {
-            true => self.card.command(0, &QueryAccessCounters {})?,
-            false => AccessCounters::default(),
-        };
-        let counters = Iterator::chain(transport.values().into_iter(), congestion.values());
-        let counters = Iterator::chain(counters, accesses.values());
-        for (value, counter) in values.iter_mut().zip(counters) {
-            *value = counter;
-        }
-        Ok(())
+        self.counters.read(values)
     }
 }

@@ -33,8 +33,6 @@ codes! {
         Receive = 128,
         /// An RDMA WRITE with immediate data received.
         ReceiveWrite = 129,
-        /// Nothing. Software marks a departed QP's entries so; the card never writes it.
-        Void = 255,
     }
 }
 
@@ -165,9 +163,6 @@ pub enum BadCqe {
 impl Cqe {
     /// Where an entry holds its stamp, in bytes.
     pub const STAMP_OFFSET: usize = core::mem::offset_of!(Self, stamp);
-
-    /// Where an entry holds its kind, in bytes.
-    pub const KIND_OFFSET: usize = core::mem::offset_of!(Self, kind);
 
     /// The smallest CQ that holds `entries` completions.
     pub const fn ring(entries: u32) -> Option<Geometry> {

@@ -12,7 +12,7 @@ use crate::ring::Geometry;
 use crate::wqe::AddressVector;
 
 /// The version that the driver reports and the provider accepts.
-pub const ABI_VERSION: u32 = 1;
+pub const ABI_VERSION: u32 = 2;
 
 /// The `mmap` offset of the [`StatusPage`], which is read-only.
 pub const STATUS_PAGE_OFFSET: u64 = 0;
@@ -20,9 +20,10 @@ pub const STATUS_PAGE_OFFSET: u64 = 0;
 layout! {
     /// What the driver tells every context, including an imported one.
     pub struct StatusPage: 20 {
-        /// One while the card works. It turns zero, as does a revoked page, only after the card
-        /// has stopped writing; the provider then flushes what the CQs lack.
-        pub alive: u32,
+        /// Zero while the card is dead, and once the context has been taken away. Otherwise it is a
+        /// number that is new after each reset. It differs from a CQ's only after the card has
+        /// stopped writing to that CQ, and the provider then flushes what the CQ lacks.
+        pub generation: u32,
         /// The most entries in a CQ.
         pub completion_depth: u32,
         /// The most entries in a send queue, a receive queue or an SRQ.
@@ -153,7 +154,7 @@ layout! {
 
 layout! {
     /// The response to creating a CQ, a QP or an SRQ.
-    pub struct QueueResponse: 24 {
+    pub struct QueueResponse: 32 {
         /// The `mmap` offset of the doorbell page, which may be mapped any number of times.
         pub doorbell_offset: u64,
         /// The queue's record, which lies in that page.
@@ -162,6 +163,10 @@ layout! {
         pub number: u32,
         /// The `mmap` offset of the page that has a QP's slot in the push window; zero if none.
         pub push_offset: u64,
+        /// The value of [`StatusPage::generation`] for as long as the card has the queue.
+        pub generation: u32,
+        /// Zero.
+        pub reserved: u32,
     }
 }
 

@@ -115,11 +115,6 @@ __kext_helper pgprot_t kext_helper_pgprot_noncached(pgprot_t prot)
 	return pgprot_noncached(prot);
 }
 
-__kext_helper phys_addr_t kext_helper_page_to_phys(struct page *page)
-{
-	return page_to_phys(page);
-}
-
 __kext_helper struct nlattr *kext_helper_nla_nest_start(struct sk_buff *skb, int type)
 {
 	return nla_nest_start(skb, type);

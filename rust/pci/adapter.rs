@@ -2,7 +2,7 @@
 
 //! The C callbacks of a [`Driver`].
 
-use super::{Driver, Pause};
+use super::Driver;
 use crate::{binding::Binding, bindings, tph};
 use core::{marker::PhantomData, mem::offset_of, ptr};
 use kernel::{
@@ -116,6 +116,8 @@ impl<T: Driver> Adapter<T> {
             }
             // SAFETY: The device is ours during probe, and no DMA call is running yet.
             to_result(unsafe { bindings::dma_set_mask_and_coherent(dev, mask.value()) })?;
+            // SAFETY: As above. A PCI device has DMA parameters.
+            unsafe { kernel::bindings::dma_set_max_seg_size(dev, T::DMA_SEGMENT_SIZE) };
             // SAFETY: As above.
             to_result(unsafe { bindings::pci_enable_device_mem(pdev) })?;
             // SAFETY: The device was just enabled, and this runs after the binding has closed.
@@ -182,13 +184,13 @@ impl<T: Driver> Adapter<T> {
     /// # Safety
     ///
     /// `dev` must be a device of this driver whose device lock is held.
-    unsafe fn pause(dev: *mut bindings::device, why: Pause) {
+    unsafe fn pause(dev: *mut bindings::device, until_woken: bool) {
         // SAFETY: Same requirements.
         if let Some(instance) = unsafe { Self::instance(dev) } {
-            if matches!(why, Pause::Suspend | Pause::Shutdown) {
+            if until_woken {
                 instance.asleep.store(true, Relaxed);
             }
-            instance.driver.pause(why);
+            instance.driver.pause();
             instance.open.0.stop_dma();
         }
     }
@@ -209,7 +211,7 @@ impl<T: Driver> Adapter<T> {
     /// Only the PCI core may call this, as `shutdown`.
     unsafe extern "C" fn shutdown(pdev: *mut bindings::pci_dev) {
         // SAFETY: The core passes our device, locked.
-        unsafe { Self::pause(&raw mut (*pdev).dev, Pause::Shutdown) }
+        unsafe { Self::pause(&raw mut (*pdev).dev, true) }
     }
 
     /// # Safety
@@ -217,7 +219,7 @@ impl<T: Driver> Adapter<T> {
     /// Only the PCI core may call this, as `reset_prepare`.
     unsafe extern "C" fn reset_prepare(pdev: *mut bindings::pci_dev) {
         // SAFETY: The core passes our device, locked.
-        unsafe { Self::pause(&raw mut (*pdev).dev, Pause::Reset) }
+        unsafe { Self::pause(&raw mut (*pdev).dev, false) }
     }
 
     /// # Safety
@@ -237,7 +239,7 @@ impl<T: Driver> Adapter<T> {
         state: bindings::pci_channel_state_t,
     ) -> bindings::pci_ers_result_t {
         // SAFETY: The core passes our device, locked.
-        unsafe { Self::pause(&raw mut (*pdev).dev, Pause::BusError) };
+        unsafe { Self::pause(&raw mut (*pdev).dev, false) };
         if state == bindings::pci_channel_io_perm_failure {
             bindings::pci_ers_result_PCI_ERS_RESULT_DISCONNECT
         } else {
@@ -265,7 +267,7 @@ impl<T: Driver> Adapter<T> {
     /// Only the PM core may call this, to put a device to sleep.
     unsafe extern "C" fn suspend(dev: *mut bindings::device) -> c_int {
         // SAFETY: The core passes our device, locked.
-        unsafe { Self::pause(dev, Pause::Suspend) };
+        unsafe { Self::pause(dev, true) };
         0
     }
 

@@ -103,10 +103,18 @@ pub(super) unsafe fn data<'a, D: Driver>(raw: *mut bindings::ib_device) -> &'a D
 
 /// # Safety
 ///
+/// As for [`shared`].
+pub(super) unsafe fn binding<'a, D: Driver>(raw: *mut bindings::ib_device) -> &'a Arc<Binding> {
+    // SAFETY: Same requirements.
+    &unsafe { shared::<D>(raw) }.binding
+}
+
+/// # Safety
+///
 /// The current task must be in a system call on `raw`, a device of `D`, during `'a`.
 pub(super) unsafe fn pinner<'a, D: Driver>(raw: *mut bindings::ib_device) -> Pinner<'a> {
     // SAFETY: A device stays registered during a system call on it.
-    unsafe { Pinner::new(raw, &shared::<D>(raw).binding) }
+    unsafe { Pinner::new(raw, binding::<D>(raw)) }
 }
 
 /// # Invariants

@@ -110,7 +110,8 @@ impl<C, F, T> Anchored<C, F, T> {
 ///
 /// # Safety
 ///
-/// `handler`, `context` and `device` must be those of the valid object that `element` names.
+/// `handler`, `context` and `device` must be those of the valid object that `element` names. For a
+/// queue pair, the caller must be able to sleep.
 pub(super) unsafe fn deliver(
     handler: EventHandler,
     context: *mut c_void,
@@ -124,7 +125,7 @@ pub(super) unsafe fn deliver(
         event,
     };
     if let Some(handler) = handler {
-        // SAFETY: By the safety requirements. Handlers accept any context.
+        // SAFETY: By the safety requirements.
         unsafe { handler(&mut event, context) };
     }
 }

@@ -2,8 +2,8 @@
 
 //! Pages that a process may map.
 //!
-//! The core revokes every mapping when the device is unregistered. A read-only page then reads as
-//! zero, and writes to a writable one go nowhere.
+//! The core revokes the mappings of BARs when it takes a context away, as when the device is
+//! unregistered. Writes to them then go nowhere. A [`Bulletin`] stays mapped, as it last was.
 
 use crate::{
     bindings,
@@ -57,57 +57,24 @@ pub enum Target<'a> {
     Window(&'a Window, usize),
 }
 
-#[derive(Clone, Copy)]
-enum Caching {
-    ReadOnly,
-    Uncached,
-    Combined,
-}
-
-/// The owner of a page. It is dropped only when no process has the page mapped.
+/// The owner of a page. That of a BAR's page is dropped only when no process has it mapped.
 pub trait Mappable: Send + Sync {
-    /// The page. This is asked once.
+    /// The page.
     fn target(&self) -> Target<'_>;
 }
 
-/// # Invariants
-///
-/// `frame` is a page that `_owner` keeps allocated: memory if it is read-only, and else of a BAR.
 #[repr(C)]
 struct Entry {
     raw: Opaque<bindings::rdma_user_mmap_entry>,
-    frame: c_ulong,
-    caching: Caching,
-    _owner: Arc<dyn Mappable>,
+    owner: Arc<dyn Mappable>,
 }
 
-impl Entry {
-    fn new(owner: Arc<dyn Mappable>) -> Result<KBox<Self>> {
-        let (address, caching) = match owner.target() {
-            Target::Bulletin(bulletin) => {
-                // SAFETY: The page is valid.
-                let address = unsafe { bindings::page_to_phys(bulletin.0.as_ptr()) };
-                (address, Caching::ReadOnly)
-            }
-            Target::Bar(bar, index) if index < bar.size() / PAGE_SIZE => (
-                bar.start() + u64::try_from(index * PAGE_SIZE)?,
-                Caching::Uncached,
-            ),
-            Target::Window(window, index) if index < window.size() / PAGE_SIZE => (
-                window.start() + u64::try_from(index * PAGE_SIZE)?,
-                Caching::Combined,
-            ),
-            Target::Bar(..) | Target::Window(..) => return Err(EINVAL),
-        };
-        // INVARIANT: What a shared reference to the owner leads to lives as long as the owner.
-        let entry = Self {
-            raw: Opaque::zeroed(),
-            frame: (address >> PAGE_SHIFT).try_into()?,
-            caching,
-            _owner: owner,
-        };
-        Ok(KBox::new(entry, GFP_KERNEL)?)
+/// The frame number of page `index` of the `size` bytes at `start`.
+fn frame(start: u64, size: usize, index: usize) -> Result<c_ulong> {
+    if index >= size / PAGE_SIZE {
+        return Err(EINVAL);
     }
+    Ok(c_ulong::try_from(start >> PAGE_SHIFT)? + index)
 }
 
 /// # Invariants
@@ -157,7 +124,8 @@ impl Mappings {
     pub fn insert(&self, owner: Arc<dyn Mappable>) -> Result<u64> {
         let mut inserted = self.inserted.lock();
         inserted.reserve(1, GFP_KERNEL)?;
-        let entry = Entry::new(owner)?;
+        let raw = Opaque::zeroed();
+        let entry = KBox::new(Entry { raw, owner }, GFP_KERNEL)?;
         let raw = entry.raw.get();
         // SAFETY: The context is valid, and the entry stays in place until `mmap_free`.
         to_result(unsafe { bindings::rdma_user_mmap_entry_insert(self.context, raw, PAGE_SIZE) })?;
@@ -189,18 +157,31 @@ unsafe extern "C" fn mmap(
         // SAFETY: This is the reference that was just taken.
         let _put = ScopeGuard::new(|| unsafe { bindings::rdma_user_mmap_entry_put(found) });
         // SAFETY: The area is being set up.
-        let (area, mut protection) = unsafe { (VmaNew::from_raw(raw), (*raw).vm_page_prot) };
+        let (area, protection) = unsafe { (VmaNew::from_raw(raw), (*raw).vm_page_prot) };
         area.try_clear_mayexec().map_err(|_| EPERM)?;
-        match entry.caching {
-            Caching::ReadOnly => area.try_clear_maywrite().map_err(|_| EPERM)?,
-            // SAFETY: The function only computes.
-            Caching::Uncached => protection = unsafe { bindings::pgprot_noncached(protection) },
-            // SAFETY: So does this one.
-            Caching::Combined => protection = unsafe { bindings::pgprot_writecombine(protection) },
-        }
-        // SAFETY: The mapping holds the entry, and the entry its page.
+        let (frame, protection) = match entry.owner.target() {
+            // Mapped as I/O, RAM would lose its encryption bit and read as ciphertext.
+            Target::Bulletin(bulletin) => {
+                area.try_clear_maywrite().map_err(|_| EPERM)?;
+                area.set_dontexpand();
+                area.set_mixedmap()
+                    .vm_insert_page(area.start(), &bulletin.0)?;
+                return Ok(0);
+            }
+            Target::Bar(bar, index) => (
+                frame(bar.start(), bar.size(), index)?,
+                // SAFETY: The function only computes.
+                unsafe { bindings::pgprot_noncached(protection) },
+            ),
+            Target::Window(window, index) => (
+                frame(window.start(), window.size(), index)?,
+                // SAFETY: So does this one.
+                unsafe { bindings::pgprot_writecombine(protection) },
+            ),
+        };
+        // SAFETY: The frame lies in a BAR, and the mapping holds the entry with its owner.
         to_result(unsafe {
-            bindings::rdma_user_mmap_io(context, raw, entry.frame, PAGE_SIZE, protection, found)
+            bindings::rdma_user_mmap_io(context, raw, frame, PAGE_SIZE, protection, found)
         })?;
         Ok(0)
     })

@@ -8,8 +8,8 @@ use kernel::{error::from_result, prelude::*};
 
 /// The driver's data of a protection domain. It outlives the objects in the domain.
 pub trait Operations<D: Driver>: Send + Sync + Sized {
-    /// Allocates a domain.
-    fn alloc(device: &D) -> impl PinInit<Self, Error>;
+    /// Allocates a domain, for the process that has `context` or else for the kernel.
+    fn alloc(device: &D, context: Option<&D::Context>) -> impl PinInit<Self, Error>;
 }
 
 type Slot<D> = Object<bindings::ib_pd, <D as Driver>::Pd>;
@@ -41,7 +41,9 @@ unsafe extern "C" fn alloc_pd<D: Driver>(
         // SAFETY: The core passes this call's buffers, and a domain whose device is set.
         let (udata, device) = unsafe { (Udata::new(udata), device::data::<D>((*raw).device)) };
         udata.unused()?;
-        let pd = D::Pd::alloc(device);
+        // SAFETY: The call works on `raw`.
+        let user = unsafe { udata.user::<D, ()>() }?;
+        let pd = D::Pd::alloc(device, user.map(|user| user.context));
         // SAFETY: The core allocated `size_ib_pd` bytes, and calls `dealloc_pd`.
         unsafe { Slot::<D>::init(raw, pd) }.map(|()| 0)
     })

@@ -3,16 +3,16 @@
 //! Queue pairs.
 
 use super::{
-    cq,
+    cq, device,
     gid::{self, Gid},
-    link::{self, Anchor, Anchored, Link, QueueId},
+    link::{Anchor, Link, QueueId},
     object::{self, Object},
     pd, port, srq,
     udata::Udata,
     wr::{Receives, Sending, Sends},
     Details, Driver, Request, Response, User,
 };
-use crate::bindings;
+use crate::{binding::Registered, bindings};
 use kernel::{
     error::{from_result, VTABLE_DEFAULT_ERROR},
     prelude::*,
@@ -20,26 +20,10 @@ use kernel::{
 };
 
 mod attributes;
+mod events;
 
 pub use attributes::{Attributes, Capacity, Changes, State, Type};
-
-c_enum! {
-    /// What can happen to a queue pair.
-    pub enum Event {
-        /// It failed, and no completion can say so.
-        Fatal = ib_event_type_IB_EVENT_QP_FATAL,
-        /// The peer made an invalid request.
-        InvalidRequest = ib_event_type_IB_EVENT_QP_REQ_ERR,
-        /// The peer asked for an access that is not allowed.
-        AccessViolation = ib_event_type_IB_EVENT_QP_ACCESS_ERR,
-        /// The first packet arrived while it was only ready to receive.
-        Established = ib_event_type_IB_EVENT_COMM_EST,
-        /// Its send queue has drained.
-        Drained = ib_event_type_IB_EVENT_SQ_DRAINED,
-        /// It has failed, and takes nothing more from its shared receive queue.
-        LastReceiveReached = ib_event_type_IB_EVENT_QP_LAST_WQE_REACHED,
-    }
-}
+pub use events::Event;
 
 /// A work queue and the completion queue that its requests complete on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +37,7 @@ struct Facts {
     signal_all: bool,
     send: Route,
     receive: Route,
+    events: events::Pending,
 }
 
 /// Reports to the consumer of a queue pair, for as long as the queue pair exists.
@@ -60,21 +45,9 @@ struct Facts {
 pub struct Handle(Arc<Link<bindings::ib_qp, Facts>>);
 
 impl Handle {
-    /// Reports `event`, under the rules of [`cq::Handle`].
+    /// Has a work item report `event`. Works in any context, and under any lock.
     pub fn event(&self, event: Event) {
-        self.0.with(|qp| {
-            let (element, event) = (bindings::ib_event__bindgen_ty_1 { qp }, event as u32);
-            // SAFETY: The queue pair is valid, and these are its fields.
-            unsafe {
-                link::deliver(
-                    (*qp).event_handler,
-                    (*qp).qp_context,
-                    (*qp).device,
-                    element,
-                    event,
-                )
-            };
-        });
+        self.0.facts.events.add(event);
     }
 
     /// The queue pair, if it exists and completes the requests of `queue` on `cq`.
@@ -161,7 +134,15 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
     }
 }
 
-type Data<D> = Anchored<bindings::ib_qp, Facts, <D as Driver>::Qp>;
+/// The Rust side of a queue pair. Its consumer hears no more once the driver's data is dropped.
+#[pin_data]
+struct Data<D: Driver> {
+    _delivery: Registered,
+    anchor: Anchor<bindings::ib_qp, Facts>,
+    #[pin]
+    driver: D::Qp,
+}
+
 type Slot<D> = Object<bindings::ib_qp, Data<D>>;
 
 /// # Safety
@@ -236,11 +217,14 @@ unsafe extern "C" fn create_qp<D: Driver>(
                 queue: srq.map_or_else(QueueId::new, |(_, id)| id),
                 cq: receive_cq_id,
             },
+            events: events::Pending::new()?,
         };
         // SAFETY: The call works on `raw`.
         let user = unsafe { udata.user() }?;
         // SAFETY: The anchor is dropped on failure or by `destroy_qp`, before `raw` is freed.
         let anchor = unsafe { Anchor::new(raw, facts) }?;
+        // SAFETY: The device is registered, and the delivery is dropped no later than the anchor.
+        let delivery = unsafe { events::deliver(device::binding::<D>((*raw).device), &anchor.0) }?;
         let init = Init {
             kind,
             pd,
@@ -251,7 +235,11 @@ unsafe extern "C" fn create_qp<D: Driver>(
             signal_all,
             handle: Handle(anchor.0.clone()),
         };
-        let qp = Anchored::new(anchor, D::Qp::create(device, init, user));
+        let qp = try_pin_init!(Data::<D> {
+            _delivery: delivery,
+            anchor,
+            driver <- D::Qp::create(device, init, user),
+        });
         let publish = |new: &Data<D>| {
             // SAFETY: The number is this callback's to set.
             unsafe { (*raw).qp_num = new.driver.number() };
@@ -279,6 +267,11 @@ unsafe extern "C" fn modify_qp<D: Driver>(
         udata.respond(|| ())?;
         // SAFETY: These are the attributes and the mask of this call.
         let changes = unsafe { Changes::from_raw(facts.kind, attributes, mask as u32) }?;
+        // SAFETY: A queue pair's device is one of `D`, and outlives it.
+        let active = port::active_mtu(unsafe { device::shared::<D>((*raw).device) });
+        if changes.mtu.is_some_and(|mtu| mtu.bytes() > active.bytes()) {
+            return Err(EINVAL);
+        }
         qp.modify(&changes, extras).map(|()| 0)
     })
 }

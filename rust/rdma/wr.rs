@@ -2,7 +2,13 @@
 
 //! Work requests that the kernel posts.
 
-use super::{ah, link::QueueId, mr, qp, wc::Extra, Driver};
+use super::{
+    ah,
+    link::QueueId,
+    mr, qp,
+    wc::{Extra, Opcode},
+    Driver,
+};
 use crate::bindings;
 use core::marker::PhantomData;
 use kernel::prelude::*;
@@ -100,6 +106,21 @@ pub enum Operation<'a, D: Driver> {
     LocalInvalidate(u32),
     /// A fast registration.
     Register(mr::FastRegistration<'a, D>),
+}
+
+impl<D: Driver> Operation<'_, D> {
+    /// What its completion says that it did.
+    pub fn opcode(&self) -> Opcode {
+        match self {
+            Self::Send(..) => Opcode::Send,
+            Self::Write(..) => Opcode::Write,
+            Self::Read(_) => Opcode::Read,
+            Self::CompareSwap { .. } => Opcode::CompareSwap,
+            Self::FetchAdd(..) => Opcode::FetchAdd,
+            Self::LocalInvalidate(_) => Opcode::LocalInvalidate,
+            Self::Register(_) => Opcode::Register,
+        }
+    }
 }
 
 /// A C work request, which is one of a list.

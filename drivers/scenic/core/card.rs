@@ -8,19 +8,15 @@ use super::{
     identity::{self, Identity},
     monitor::{Listeners, Signals},
     queue::QueueNumbers,
-    quota::Quota,
     routes::Routes,
     vector::{Handler, Parts},
-    Doorbells, Numbers, Ring, Vector,
+    AtomicGeneration, Doorbells, Generation, Numbers, Ring, Vector,
 };
 use kernel::{
     device::Device,
     prelude::*,
     str::CString,
-    sync::{
-        atomic::{Acquire, AtomicFlag, Full, Release},
-        new_mutex, Arc, Mutex,
-    },
+    sync::{new_mutex, Arc, Mutex},
 };
 use kext::{
     binding::{Binding, Registered},
@@ -31,6 +27,7 @@ use kext::{
 };
 use scenic_abi::{
     command::key::SetPeerRanges,
+    doorbell::RECORDS_PER_PAGE,
     eqe::Eqe,
     registers::{Capabilities, Features, DOORBELL_BAR, PUSH_BAR, REGISTER_BAR},
     PAGE_SIZE,
@@ -43,8 +40,8 @@ const EQ_DEPTH: u32 = 1024;
 pub(crate) struct Card {
     binding: Arc<Binding>,
     identity: Identity,
-    /// Set only after DMA has stopped.
-    dead: AtomicFlag,
+    /// A live one ends only after DMA has stopped.
+    generation: AtomicGeneration,
     pub(super) registers: Bar,
     #[pin]
     pub(super) mailbox: Mutex<Lent<Buffer>>,
@@ -54,7 +51,7 @@ pub(crate) struct Card {
     push_window: Option<Arc<Window>>,
     vectors: KVec<Arc<Vector>>,
     pub(super) numbers: QueueNumbers,
-    quota: Arc<Quota>,
+    spare_doorbell_pages: u32,
     pub(super) routes: Arc<Routes>,
     pub(super) signals: Arc<Signals>,
     #[pin]
@@ -128,6 +125,7 @@ impl Card {
         let own_queues = caps.eqs + caps.ethernet_qps + identity.ethernet_cqs();
         let pages = Numbers::new(0, caps.doorbell_pages)?;
         let doorbells = Doorbells::with_room(doorbell_bar, pages, own_queues)?;
+        let spare_doorbell_pages = caps.doorbell_pages - own_queues.div_ceil(RECORDS_PER_PAGE);
         let (routes, signals) = (Routes::new(caps)?, Signals::new()?);
 
         let eq = Eqe::ring(EQ_DEPTH.min(caps.completion_depth)).ok_or(EINVAL)?;
@@ -154,11 +152,11 @@ impl Card {
             .inspect_err(|error| dev_err!(dev, "cannot set up MSI-X vectors: {:?}\n", error))?;
 
         let mailbox = Lent::new(binding, Buffer::new(binding, PAGE_SIZE)?);
-        let (numbers, quota) = (QueueNumbers::new(&identity)?, Quota::new(caps)?);
+        let numbers = QueueNumbers::new(&identity)?;
         let card = pin_init!(Self {
             binding: binding.clone(),
             identity,
-            dead: AtomicFlag::new(true),
+            generation: AtomicGeneration::new(Generation::NONE),
             registers,
             mailbox <- new_mutex!(mailbox),
             history <- new_mutex!(History::new()),
@@ -166,7 +164,7 @@ impl Card {
             push_window,
             vectors,
             numbers,
-            quota,
+            spare_doorbell_pages,
             routes,
             signals,
             listeners <- new_mutex!(Listeners::default()),
@@ -182,7 +180,7 @@ impl Card {
         self.binding.start_dma()?;
         *self.signals.fault.lock() = None;
         listeners.know_of_death = false;
-        self.dead.store(false, Release);
+        self.generation.advance(true);
         drop((mailbox, listeners));
 
         let windows = self.binding.peer_windows()?;
@@ -201,7 +199,7 @@ impl Card {
     /// Stops the card's DMA, and makes it dead. Tells whether it was alive.
     pub(super) fn stop(&self) -> bool {
         self.binding.stop_dma();
-        !self.dead.xchg(true, Full)
+        self.generation.advance(false)
     }
 
     /// Makes the card dead on purpose. On return its listeners know, and no command is running.
@@ -226,7 +224,13 @@ impl Card {
     /// Whether the card is dead. If so, its DMA has stopped. Works in any context.
     #[inline]
     pub(crate) fn is_dead(&self) -> bool {
-        self.dead.load(Acquire)
+        !self.generation().is_alive()
+    }
+
+    /// The present generation. Works in any context.
+    #[inline]
+    pub(crate) fn generation(&self) -> Generation {
+        self.generation.get()
     }
 
     pub(crate) fn binding(&self) -> &Arc<Binding> {
@@ -274,9 +278,9 @@ impl Card {
         &self.doorbells
     }
 
-    /// What processes may have of the translation table.
-    pub(crate) fn quota(&self) -> &Arc<Quota> {
-        &self.quota
+    /// How many doorbell pages that leaves for other owners.
+    pub(crate) fn spare_doorbell_pages(&self) -> u32 {
+        self.spare_doorbell_pages
     }
 
     /// Triggered when a vector has moved to another CPU.

@@ -2,7 +2,7 @@
 
 //! The command channel (§3): one command at a time, through one mailbox.
 
-use super::{history::Record, Card};
+use super::{history::Record, Card, Generation};
 use kernel::{
     io::poll::read_poll_timeout,
     prelude::*,
@@ -20,7 +20,7 @@ const POLL_INTERVAL: Delta = Delta::from_micros(20);
 /// Why a command had no effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CommandError {
-    /// The card is dead, perhaps as of this command. Its DMA has stopped.
+    /// The card is dead, perhaps as of this command, or has died since the object was created.
     Dead,
     /// The card answered with this status, and changed nothing.
     Refused(Status),
@@ -48,20 +48,35 @@ impl Card {
         object: u32,
         command: &C,
     ) -> Result<C::Reply, CommandError> {
+        self.command_in(self.generation(), object, command)
+    }
+
+    /// The same for an object of `generation`, to which the card is dead once that has ended.
+    pub(crate) fn command_in<C: Command>(
+        &self,
+        generation: Generation,
+        object: u32,
+        command: &C,
+    ) -> Result<C::Reply, CommandError> {
         const_assert!(size_of::<C>() <= PAGE_SIZE && size_of::<C::Reply>() <= PAGE_SIZE);
         let unreachable_mailbox = |_| CommandError::Refused(Status::BadAddress);
 
         let mailbox = self.mailbox.lock();
         mailbox.write(0, command).map_err(unreachable_mailbox)?;
-        self.execute_and_record(C::OPCODE, object)?;
+        self.execute_and_record(generation, C::OPCODE, object)?;
         mailbox.read(0).map_err(unreachable_mailbox)
     }
 
     /// Runs a command whose body may be a secret, and leaves nothing of that in the mailbox.
-    pub(crate) fn confide<C: Command<Reply = ()>>(&self, object: u32, command: &C) -> Result {
+    pub(crate) fn confide<C: Command<Reply = ()>>(
+        &self,
+        generation: Generation,
+        object: u32,
+        command: &C,
+    ) -> Result {
         let mailbox = self.mailbox.lock();
         mailbox.write(0, command)?;
-        let outcome = self.execute_and_record(C::OPCODE, object);
+        let outcome = self.execute_and_record(generation, C::OPCODE, object);
         mailbox.write(0, &C::new_zeroed())?;
         Ok(outcome?)
     }
@@ -69,8 +84,12 @@ impl Card {
     /// Runs a command that destroys `object`. This is a fence, and it cannot fail: on return the
     /// card will not touch the object's memory again, because it has either said so or is dead.
     pub(crate) fn destroy<C: Command>(&self, object: u32, command: &C) {
-        match self.command(object, command) {
-            // The card knows no such object if it has been reset since.
+        self.destroy_in(self.generation(), object, command);
+    }
+
+    /// The same for an object of `generation`.
+    pub(crate) fn destroy_in<C: Command>(&self, generation: Generation, object: u32, command: &C) {
+        match self.command_in(generation, object, command) {
             Ok(_) | Err(CommandError::Dead | CommandError::Refused(Status::BadObject)) => {}
             Err(CommandError::Refused(_)) => self.fail(c"it refused to destroy an object"),
         }
@@ -87,8 +106,13 @@ impl Card {
         Ok(())
     }
 
-    fn execute_and_record(&self, opcode: Opcode, object: u32) -> Result<(), CommandError> {
-        if self.is_dead() {
+    fn execute_and_record(
+        &self,
+        generation: Generation,
+        opcode: Opcode,
+        object: u32,
+    ) -> Result<(), CommandError> {
+        if !generation.is_alive() || generation != self.generation() {
             return Err(CommandError::Dead);
         }
         let start = Instant::<Monotonic>::now();

@@ -19,6 +19,7 @@ pub(crate) struct DoorbellPage {
     bar: Arc<Bar>,
     index: Number,
     records: Arc<Numbers>,
+    _permit: KBox<dyn Send + Sync>,
 }
 
 impl DoorbellPage {
@@ -79,17 +80,18 @@ impl Doorbells {
         });
         let owner = Arc::pin_init(owner, GFP_KERNEL)?;
         for _ in 0..records.div_ceil(RECORDS_PER_PAGE) {
-            let page = owner.take_page()?;
+            let page = owner.take_page(())?;
             owner.pages.lock().push(page, GFP_KERNEL)?;
         }
         Ok(owner)
     }
 
-    fn take_page(&self) -> Result<Arc<DoorbellPage>> {
+    fn take_page(&self, permit: impl Send + Sync + 'static) -> Result<Arc<DoorbellPage>> {
         let page = DoorbellPage {
             bar: self.bar.clone(),
             index: self.free_pages.take()?,
             records: Numbers::new(0, RECORDS_PER_PAGE)?,
+            _permit: KBox::new(permit, GFP_KERNEL)?,
         };
         page.clear();
         Ok(Arc::new(page, GFP_KERNEL)?)
@@ -97,11 +99,19 @@ impl Doorbells {
 
     /// Takes a record in one of this owner's pages. May sleep.
     pub(crate) fn take(&self) -> Result<Arc<Doorbell>> {
+        self.take_if(|| Ok(()))
+    }
+
+    /// The same, but a new page is taken only with a `permit`, which lasts as long as the page.
+    pub(crate) fn take_if<P: Send + Sync + 'static>(
+        &self,
+        permit: impl FnOnce() -> Result<P>,
+    ) -> Result<Arc<Doorbell>> {
         let mut pages = self.pages.lock();
         let doorbell = match pages.iter().rev().find_map(DoorbellPage::take_record) {
             Some(doorbell) => doorbell,
             None => {
-                let page = self.take_page()?;
+                let page = self.take_page(permit()?)?;
                 pages.push(page.clone(), GFP_KERNEL)?;
                 page.take_record().ok_or(ENOMEM)?
             }

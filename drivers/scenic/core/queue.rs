@@ -5,10 +5,12 @@
 //! Each keeps its rings, its doorbell record and its number until the card has let go of them.
 //! Dropping one sleeps, cannot fail, and is a fence: afterwards the card touches nothing that the
 //! queue or its WQEs named. Drop a QP before its CQs and its SRQ, or the card is declared dead.
+//!
+//! A queue keeps all that when the card loses it, so it can be restored under the same number.
 
 use super::{
-    identity::Identity, ring::Described, routes::Target, Card, Doorbell, Events, Number, Numbers,
-    RingMemory, Vector,
+    identity::Identity, ring::Described, routes::Target, AtomicGeneration, Card, CommandError,
+    Doorbell, Events, Generation, Number, Numbers, RingMemory, Vector,
 };
 use kernel::{
     prelude::*,
@@ -21,6 +23,7 @@ use scenic_abi::{
         Command,
     },
     memory::CacheHint,
+    ring::FIRST_INDEX,
 };
 
 /// The numbers of every kind of queue.
@@ -61,7 +64,8 @@ struct Queue {
     cookie: u32,
     /// The vector whose cache hint the queue follows.
     vector: Option<Arc<Vector>>,
-    on_card: bool,
+    /// The one in which it was last on the card.
+    generation: AtomicGeneration,
     doorbell: Arc<Doorbell>,
     number: Arc<Number>,
 }
@@ -72,6 +76,7 @@ impl Queue {
         card: &Arc<Card>,
         numbers: &Arc<Numbers>,
         kind: fn(u32) -> Target,
+        vector: Option<&Arc<Vector>>,
         doorbell: Arc<Doorbell>,
         events: Arc<dyn Events>,
     ) -> Result<Self> {
@@ -81,32 +86,34 @@ impl Queue {
             card: card.clone(),
             target,
             cookie: card.routes.add(target, events)?,
-            vector: None,
-            on_card: false,
+            vector: vector.cloned(),
+            generation: AtomicGeneration::new(Generation::NONE),
             doorbell,
             number,
         })
     }
 
-    /// Loads the context that `context` makes from the cache hint of `vector`.
-    fn create<C: Command>(
-        &mut self,
-        vector: Option<&Arc<Vector>>,
-        context: impl FnOnce(&Self, CacheHint) -> C,
+    /// Loads the context that `context` makes from the queue's cache hint.
+    fn load<C: Command>(
+        &self,
+        generation: Generation,
+        context: impl FnOnce(CacheHint) -> C,
     ) -> Result {
         let load = |hint| {
-            Ok(self
-                .card
-                .command(self.number.get(), &context(self, hint))
-                .map(drop)?)
+            self.card
+                .command_in(generation, self.number.get(), &context(hint))?;
+            self.generation.set(generation);
+            Ok(())
         };
-        match vector {
-            Some(vector) => vector.add_follower(self.target, load)?,
-            None => load(CacheHint::default())?,
+        match &self.vector {
+            Some(vector) => vector.add_follower(self.target, load),
+            None => load(CacheHint::default()),
         }
-        self.vector = vector.cloned();
-        self.on_card = true;
-        Ok(())
+    }
+
+    fn command<C: Command>(&self, command: &C) -> Result<C::Reply, CommandError> {
+        self.card
+            .command_in(self.generation.get(), self.number.get(), command)
     }
 }
 
@@ -115,13 +122,13 @@ impl Drop for Queue {
         if let Some(vector) = &self.vector {
             vector.remove_follower(self.target);
         }
+        let (card, generation) = (&self.card, self.generation.get());
         match self.target {
-            _ if !self.on_card => {}
-            Target::Cq(number) => self.card.destroy(number, &DestroyCq {}),
-            Target::Qp(number) => self.card.destroy(number, &DestroyQp {}),
-            Target::Srq(number) => self.card.destroy(number, &DestroySrq {}),
+            Target::Cq(number) => card.destroy_in(generation, number, &DestroyCq {}),
+            Target::Qp(number) => card.destroy_in(generation, number, &DestroyQp {}),
+            Target::Srq(number) => card.destroy_in(generation, number, &DestroySrq {}),
         }
-        self.card.routes.remove(self.target);
+        card.routes.remove(self.target);
     }
 }
 
@@ -144,7 +151,13 @@ pub(crate) struct CqSpec {
 
 pub(crate) struct Cq {
     queue: Queue,
-    ring: Pin<KBox<Mutex<Arc<dyn RingMemory>>>>,
+    eq: u32,
+    settings: Pin<KBox<Mutex<CqSettings>>>,
+}
+
+struct CqSettings {
+    ring: Arc<dyn RingMemory>,
+    moderation: Moderation,
 }
 
 impl Cq {
@@ -157,50 +170,68 @@ impl Cq {
             Traffic::Ethernet => &card.numbers.ethernet_cqs,
             Traffic::Rdma => &card.numbers.rdma_cqs,
         };
-        let ring = Described::new(card, &*spec.ring)?;
-        let mut cq = Self {
-            queue: Queue::reserve(card, numbers, Target::Cq, spec.doorbell, spec.events)?,
-            ring: KBox::pin_init(new_mutex!(spec.ring), GFP_KERNEL)?,
+        let settings = CqSettings {
+            ring: spec.ring,
+            moderation: spec.moderation,
         };
-        cq.queue.create(Some(vector), |queue, hint| CreateCq {
+        let cq = Self {
+            queue: Queue::reserve(
+                card,
+                numbers,
+                Target::Cq,
+                Some(vector),
+                spec.doorbell,
+                spec.events,
+            )?,
+            eq: vector.index(),
+            settings: KBox::pin_init(new_mutex!(settings), GFP_KERNEL)?,
+        };
+        cq.load(card.generation())?;
+        Ok(cq)
+    }
+
+    /// Puts a new or lost CQ on the card. Its ring must be clear.
+    pub(crate) fn load(&self, generation: Generation) -> Result {
+        let (queue, settings) = (&self.queue, self.settings.lock());
+        let ring = Described::new(&queue.card, &*settings.ring)?;
+        queue.load(generation, |hint| CreateCq {
             ring: ring.descriptor,
             doorbell: queue.doorbell.record(),
             hint,
             cookie: queue.cookie,
-            eq: vector.index(),
-            moderation: spec.moderation,
+            eq: self.eq,
+            moderation: settings.moderation,
             ..Default::default()
-        })?;
-        Ok(cq)
+        })
     }
 
     pub(crate) fn number(&self) -> u32 {
         self.queue.number.get()
     }
 
+    pub(crate) fn generation(&self) -> Generation {
+        self.queue.generation.get()
+    }
+
     /// Changes the event moderation. May sleep.
     pub(crate) fn moderate(&self, moderation: Moderation) -> Result {
-        Ok(self
-            .queue
-            .card
-            .command(self.number(), &ModerateCq { moderation })?)
+        let mut settings = self.settings.lock();
+        self.queue.command(&ModerateCq { moderation })?;
+        settings.moderation = moderation;
+        Ok(())
     }
 
     /// Moves the CQ to `ring`. On success the card has let go of the old one, whose pending
     /// entries the caller carries over.
     pub(crate) fn resize(&self, ring: Arc<dyn RingMemory>) -> Result {
-        let card = &self.queue.card;
-        let described = Described::new(card, &*ring)?;
-        let mut current = self.ring.lock();
-        card.command(
-            self.number(),
-            &ResizeCq {
-                ring: described.descriptor,
-            },
-        )?;
-        let _old = core::mem::replace(&mut *current, ring);
+        let described = Described::new(&self.queue.card, &*ring)?;
+        let mut settings = self.settings.lock();
+        self.queue.command(&ResizeCq {
+            ring: described.descriptor,
+        })?;
+        let _old = core::mem::replace(&mut settings.ring, ring);
         // Unpinning the old ring takes locks of its own.
-        drop(current);
+        drop(settings);
         Ok(())
     }
 }
@@ -226,7 +257,10 @@ pub(crate) struct QpSpec<'a> {
 
 pub(crate) struct Qp {
     queue: Queue,
-    _rings: [Option<Arc<dyn RingMemory>>; 2],
+    /// All but its rings and its hint.
+    context: CreateQp,
+    /// That of the sends, and that of the receives.
+    rings: [Option<Arc<dyn RingMemory>>; 2],
 }
 
 impl Qp {
@@ -236,18 +270,23 @@ impl Qp {
             _ if spec.gsi => &card.numbers.gsi_qp,
             _ => &card.numbers.rdma_qps,
         };
-        let send_ring = Described::optional(card, spec.send_ring.as_deref())?;
-        let receive_ring = Described::optional(card, spec.receive_ring.as_deref())?;
-        let mut qp = Self {
-            queue: Queue::reserve(card, numbers, Target::Qp, spec.doorbell, spec.events)?,
-            _rings: [spec.send_ring, spec.receive_ring],
-        };
+        let generation = spec.send_cq.generation();
+        if spec.receive_cq.generation() != generation
+            || spec.srq.is_some_and(|srq| srq.generation() != generation)
+        {
+            return Err(CommandError::Dead.into());
+        }
         let vector = spec.receive_cq.queue.vector.as_ref();
-        qp.queue.create(vector, |queue, hint| CreateQp {
-            send_ring: send_ring.descriptor,
-            receive_ring: receive_ring.descriptor,
+        let queue = Queue::reserve(
+            card,
+            numbers,
+            Target::Qp,
+            vector,
+            spec.doorbell,
+            spec.events,
+        )?;
+        let context = CreateQp {
             doorbell: queue.doorbell.record(),
-            hint,
             cookie: queue.cookie,
             pd: spec.pd,
             send_cq: spec.send_cq.number(),
@@ -257,8 +296,41 @@ impl Qp {
             flags: spec.flags.with(QpFlags::SRQ, spec.srq.is_some()),
             priority: spec.priority,
             ..Default::default()
-        })?;
+        };
+        let qp = Self {
+            queue,
+            context,
+            rings: [spec.send_ring, spec.receive_ring],
+        };
+        qp.load(generation, [FIRST_INDEX; 2])?;
         Ok(qp)
+    }
+
+    /// Puts a new or lost QP on the card, in RESET, with its two rings starting at these indices.
+    pub(crate) fn load(&self, generation: Generation, [send, receive]: [u32; 2]) -> Result {
+        let describe = |ring: &Option<Arc<dyn RingMemory>>, first_index| {
+            let mut described = Described::optional(&self.queue.card, ring.as_deref())?;
+            if ring.is_some() {
+                described.descriptor.first_index = first_index;
+            }
+            Ok::<_, Error>(described)
+        };
+        let send_ring = describe(&self.rings[0], send)?;
+        let receive_ring = describe(&self.rings[1], receive)?;
+        self.queue.load(generation, |hint| CreateQp {
+            send_ring: send_ring.descriptor,
+            receive_ring: receive_ring.descriptor,
+            hint,
+            ..self.context
+        })
+    }
+
+    pub(crate) fn generation(&self) -> Generation {
+        self.queue.generation.get()
+    }
+
+    pub(crate) fn command<C: Command>(&self, command: &C) -> Result<C::Reply, CommandError> {
+        self.queue.command(command)
     }
 
     /// The QP's number, which no other QP gets for as long as this is held.
@@ -280,28 +352,44 @@ pub(crate) struct SrqSpec {
 
 pub(crate) struct Srq {
     queue: Queue,
-    _ring: Arc<dyn RingMemory>,
+    pd: u32,
+    ring: Arc<dyn RingMemory>,
 }
 
 impl Srq {
     pub(crate) fn create(card: &Arc<Card>, spec: SrqSpec) -> Result<Self> {
-        let ring = Described::new(card, &*spec.ring)?;
         let numbers = &card.numbers.srqs;
-        let mut srq = Self {
-            queue: Queue::reserve(card, numbers, Target::Srq, spec.doorbell, spec.events)?,
-            _ring: spec.ring,
+        let srq = Self {
+            queue: Queue::reserve(card, numbers, Target::Srq, None, spec.doorbell, spec.events)?,
+            pd: spec.pd,
+            ring: spec.ring,
         };
-        srq.queue.create(None, |queue, _| CreateSrq {
+        srq.load(card.generation())?;
+        Ok(srq)
+    }
+
+    /// Puts a new or lost SRQ on the card.
+    pub(crate) fn load(&self, generation: Generation) -> Result {
+        let queue = &self.queue;
+        let ring = Described::new(&queue.card, &*self.ring)?;
+        queue.load(generation, |_| CreateSrq {
             ring: ring.descriptor,
             doorbell: queue.doorbell.record(),
-            pd: spec.pd,
+            pd: self.pd,
             cookie: queue.cookie,
             ..Default::default()
-        })?;
-        Ok(srq)
+        })
     }
 
     pub(crate) fn number(&self) -> u32 {
         self.queue.number.get()
+    }
+
+    pub(crate) fn generation(&self) -> Generation {
+        self.queue.generation.get()
+    }
+
+    pub(crate) fn command<C: Command>(&self, command: &C) -> Result<C::Reply, CommandError> {
+        self.queue.command(command)
     }
 }

@@ -130,16 +130,6 @@ impl Ring {
         &self.buffer
     }
 
-    /// Copies `value` to `offset` bytes into entry `index`. Fails if it would overrun the entry.
-    #[inline]
-    pub(crate) fn write<T: Layout>(&self, index: u32, offset: usize, value: &T) -> Result {
-        if offset.saturating_add(size_of::<T>()) > self.geometry.stride() {
-            return Err(EINVAL);
-        }
-        self.buffer
-            .write(self.geometry.offset(index) + offset, value)
-    }
-
     /// Entry `index`, for the WQE encoder to fill.
     #[inline]
     pub(crate) fn entry(&self, index: u32) -> RingEntry<'_> {

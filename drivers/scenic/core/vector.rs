@@ -139,7 +139,9 @@ impl Vector {
         drop(reader);
 
         let ring = Described::new(card, &*self.ring)?;
-        let steering = self.steering.lock();
+        let mut steering = self.steering.lock();
+        // The card has lost them all. Those that are restored follow anew.
+        steering.followers = RBTree::new();
         let context = CreateEq {
             ring: ring.descriptor,
             doorbell: self.doorbell.record(),

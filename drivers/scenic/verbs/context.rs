@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a process owns: its context, its doorbell pages (§5.1), its rings and its PDs.
+//! Owners of objects: a process's context, with its doorbell pages (§5.1), or the kernel.
 
-use super::{limits, Device};
+use super::{
+    groups::Groups,
+    limits,
+    quota::{for_context, Amounts, Charge, Quota, Resource},
+    status::ContextStatus,
+    Device,
+};
 use crate::{
     compute::Claims,
-    core::{
-        Card, Charge, Doorbell, DoorbellPage, Doorbells, Number, Numbers, PageList, RingMemory,
-    },
+    core::{Card, Doorbell, DoorbellPage, Doorbells, Generation, Number, Numbers},
 };
 use kernel::{
     prelude::*,
@@ -16,55 +20,31 @@ use kernel::{
 use kext::{
     pci::Window,
     rdma::{
-        mmap::{Bulletin, Mappable, Mappings, Target},
-        mr::Access,
-        pd, ucontext,
-        umem::{Pinner, Range, Umem},
-        User,
+        mmap::{Mappable, Mappings, Target},
+        pd, ucontext, User,
     },
 };
 use scenic_abi::{
     command::queue::ClearPushPages,
     push::{self, PAGES_PER_DOORBELL_PAGE},
-    registers::Features,
-    ring::Geometry,
-    uverbs::{
-        Offers, QueueResponse, StatusPage, UnitRequest, UnitResponse, UserRing, STATUS_PAGE_OFFSET,
-    },
+    uverbs::{QueueResponse, UnitRequest, UnitResponse},
     PAGE_SIZE,
 };
 
-/// The [`StatusPage`], which every context maps.
-pub(super) struct Status(Bulletin);
-
-impl Status {
-    pub(super) fn new(card: &Card) -> Result<Arc<Self>> {
-        let (caps, shapes) = (card.caps(), card.has(Features::CONGESTION_ENGINE));
-        let offers = Offers::NONE
-            .with(Offers::RATE_LIMIT | Offers::MULTIPATH, shapes)
-            .with(Offers::COUNTING, card.has(Features::COUNTING));
-        let words: [u32; size_of::<StatusPage>() / size_of::<u32>()] =
-            zerocopy::transmute!(StatusPage {
-                alive: 1,
-                completion_depth: caps.completion_depth,
-                work_depth: caps.work_depth,
-                offers,
-                compute_units: card.compute_units(),
-            });
-        let bulletin = Bulletin::new()?;
-        bulletin.write(0, &words);
-        Ok(Arc::new(Self(bulletin), GFP_KERNEL)?)
-    }
-
-    /// Tells providers to flush. The card's DMA must have stopped.
-    pub(super) fn mark_dead(&self) {
-        self.0.write(core::mem::offset_of!(StatusPage, alive), &[0]);
-    }
+/// One context, or the kernel's consumers together.
+pub(super) struct Owner {
+    doorbells: Arc<Doorbells>,
+    pub(super) quota: Arc<Quota>,
 }
 
-impl Mappable for Status {
-    fn target(&self) -> Target<'_> {
-        Target::Bulletin(&self.0)
+impl Owner {
+    pub(super) fn new(card: &Card, quota: Arc<Quota>) -> Result<Self> {
+        let doorbells = Doorbells::new(card)?;
+        Ok(Self { doorbells, quota })
+    }
+
+    pub(super) fn of<'a, R>(device: &'a Device, user: Option<&User<'a, Device, R>>) -> &'a Self {
+        user.map_or(&device.kernel, |user| &user.context.owner)
     }
 }
 
@@ -98,8 +78,10 @@ struct Offered {
 
 #[pin_data]
 pub(crate) struct Context {
-    doorbells: Arc<Doorbells>,
+    pub(super) status: ContextStatus,
+    pub(super) owner: Owner,
     pub(super) claims: Arc<Claims>,
+    pub(super) groups: Arc<Groups>,
     #[pin]
     offsets: Mutex<KVec<Offered>>,
 }
@@ -111,11 +93,11 @@ impl ucontext::Operations<Device> for Context {
     type Reply = UnitResponse;
 
     fn open(device: &Device, mappings: &Mappings, (): ()) -> impl PinInit<Self, Error> {
-        // The first page of a context gets this offset.
-        const_assert!(STATUS_PAGE_OFFSET == 0);
+        let card = &device.card;
         try_pin_init!(Self {
-            _: { mappings.insert(device.status.clone())?; },
-            doorbells: Doorbells::new(&device.card)?,
+            status: ContextStatus::new(card, &device.recovery.status_pages, mappings)?,
+            owner: Owner::new(card, Quota::new(Some(&device.processes), Amounts::of_context(card))?)?,
+            groups: Groups::new(for_context(limits::multicast_groups(card)), u32::MAX)?,
             claims: Claims::new(&device.units)?,
             offsets <- new_mutex!(KVec::new()),
         })
@@ -185,8 +167,8 @@ pub(super) struct OwnedDoorbell {
 
 impl OwnedDoorbell {
     pub(super) fn take<R>(device: &Device, user: Option<&User<'_, Device, R>>) -> Result<Self> {
-        let owner = user.map_or(&device.doorbells, |user| &user.context.doorbells);
-        let doorbell = owner.take()?;
+        let Owner { doorbells, quota } = Owner::of(device, user);
+        let doorbell = doorbells.take_if(|| quota.charge(Amounts::one(Resource::DoorbellPages)))?;
         let offset = user.map_or(Ok(0), |user| {
             user.context.offset(user.mappings, doorbell.page())
         })?;
@@ -206,73 +188,15 @@ impl OwnedDoorbell {
     }
 
     /// Describes queue `number` to its process.
-    pub(super) fn response(&self, number: u32) -> QueueResponse {
+    pub(super) fn response(&self, number: u32, generation: Generation) -> QueueResponse {
         QueueResponse {
             doorbell_offset: self.offset,
             doorbell: self.doorbell.record(),
             number,
             push_offset: self.push_offset,
+            generation: generation.number(),
+            reserved: 0,
         }
-    }
-}
-
-/// Memory of a process, with room for it in the card's translation table.
-pub(crate) struct PinnedMemory {
-    pub(super) umem: Umem,
-    _charge: Charge,
-}
-
-impl PinnedMemory {
-    pub(super) fn new(
-        card: &Card,
-        pinner: Pinner<'_>,
-        range: Range,
-        access: Access,
-        block_sizes: u64,
-    ) -> Result<Self> {
-        let umem = pinner.pin(range, access, block_sizes)?;
-        Ok(Self {
-            _charge: card
-                .quota()
-                .charge(umem.blocks().len(), range.dmabuf.is_some())?,
-            umem,
-        })
-    }
-}
-
-/// A ring in a process's memory.
-pub(super) struct PinnedRing {
-    geometry: Geometry,
-    memory: PinnedMemory,
-}
-
-impl PinnedRing {
-    /// Pins `ring`, whose shape the caller has checked. `access` says if the card writes to it.
-    pub(super) fn pin(
-        card: &Card,
-        pinner: Pinner<'_>,
-        ring: &UserRing,
-        access: Access,
-    ) -> Result<Arc<dyn RingMemory>> {
-        let geometry = ring.geometry().ok_or(EINVAL)?;
-        let range = Range {
-            dmabuf: (ring.in_dmabuf != 0).then_some(ring.dmabuf),
-            address: ring.address,
-            length: geometry.size().try_into()?,
-            iova: ring.address,
-        };
-        let memory = PinnedMemory::new(card, pinner, range, access, PAGE_SIZE.try_into()?)?;
-        Ok(Arc::new(Self { geometry, memory }, GFP_KERNEL)?)
-    }
-}
-
-impl RingMemory for PinnedRing {
-    fn geometry(&self) -> Geometry {
-        self.geometry
-    }
-
-    fn page_list(&self, card: &Card) -> Result<PageList> {
-        PageList::pinned(card, &self.memory.umem)
     }
 }
 
@@ -281,17 +205,33 @@ pub(super) fn pd_numbers() -> Result<Arc<Numbers>> {
     Numbers::new(1, limits::PDS)
 }
 
-/// A protection domain is only a number (§7.1).
-pub(crate) struct Pd(Number);
+/// A protection domain is only a number (§7.1), so a reset leaves it alone.
+pub(crate) struct Pd {
+    number: Number,
+    /// That of its owner, for its keys.
+    pub(super) quota: Arc<Quota>,
+    _charge: Charge,
+}
 
 impl Pd {
+    fn new(device: &Device, owner: &Owner) -> Result<Self> {
+        Ok(Self {
+            _charge: owner.quota.charge(Amounts::one(Resource::Pds))?,
+            number: device.pds.take()?,
+            quota: owner.quota.clone(),
+        })
+    }
+
     pub(super) fn number(&self) -> u32 {
-        self.0.get()
+        self.number.get()
     }
 }
 
 impl pd::Operations<Device> for Pd {
-    fn alloc(device: &Device) -> impl PinInit<Self, Error> {
-        device.pds.take().map(Self)
+    fn alloc(device: &Device, context: Option<&Context>) -> impl PinInit<Self, Error> {
+        Self::new(
+            device,
+            context.map_or(&device.kernel, |context| &context.owner),
+        )
     }
 }

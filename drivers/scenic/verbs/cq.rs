@@ -3,11 +3,14 @@
 //! Completion queues (§6.2).
 
 use super::{
-    context::{OwnedDoorbell, PinnedRing},
-    datapath::{Enlisted, Poller},
+    context::{OwnedDoorbell, Owner},
+    datapath::Poller,
+    pinned::PinnedRing,
+    quota::{Amounts, Charge, Resource},
+    registry::Listed,
     Device,
 };
-use crate::core::{self as card, Card, CqSpec, Events, Ring, RingMemory, Traffic};
+use crate::core::{self as card, Card, CqSpec, Events, Generation, Ring, RingMemory, Traffic};
 use kernel::{
     prelude::*,
     sync::{
@@ -39,13 +42,53 @@ impl Events for Handle {
     }
 }
 
+/// The part of a CQ that recovery reaches too.
+pub(crate) struct Shared {
+    queue: card::Cq,
+    consumer: Consumer,
+}
+
+enum Consumer {
+    Kernel(Arc<Poller>),
+    Process(Handle),
+}
+
+impl Shared {
+    fn poller(&self) -> Result<&Arc<Poller>> {
+        match &self.consumer {
+            Consumer::Kernel(poller) => Ok(poller),
+            Consumer::Process(_) => Err(EINVAL),
+        }
+    }
+
+    /// Raises an event in the card's place. Only the card knew whether a process had armed its CQ.
+    pub(super) fn notify(&self) {
+        match &self.consumer {
+            Consumer::Kernel(poller) => poller.notify(),
+            Consumer::Process(handle) => handle.completion(),
+        }
+    }
+
+    pub(super) fn watch(&self) {
+        if let Consumer::Kernel(poller) = &self.consumer {
+            poller.watch_flushes();
+        }
+    }
+
+    pub(super) fn restore(&self, now: Generation) -> Result {
+        if !self.queue.generation().ended_by(now) {
+            return Ok(());
+        }
+        self.poller()?.restore(now, || self.queue.load(now))
+    }
+}
+
 pub(crate) struct Cq {
-    /// The data path, if the consumer is in the kernel. It is known by number, so it goes first.
-    kernel: Option<Enlisted>,
-    pub(super) queue: card::Cq,
+    shared: Listed<Shared>,
     card: Arc<Card>,
     doorbell: OwnedDoorbell,
     entries: Atomic<u32>,
+    _charge: Charge,
 }
 
 /// The smallest ring for `entries` completions, if the card takes one so large.
@@ -61,7 +104,7 @@ fn pin_ring(card: &Card, entries: u32, user: &User<'_>) -> Result<Arc<dyn RingMe
         return Err(EINVAL);
     }
     PinnedRing::pin(
-        card,
+        &user.context.owner.quota,
         user.pinner,
         &user.request.ring,
         Right::LocalWrite.into(),
@@ -79,6 +122,8 @@ impl Cq {
             }
         };
         let entries = Atomic::new(ring.geometry().depth());
+        let amounts = Amounts::queue(Resource::Cqs, &own_ring)?;
+        let charge = Owner::of(device, user.as_ref()).quota.charge(amounts)?;
         let doorbell = OwnedDoorbell::take(device, user.as_ref())?;
         let spec = CqSpec {
             traffic: Traffic::Rdma,
@@ -88,24 +133,45 @@ impl Cq {
             moderation: Moderation::default(),
             events: Arc::new(init.handle.clone(), GFP_KERNEL)?,
         };
-        let queue = card::Cq::create(card, spec)?;
-        let kernel = own_ring.map(|ring| {
-            let alarm = device.flusher.alarm().clone();
-            let poller = Poller::new(ring, doorbell.doorbell.clone(), init.handle, alarm)?;
-            device.flusher.enlist(queue.number(), poller)
-        });
+        let recovery = &device.recovery;
+        let registry = match own_ring {
+            Some(_) => &recovery.kernel_cqs,
+            None => &recovery.user_cqs,
+        };
+        let shared = registry.add(|| {
+            let queue = card::Cq::create(card, spec)?;
+            let consumer = match own_ring {
+                Some(ring) => Consumer::Kernel(Poller::new(
+                    queue.generation(),
+                    ring,
+                    doorbell.doorbell.clone(),
+                    init.handle,
+                    recovery.alarm.clone(),
+                )?),
+                None => Consumer::Process(init.handle),
+            };
+            Ok(Arc::new(Shared { queue, consumer }, GFP_KERNEL)?)
+        })?;
+        // A card that has only just started may be ahead of the page.
+        if let Some(user) = &user {
+            user.context.status.refresh();
+        }
         Ok(Self {
-            kernel: kernel.transpose()?,
-            queue,
+            shared,
             card: card.clone(),
             doorbell,
             entries,
+            _charge: charge,
         })
+    }
+
+    pub(super) fn queue(&self) -> &card::Cq {
+        &self.shared.queue
     }
 
     /// The data path; `EINVAL` if the queue is a process's.
     pub(super) fn poller(&self) -> Result<&Arc<Poller>> {
-        self.kernel.as_ref().map(Enlisted::poller).ok_or(EINVAL)
+        self.shared.poller()
     }
 }
 
@@ -123,7 +189,8 @@ impl cq::Operations<Device> for Cq {
     }
 
     fn response(&self) -> QueueResponse {
-        self.doorbell.response(self.queue.number())
+        self.doorbell
+            .response(self.queue().number(), self.queue().generation())
     }
 
     fn poll(&self, completions: &mut Completions<'_>) -> Result {
@@ -135,13 +202,13 @@ impl cq::Operations<Device> for Cq {
     }
 
     fn moderate(&self, count: u16, period_us: u16) -> Result {
-        self.queue.moderate(Moderation { count, period_us })
+        self.queue().moderate(Moderation { count, period_us })
     }
 
     fn resize(&self, entries: u32, user: User<'_>) -> Result {
         let ring = pin_ring(&self.card, entries, &user)?;
         let depth = ring.geometry().depth();
-        self.queue.resize(ring)?;
+        self.queue().resize(ring)?;
         self.entries.store(depth, Relaxed);
         Ok(())
     }

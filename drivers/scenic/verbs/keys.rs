@@ -2,12 +2,19 @@
 
 //! Regions and windows (§7).
 
+mod fast;
+
+pub(super) use fast::{fast_register, FastRegion};
+
 use super::{
-    context::{Pd, PinnedMemory},
+    context::Pd,
     limits::PAGE_SIZES,
+    pinned::PinnedMemory,
+    quota::{Amounts, Charge, Resource},
+    registry::Listed,
     Device,
 };
-use crate::core::{Card, CommandError, Number, Numbers, PageList};
+use crate::core::{AtomicGeneration, Card, CommandError, Generation, Number, Numbers, PageList};
 use kernel::{
     prelude::*,
     sync::{
@@ -16,20 +23,19 @@ use kernel::{
     },
 };
 use kext::rdma::{
-    mr::{self, Access, Covered, FastRegistration, Memory, Right, Scatterlist},
+    mr::{self, Access, Covered, Memory, Right, Scatterlist},
     mw,
     wr::Sge,
 };
 use scenic_abi::{
     command::{
         key::{
-            CreateFastRegion, CreateRegion, CreateWindow, DestroyKey, Region, ReplaceRegion,
-            RevokeKey, WarmRegion,
+            CreateRegion, CreateWindow, DestroyKey, Region, ReplaceRegion, RevokeKey, WarmRegion,
         },
         Command, Status,
     },
     memory::{self, WindowType, PHYSICAL_KEY},
-    wqe::{FastRegister, Segment},
+    wqe::Segment,
 };
 
 /// The card's form of `access`, whose bits are the same.
@@ -61,17 +67,25 @@ impl Keys {
         })
     }
 
-    /// Creates a key with the command that `command` makes for its variant.
-    fn create<C: Command>(&self, command: impl FnOnce(u8) -> C) -> Result<Key> {
-        let index = self.indices.take()?;
+    /// Creates a key that holds `pages` entries of the translation table, with the command that
+    /// `command` makes for its variant.
+    fn create<C: Command>(
+        &self,
+        pd: &Pd,
+        pages: u32,
+        command: impl FnOnce(u8) -> C,
+    ) -> Result<Key> {
+        let amounts = Amounts::one(Resource::Keys).with(Resource::Pages, pages);
         let [variant, ..] = self.issued.fetch_add(1, Relaxed).to_le_bytes();
-        self.card.command(index.get(), &command(variant))?;
-        Ok(Key {
+        let key = Key {
             card: self.card.clone(),
-            index,
+            _charge: pd.quota.charge(amounts)?,
+            index: self.indices.take()?,
             variant,
-            on_card: true,
-        })
+            generation: AtomicGeneration::new(Generation::NONE),
+        };
+        key.load(self.card.generation(), &command(variant))?;
+        Ok(key)
     }
 }
 
@@ -80,7 +94,9 @@ pub(crate) struct Key {
     card: Arc<Card>,
     index: Number,
     variant: u8,
-    on_card: bool,
+    /// The one in which it is on the card, if it has not been destroyed.
+    generation: AtomicGeneration,
+    _charge: Charge,
 }
 
 impl Key {
@@ -88,12 +104,25 @@ impl Key {
         memory::key(self.index.get(), self.variant)
     }
 
+    fn load<C: Command>(&self, generation: Generation, context: &C) -> Result {
+        self.card
+            .command_in(generation, self.index.get(), context)?;
+        self.generation.set(generation);
+        Ok(())
+    }
+
+    fn command<C: Command>(&self, command: &C) -> Result<C::Reply, CommandError> {
+        self.card
+            .command_in(self.generation.get(), self.index.get(), command)
+    }
+
     /// Destroys it now, unless a window is bound to it.
     fn try_destroy(&mut self) -> Result {
-        match self.card.command(self.index.get(), &DestroyKey {}) {
+        match self.command(&DestroyKey {}) {
+            Ok(()) => self.generation.set(Generation::NONE),
             Err(CommandError::Refused(Status::InUse)) => return Err(EBUSY),
             // Dropping the key deals with any other failure.
-            result => self.on_card = result.is_err(),
+            Err(_) => {}
         }
         Ok(())
     }
@@ -101,9 +130,8 @@ impl Key {
 
 impl Drop for Key {
     fn drop(&mut self) {
-        if self.on_card {
-            self.card.destroy(self.index.get(), &RevokeKey {});
-        }
+        self.card
+            .destroy_in(self.generation.get(), self.index.get(), &RevokeKey {});
     }
 }
 
@@ -121,7 +149,7 @@ impl Translation {
         Memory { range, pinner }: Memory<'_>,
         access: Access,
     ) -> Result<Self> {
-        let memory = PinnedMemory::new(card, pinner, range, access, PAGE_SIZES)?;
+        let memory = PinnedMemory::new(&pd.quota, pinner, range, access, PAGE_SIZES)?;
         let umem = &memory.umem;
         let page_size = u64::try_from(umem.block_size())?;
         let list = PageList::pinned(card, umem)?;
@@ -161,19 +189,14 @@ pub(crate) enum Mr {
         memory: PinnedMemory,
         access: Access,
     },
-    /// A fast region, with room to list `capacity` pages (§7.3).
-    Fast {
-        key: Key,
-        pages: PageList,
-        capacity: usize,
-    },
+    Fast(Listed<FastRegion>),
 }
 
 #[vtable]
 impl mr::Operations<Device> for Mr {
     fn register(device: &Device, pd: &Pd, memory: Memory<'_>, access: Access) -> Result<Self> {
         let new = Translation::pin(&device.card, pd, memory, access)?;
-        let key = device.keys.create(|variant| CreateRegion {
+        let key = device.keys.create(pd, 0, |variant| CreateRegion {
             region: Region {
                 variant,
                 ..new.region
@@ -197,14 +220,15 @@ impl mr::Operations<Device> for Mr {
     fn key(&self) -> u32 {
         match self {
             Self::Physical => PHYSICAL_KEY,
-            Self::Pinned { key, .. } | Self::Fast { key, .. } => key.get(),
+            Self::Pinned { key, .. } => key.get(),
+            Self::Fast(region) => region.key.get(),
         }
     }
 
     fn deregister(&mut self) -> Result {
         match self {
             Self::Pinned { key, .. } => key.try_destroy(),
-            Self::Physical | Self::Fast { .. } => Ok(()),
+            Self::Physical | Self::Fast(_) => Ok(()),
         }
     }
 
@@ -235,8 +259,7 @@ impl mr::Operations<Device> for Mr {
             variant: key.variant,
             ..new.as_ref().map(|new| new.region).unwrap_or_default()
         };
-        key.card
-            .command(key.index.get(), &ReplaceRegion { region })?;
+        key.command(&ReplaceRegion { region })?;
         *access = new_access;
         if let Some(new) = new {
             *memory = new.memory;
@@ -258,48 +281,15 @@ impl mr::Operations<Device> for Mr {
     }
 
     fn alloc(device: &Device, pd: &Pd, pages: u32) -> Result<Self> {
-        if pages > device.card.caps().fast_region_pages {
-            return Err(EINVAL);
-        }
-        let (pd, capacity) = (pd.number(), pages.try_into()?);
-        Ok(Self::Fast {
-            pages: PageList::new(&device.card, capacity, core::iter::repeat(0))?,
-            key: device.keys.create(|_| CreateFastRegion { pd, pages })?,
-            capacity,
-        })
+        FastRegion::new(device, pd, pages).map(Self::Fast)
     }
 
-    fn map(&self, list: Scatterlist<'_>) -> Result<Covered> {
-        let Self::Fast {
-            pages, capacity, ..
-        } = self
-        else {
-            return Err(EINVAL);
-        };
-        let page_size = u64::from(list.page_size());
-        if !page_size.is_power_of_two() || page_size & PAGE_SIZES == 0 {
-            return Err(EINVAL);
+    fn map(&self, memory: Scatterlist<'_>) -> Result<Covered> {
+        match self {
+            Self::Fast(region) => region.map(memory),
+            Self::Physical | Self::Pinned { .. } => Err(EINVAL),
         }
-        let mut positions = 0..*capacity;
-        list.for_each_page(|address| pages.set(positions.next().ok_or(ENOMEM)?, address))
     }
-}
-
-/// The operands of the WQE that makes a mapped region valid (§8.3).
-pub(super) fn fast_register(request: &FastRegistration<'_, Device>) -> Result<FastRegister> {
-    let Mr::Fast { key, pages, .. } = request.mr else {
-        return Err(EINVAL);
-    };
-    Ok(FastRegister {
-        // Only the variant is the consumer's to choose.
-        key: memory::key(key.index.get(), memory::key_variant(request.key)),
-        access: card_access(request.access)?,
-        page_shift: request.page_size.trailing_zeros().try_into()?,
-        iova: request.iova,
-        length: request.length,
-        page_list: pages.address(),
-        ..Default::default()
-    })
 }
 
 /// A window (§7.4). Processes bind it with WQEs of their own.
@@ -317,7 +307,7 @@ impl mw::Operations<Device> for Mw {
             variant,
             ..Default::default()
         };
-        device.keys.create(window).map(Self)
+        device.keys.create(pd, 0, window).map(Self)
     }
 
     fn key(&self) -> u32 {

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the device advertises, from the card's capabilities (§2.3).
+//! What the device advertises, from the card's capabilities (§2.3). The numbers of objects are
+//! those that processes may have, which leave room for the kernel's.
 
+use super::quota::{for_context, for_processes, Amounts, Resource};
 use crate::core::Card;
 use kext::rdma::{
     device::{Feature, Limits, Version},
@@ -10,7 +12,7 @@ use kext::rdma::{
 use scenic_abi::{memory::MAX_PAGE_SHIFT, wqe::MAX_SEGMENTS, Mac, PAGE_SHIFT};
 
 /// Protection domains. The card takes any number, so this only sizes their allocator.
-pub(super) const PDS: u32 = 1 << 16;
+pub(super) const PDS: u32 = 1 << 17;
 
 /// A bit for each size of page that a region may have (§7.2).
 pub(super) const PAGE_SIZES: u64 = (2 << MAX_PAGE_SHIFT) - (1 << PAGE_SHIFT);
@@ -30,10 +32,23 @@ fn guid([a, b, c, d, e, f]: Mac) -> [u8; 8] {
     [a ^ LOCALLY_ADMINISTERED, b, c, 0xff, 0xfe, d, e, f]
 }
 
+/// The multicast groups that processes may have between them.
+pub(super) fn multicast_groups(card: &Card) -> u32 {
+    for_processes(card.caps().multicast_groups)
+}
+
+/// The QPs that they may have in one group.
+pub(super) fn multicast_members(card: &Card) -> u32 {
+    for_processes(card.caps().multicast_members)
+}
+
 pub(super) fn of(card: &Card) -> Limits {
     let (identity, caps) = (card.identity(), card.caps());
-    // Regions and windows share the keys, and index 0 is none.
-    let keys = caps.keys.saturating_sub(1);
+    let share = Amounts::of_processes(card);
+    // Regions and windows share the keys.
+    let keys = share.get(Resource::Keys);
+    // A program takes this for what it may join by itself.
+    let (groups, members) = (for_context(multicast_groups(card)), multicast_members(card));
     Limits {
         description: c"SCENIC RoCEv2 SmartNIC",
         guid: guid(identity.mac),
@@ -54,28 +69,28 @@ pub(super) fn of(card: &Card) -> Limits {
             message_size: caps.message_size,
         },
         completion_vectors: card.vectors().len().try_into().unwrap_or(u16::MAX),
-        pds: PDS,
-        qps: caps.qps,
+        pds: share.get(Resource::Pds),
+        qps: share.get(Resource::Qps),
         qp_requests: caps.work_depth,
         send_sges: MAX_SEGMENTS,
         receive_sges: MAX_SEGMENTS,
         read_depth: caps.reads_in_flight.try_into().unwrap_or(u8::MAX),
         atomics: true,
         ack_delay: ACK_DELAY,
-        cqs: card.rdma_cqs(),
+        cqs: share.get(Resource::Cqs),
         cq_entries: caps.completion_depth,
         moderation_count: u16::MAX,
         moderation_period: u16::MAX,
-        srqs: caps.srqs,
+        srqs: share.get(Resource::Srqs),
         srq_requests: caps.work_depth,
         mrs: keys,
-        mr_size: u64::from(caps.translation_pages) << MAX_PAGE_SHIFT,
+        mr_size: u64::from(share.get(Resource::Pages)) << MAX_PAGE_SHIFT,
         page_sizes: PAGE_SIZES,
         fast_registration_pages: caps.fast_region_pages,
         mws: keys,
         ahs: AHS,
-        multicast_groups: caps.multicast_groups,
-        multicast_members: caps.multicast_members,
-        multicast_attachments: caps.multicast_groups.saturating_mul(caps.multicast_members),
+        multicast_groups: groups,
+        multicast_members: members,
+        multicast_attachments: groups.saturating_mul(members),
     }
 }

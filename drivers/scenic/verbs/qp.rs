@@ -3,12 +3,16 @@
 //! Queue pairs (§8.1).
 
 mod attributes;
+mod multicast;
 mod offload;
+mod restore;
 mod shape;
 
 use super::{
-    context::OwnedDoorbell,
+    context::{OwnedDoorbell, Owner},
     datapath::KernelQp,
+    quota::{Amounts, Charge, Quota, Resource},
+    registry::Listed,
     work_ring::{Need, WorkRing},
     Device,
 };
@@ -26,8 +30,9 @@ use kext::rdma::{
     wr::{Receives, Sends},
     Details,
 };
+use multicast::Attachments;
 use scenic_abi::{
-    command::qp::{AttachMulticast, DetachMulticast, QpFlags, QpType, QueryQp},
+    command::qp::{QpFlags, QpType, QueryQp},
     eqe::EventKind,
     uverbs::{ModifyQpRequest, QpRequest, QueueResponse},
 };
@@ -64,7 +69,12 @@ pub(super) struct Rings {
 }
 
 impl Rings {
-    fn new(card: &Card, init: &Init<'_>, user: Option<&User<'_>>) -> Result<Self> {
+    fn new(
+        card: &Card,
+        quota: &Arc<Quota>,
+        init: &Init<'_>,
+        user: Option<&User<'_>>,
+    ) -> Result<Self> {
         let sends = Need {
             sends: Some(card_type(init.kind)),
             requests: init.capacity.sends,
@@ -75,7 +85,7 @@ impl Rings {
         let brought = user.map(|user| (user.pinner, user.request.receive));
         Ok(Self {
             receive: match init.srq {
-                None => WorkRing::optional(card, receives, brought)?,
+                None => WorkRing::optional(card, quota, receives, brought)?,
                 Some(_) if brought.is_some_and(|(_, ring)| !ring.is_absent()) => {
                     return Err(EINVAL)
                 }
@@ -83,10 +93,16 @@ impl Rings {
             },
             send: WorkRing::optional(
                 card,
+                quota,
                 sends,
                 user.map(|user| (user.pinner, user.request.send)),
             )?,
         })
+    }
+
+    fn amounts(&self) -> Result<Amounts> {
+        let rings = self.send.iter().chain(&self.receive);
+        Amounts::queue(Resource::Qps, rings.filter_map(|ring| ring.own.as_ref()))
     }
 
     fn capacity(&self) -> Capacity {
@@ -101,12 +117,20 @@ impl Rings {
     }
 }
 
+/// The part of a QP that recovery reaches too.
 #[pin_data]
-pub(crate) struct Qp {
+pub(crate) struct Shared {
     /// First, so that the card has written its last completion before `kernel` purges them.
     queue: card::Qp,
     /// The data path, if the consumer is in the kernel.
     kernel: Option<KernelQp>,
+    #[pin]
+    attributes: Mutex<Attributes>,
+}
+
+pub(crate) struct Qp {
+    shared: Listed<Shared>,
+    kind: Type,
     card: Arc<Card>,
     doorbell: OwnedDoorbell,
     /// The units of its process.
@@ -114,22 +138,16 @@ pub(crate) struct Qp {
     capacity: Capacity,
     /// Whom to tell that a dead card takes no more from the SRQ, if there is one.
     srq_consumer: Option<Handle>,
-    #[pin]
-    attributes: Mutex<Attributes>,
-    /// Its multicast groups, and how often it is attached to each. The core counts every attachment
-    /// that names another LID, and the card counts none.
-    #[pin]
-    groups: Mutex<KVec<(Gid, usize)>>,
+    groups: Pin<KBox<Attachments>>,
+    _charge: Charge,
 }
 
 impl Qp {
-    fn new(
-        device: &Device,
-        init: Init<'_>,
-        user: Option<User<'_>>,
-    ) -> Result<impl PinInit<Self, Error>> {
+    fn new(device: &Device, init: Init<'_>, user: Option<User<'_>>) -> Result<Self> {
         let card = device.card.clone();
-        let rings = Rings::new(&card, &init, user.as_ref())?;
+        let quota = &Owner::of(device, user.as_ref()).quota;
+        let rings = Rings::new(&card, quota, &init, user.as_ref())?;
+        let charge = quota.charge(rings.amounts()?)?;
         let mut doorbell = OwnedDoorbell::take(device, user.as_ref())?;
         if let (Some(user), Type::Rc | Type::Uc) = (&user, init.kind) {
             doorbell.add_push_slot(&card, user)?;
@@ -143,47 +161,67 @@ impl Qp {
             pd: init.pd.number(),
             send_ring: rings.send.as_ref().map(|ring| ring.memory.clone()),
             receive_ring: rings.receive.as_ref().map(|ring| ring.memory.clone()),
-            send_cq: &init.send_cq.queue,
-            receive_cq: &init.receive_cq.queue,
-            srq: init.srq.map(|srq| &srq.queue),
+            send_cq: init.send_cq.queue(),
+            receive_cq: init.receive_cq.queue(),
+            srq: init.srq.map(|srq| srq.queue()),
             doorbell: doorbell.doorbell.clone(),
             events: Arc::new(init.handle.clone(), GFP_KERNEL)?,
         };
-        let queue = card::Qp::create(&card, spec)?;
-        let kernel = user
-            .is_none()
-            .then(|| {
-                KernelQp::new(
-                    device,
-                    queue.hold_number(),
-                    &init,
-                    &rings,
-                    &doorbell.doorbell,
-                )
-            })
-            .transpose()?;
-        let (capacity, srq_consumer) = (rings.capacity(), init.srq.and(Some(init.handle)));
-        Ok(try_pin_init!(Self {
-            queue,
-            kernel,
+        let create = || {
+            let queue = card::Qp::create(&card, spec)?;
+            let kernel = user
+                .is_none()
+                .then(|| KernelQp::new(&queue, &init, &rings, &doorbell.doorbell))
+                .transpose()?;
+            let shared = pin_init!(Shared {
+                queue,
+                kernel,
+                attributes <- new_mutex!(Attributes::RESET),
+            });
+            Arc::pin_init(shared, GFP_KERNEL)
+        };
+        Ok(Self {
+            groups: Attachments::new(device, user.as_ref().map(|user| user.context))?,
+            shared: match init.kind {
+                Type::Gsi => device.recovery.gsi_qps.add(create)?,
+                _ => Listed::nowhere(create()?),
+            },
+            kind: init.kind,
             card,
             doorbell,
             claims,
-            capacity,
-            srq_consumer,
-            attributes <- new_mutex!(Attributes::RESET),
-            groups <- new_mutex!(KVec::new()),
-        }))
+            capacity: rings.capacity(),
+            srq_consumer: init.srq.and(Some(init.handle)),
+            _charge: charge,
+        })
+    }
+
+    fn queue(&self) -> &card::Qp {
+        &self.shared.queue
     }
 
     fn kernel(&self) -> Result<&KernelQp> {
-        self.kernel.as_ref().ok_or(EINVAL)
+        self.shared.kernel.as_ref().ok_or(EINVAL)
     }
 
-    /// Brings `known` up to date. Every QP of a dead card is in the error state.
+    fn is_lost(&self) -> bool {
+        self.queue().generation().ended_by(self.card.generation())
+    }
+
+    /// Runs `post`. The requests of a lost QP then end at once.
+    fn post(&self, post: impl FnOnce(&KernelQp) -> Result) -> Result {
+        let kernel = self.kernel()?;
+        let result = post(kernel);
+        if self.is_lost() {
+            kernel.finish_if_lost();
+        }
+        result
+    }
+
+    /// Brings `known` up to date. A lost QP is in the error state, unless it will be restored.
     fn refresh(&self, known: &mut Attributes) -> Result {
-        match self.card.command(self.queue.number(), &QueryQp {}) {
-            Err(CommandError::Dead) if known.state == State::Reset => {}
+        match self.queue().command(&QueryQp {}) {
+            Err(CommandError::Dead) if known.state == State::Reset || self.kind == Type::Gsi => {}
             Err(CommandError::Dead) => known.state = State::Error,
             reply => attributes::refresh(known, &reply?)?,
         }
@@ -192,8 +230,8 @@ impl Qp {
 
     /// Has the card make `changes`. Consumers must be able to wind a QP up on a dead one too.
     fn apply(&self, changes: &Changes<'_>, new: &Attributes) -> Result {
-        let command = attributes::command(self.queue.number(), changes, new)?;
-        match (self.card.command(self.queue.number(), &command), new.state) {
+        let command = attributes::command(self.queue().number(), changes, new)?;
+        match (self.queue().command(&command), new.state) {
             (Err(CommandError::Dead), State::Reset) => {}
             (Err(CommandError::Dead), State::Error) => {
                 if let Some(consumer) = &self.srq_consumer {
@@ -217,11 +255,11 @@ impl qp::Operations<Device> for Qp {
         init: Init<'_>,
         user: Option<User<'_>>,
     ) -> impl PinInit<Self, Error> {
-        pin_init::pin_init_scope(move || Self::new(device, init, user))
+        Self::new(device, init, user)
     }
 
     fn number(&self) -> u32 {
-        self.queue.number()
+        self.queue().number()
     }
 
     fn capacity(&self) -> Capacity {
@@ -229,16 +267,21 @@ impl qp::Operations<Device> for Qp {
     }
 
     fn response(&self) -> QueueResponse {
-        self.doorbell.response(self.queue.number())
+        self.doorbell
+            .response(self.queue().number(), self.queue().generation())
     }
 
     fn modify(&self, changes: &Changes<'_>, extras: ModifyQpRequest) -> Result {
-        let (card, number) = (&self.card, self.queue.number());
+        let (card, number) = (&self.card, self.queue().number());
+        let winds_up = matches!(changes.state, Some(State::Reset | State::Error));
+        if self.is_lost() && !winds_up {
+            return Err(CommandError::Dead.into());
+        }
         if offload::apply(card, number, self.claims.as_deref(), changes, extras)? {
             return Ok(());
         }
         let shape = shape::command(card, changes, &extras)?;
-        let mut known = self.attributes.lock();
+        let mut known = self.shared.attributes.lock();
         // These are no transition, so every state allows them.
         if let Some(shape) = shape.filter(|_| changes.is_at_most_rate_limit()) {
             card.command(number, &shape)?;
@@ -246,7 +289,6 @@ impl qp::Operations<Device> for Qp {
             return Ok(());
         }
         // A QP that sends may have moved to SQE or ERR by itself, which decides what is allowed.
-        let winds_up = matches!(changes.state, Some(State::Reset | State::Error));
         if matches!(known.state, State::Rts | State::Sqd) && !winds_up {
             self.refresh(&mut known)?;
         }
@@ -267,58 +309,37 @@ impl qp::Operations<Device> for Qp {
             }
         })?;
         *known = new;
-        if let Some(kernel) = &self.kernel {
+        if let Ok(kernel) = self.kernel() {
             kernel.enter(new.state);
+            kernel.finish_if_lost();
         }
         Ok(())
     }
 
     fn query(&self) -> Result<Attributes> {
-        let mut known = self.attributes.lock();
+        let mut known = self.shared.attributes.lock();
         self.refresh(&mut known)?;
         Ok(*known)
     }
 
     fn describe(&self, details: &mut Details<'_>) -> Result {
-        shape::describe(&self.card, self.queue.number(), details)?;
-        offload::describe(&self.card, self.queue.number(), details)
+        shape::describe(&self.card, self.queue().number(), details)?;
+        offload::describe(&self.card, self.queue().number(), details)
     }
 
     fn post_send(&self, requests: &mut Sends<Device>) -> Result {
-        self.kernel()?.post_sends(requests)
+        self.post(|kernel| kernel.post_sends(requests))
     }
 
     fn post_receive(&self, requests: &mut Receives) -> Result {
-        self.kernel()?.post_receives(requests)
+        self.post(|kernel| kernel.post_receives(requests))
     }
 
     fn attach(&self, group: Gid) -> Result {
-        let mut groups = self.groups.lock();
-        if let Some((_, count)) = groups.iter_mut().find(|(joined, _)| *joined == group) {
-            *count += 1;
-            return Ok(());
-        }
-        groups.reserve(1, GFP_KERNEL)?;
-        let command = AttachMulticast {
-            group: group.octets(),
-        };
-        self.card.command(self.queue.number(), &command)?;
-        Ok(groups.push((group, 1), GFP_KERNEL)?)
+        self.groups.attach(self.queue(), group)
     }
 
     fn detach(&self, group: Gid) -> Result {
-        let mut groups = self.groups.lock();
-        let joined = groups.iter_mut().find(|(joined, _)| *joined == group);
-        let (_, count) = joined.ok_or(EINVAL)?;
-        *count -= 1;
-        if *count == 0 {
-            groups.retain(|(_, count)| *count != 0);
-            let command = DetachMulticast {
-                group: group.octets(),
-            };
-            // After a failure the core could never destroy the QP, which detaches it anyway.
-            let _ = self.card.command(self.queue.number(), &command);
-        }
-        Ok(())
+        self.groups.detach(self.queue(), group)
     }
 }

@@ -3,13 +3,21 @@
 //! Shared receive queues (§8.5).
 
 use super::{
-    context::OwnedDoorbell,
+    context::{OwnedDoorbell, Owner},
     datapath::SharedQueue,
+    quota::{Amounts, Charge, Resource},
+    registry::Listed,
     work_ring::{Need, WorkRing},
     Device,
 };
-use crate::core::{self as card, Card, Events, SrqSpec};
-use kernel::{prelude::*, sync::Arc};
+use crate::core::{self as card, Events, Generation, SrqSpec};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
 use kext::rdma::{
     srq::{self, Capacity, Event, Handle, Init},
     wr::Receives,
@@ -32,12 +40,32 @@ impl Events for Handle {
     }
 }
 
+/// The part of an SRQ that recovery reaches too.
+pub(crate) struct Shared {
+    queue: card::Srq,
+    /// The data path, if the consumer is in the kernel.
+    kernel: Option<Arc<SharedQueue>>,
+    /// The last that was set. If it had been reached, a restored SRQ may report that once more.
+    limit: Atomic<u32>,
+}
+
+impl Shared {
+    pub(super) fn restore(&self, now: Generation) -> Result {
+        if !self.queue.generation().ended_by(now) {
+            return Ok(());
+        }
+        let kernel = self.kernel.as_ref().ok_or(EINVAL)?;
+        kernel.restore(|| self.queue.load(now))?;
+        let limit = self.limit.load(Relaxed);
+        Ok(self.queue.command(&ArmSrq { limit })?)
+    }
+}
+
 pub(crate) struct Srq {
-    pub(super) queue: card::Srq,
-    card: Arc<Card>,
+    shared: Listed<Shared>,
     doorbell: OwnedDoorbell,
     capacity: Capacity,
-    kernel: Option<Arc<SharedQueue>>,
+    _charge: Charge,
 }
 
 impl Srq {
@@ -47,7 +75,9 @@ impl Srq {
         }
         let need = Need::receives(init.capacity.receives, init.capacity.sges);
         let brought = user.as_ref().map(|user| (user.pinner, user.request.ring));
-        let ring = WorkRing::new(&device.card, need, brought)?;
+        let quota = &Owner::of(device, user.as_ref()).quota;
+        let ring = WorkRing::new(&device.card, quota, need, brought)?;
+        let charge = quota.charge(Amounts::queue(Resource::Srqs, &ring.own)?)?;
         let doorbell = OwnedDoorbell::take(device, user.as_ref())?;
         let kernel = user
             .is_none()
@@ -58,10 +88,20 @@ impl Srq {
             doorbell: doorbell.doorbell.clone(),
             events: Arc::new(init.handle, GFP_KERNEL)?,
         };
+        let create = || {
+            let shared = Shared {
+                kernel: kernel.transpose()?,
+                queue: card::Srq::create(&device.card, spec)?,
+                limit: Atomic::new(0),
+            };
+            Ok(Arc::new(shared, GFP_KERNEL)?)
+        };
         Ok(Self {
-            kernel: kernel.transpose()?,
-            queue: card::Srq::create(&device.card, spec)?,
-            card: device.card.clone(),
+            shared: match user {
+                None => device.recovery.kernel_srqs.add(create)?,
+                Some(_) => Listed::nowhere(create()?),
+            },
+            _charge: charge,
             doorbell,
             capacity: Capacity {
                 receives: ring.depth(),
@@ -70,9 +110,13 @@ impl Srq {
         })
     }
 
+    pub(super) fn queue(&self) -> &card::Srq {
+        &self.shared.queue
+    }
+
     /// The data path; `EINVAL` if the queue is a process's.
     pub(super) fn kernel(&self) -> Result<&Arc<SharedQueue>> {
-        self.kernel.as_ref().ok_or(EINVAL)
+        self.shared.kernel.as_ref().ok_or(EINVAL)
     }
 }
 
@@ -93,18 +137,21 @@ impl srq::Operations<Device> for Srq {
     }
 
     fn response(&self) -> QueueResponse {
-        self.doorbell.response(self.queue.number())
+        self.doorbell
+            .response(self.queue().number(), self.queue().generation())
     }
 
     fn set_limit(&self, limit: u32) -> Result {
         if limit > self.capacity.receives {
             return Err(EINVAL);
         }
-        Ok(self.card.command(self.queue.number(), &ArmSrq { limit })?)
+        self.queue().command(&ArmSrq { limit })?;
+        self.shared.limit.store(limit, Relaxed);
+        Ok(())
     }
 
     fn limit(&self) -> Result<u32> {
-        Ok(self.card.command(self.queue.number(), &QuerySrq {})?.limit)
+        Ok(self.queue().command(&QuerySrq {})?.limit)
     }
 
     fn post(&self, requests: &mut Receives) -> Result {

@@ -2,7 +2,7 @@
 
 //! The ring of a send queue, a receive queue or an SRQ, whether the kernel or a process owns it.
 
-use super::context::PinnedRing;
+use super::{pinned::PinnedRing, quota::Quota};
 use crate::core::{Card, Ring, RingMemory};
 use kernel::{prelude::*, sync::Arc};
 use kext::rdma::{mr::Access, umem::Pinner};
@@ -64,13 +64,14 @@ impl WorkRing {
     /// Pins the ring that a process has `brought`, or else allocates one.
     pub(super) fn new(
         card: &Card,
+        quota: &Arc<Quota>,
         need: Need,
         brought: Option<(Pinner<'_>, UserRing)>,
     ) -> Result<Self> {
         if let Some((pinner, ring)) = brought {
             return Ok(Self {
                 shape: need.check(card, need.shape_of(&ring))?,
-                memory: PinnedRing::pin(card, pinner, &ring, Access::empty())?,
+                memory: PinnedRing::pin(quota, pinner, &ring, Access::empty())?,
                 own: None,
             });
         }
@@ -86,12 +87,13 @@ impl WorkRing {
     /// The same, except that a process may leave out a ring that it has no use for.
     pub(super) fn optional(
         card: &Card,
+        quota: &Arc<Quota>,
         need: Need,
         brought: Option<(Pinner<'_>, UserRing)>,
     ) -> Result<Option<Self>> {
         match brought {
             Some((_, ring)) if ring.is_absent() && need.requests == 0 => Ok(None),
-            _ => Self::new(card, need, brought).map(Some),
+            _ => Self::new(card, quota, need, brought).map(Some),
         }
     }
 

@@ -8,25 +8,26 @@ use scenic_abi::wqe::MAX_MESSAGE;
 
 use crate::{compute, eth, DmaError};
 
-/// What the capability registers say.
+/// What the capability registers say. The third of each table that the driver keeps for the kernel
+/// holds 16 NVMe-oF controllers on 128 CPUs: 2,064 QPs, and 128 fast regions for each.
 pub const LIMITS: Capabilities = Capabilities {
     features: Features::ALL,
     doorbell_pages: 1024,
     eqs: 64,
-    cqs: 16_384,
-    qps: 4096,
-    srqs: 4096,
-    keys: 262_144,
+    cqs: 32_768,
+    qps: 8192,
+    srqs: 8192,
+    keys: 1 << 20,
     gids: 128,
     completion_depth: 1 << 20,
     work_depth: 32_768,
     message_size: MAX_MESSAGE,
     // As many as Soft-RoCE, since perftest asks its own QP for what the peer offers.
     reads_in_flight: 128,
-    translation_pages: 1 << 24,
+    translation_pages: 1 << 28,
     fast_region_pages: 256,
-    multicast_groups: 1024,
-    multicast_members: 64,
+    multicast_groups: 16_384,
+    multicast_members: 96,
     ethernet_qps: eth::QPS,
     channels: eth::CHANNELS,
     ethernet_depth: eth::DEPTH,

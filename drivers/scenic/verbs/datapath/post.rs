@@ -2,9 +2,12 @@
 
 //! Turns work requests into WQEs (§8.3, §8.4).
 
-use super::ledger::{InOrder, Ledger, Tagged};
+use super::{
+    expected::Expected,
+    ledger::{InOrder, Ledger, OnLoss, Tagged},
+};
 use crate::{
-    core::{Doorbell, Ring, RingEntry},
+    core::{Doorbell, Generation, Ring, RingEntry},
     verbs::{keys, work_ring::WorkRing, Device},
 };
 use kernel::{
@@ -12,8 +15,7 @@ use kernel::{
     sync::{new_spinlock_irq, Arc, SpinLockIrq},
 };
 use kext::rdma::{
-    qp::State,
-    wc::Extra,
+    wc::{Extra, Opcode},
     wr::{self, Front, List, Listed, Operation, Receives, Sends, Sge},
 };
 use scenic_abi::{
@@ -55,7 +57,7 @@ impl<L: Ledger> Queue<L> {
         &self,
         requests: &mut List<W, K>,
         slot: Slot,
-        encode: impl Fn(&Front<'_, W, K>, Encoder<'_>, u32) -> Result,
+        encode: impl Fn(&Front<'_, W, K>, Encoder<'_>, u32) -> Result<Expected>,
     ) -> Result {
         let mut ledger = self.ledger.lock();
         let first = ledger.producer();
@@ -63,13 +65,13 @@ impl<L: Ledger> Queue<L> {
             while let Some(request) = requests.front() {
                 let tag = ledger.next_tag()?;
                 let entry = self.ring.entry(ledger.producer());
-                encode(&request, Encoder::new(&self.shape, entry), tag)?;
-                ledger.enter(request.accept());
+                let expected = encode(&request, Encoder::new(&self.shape, entry), tag)?;
+                ledger.enter(request.accept(), expected, &self.ring);
             }
             Ok(())
         };
         let result = write_all();
-        if ledger.producer() != first {
+        if ledger.producer() != first && ledger.may_ring() {
             self.doorbell.ring(slot, ledger.producer());
         }
         result
@@ -78,8 +80,13 @@ impl<L: Ledger> Queue<L> {
     pub(in crate::verbs) fn post_receives(&self, requests: &mut Receives) -> Result {
         self.post(requests, Slot::Receive, |request, mut encoder, tag| {
             add_segments(&mut encoder, request.sges()?)?;
+            let expected = Expected {
+                opcode: Opcode::Receive,
+                length: encoder.length(),
+                signaled: true,
+            };
             encoder.finish_receive(tag);
-            Ok(())
+            Ok(expected)
         })
     }
 }
@@ -88,38 +95,61 @@ impl SharedQueue {
     pub(in crate::verbs) fn shared(ring: &WorkRing, doorbell: &Arc<Doorbell>) -> Result<Arc<Self>> {
         Self::new(ring, doorbell, Tagged::new(ring.shape.geometry())?)
     }
+
+    /// Posts the requests of a lost SRQ again, around `load`, which puts it on the card.
+    pub(in crate::verbs) fn restore(&self, load: impl FnOnce() -> Result) -> Result {
+        self.ledger.lock().post_again(&self.ring)?;
+        load()?;
+        let ledger = self.ledger.lock();
+        self.doorbell.ring(Slot::Receive, ledger.producer());
+        Ok(())
+    }
 }
 
 impl OwnQueue {
-    pub(super) fn own(ring: &WorkRing, doorbell: &Arc<Doorbell>) -> Result<Arc<Self>> {
-        Self::new(ring, doorbell, InOrder::new(ring.shape.geometry())?)
+    pub(super) fn own(
+        ring: &WorkRing,
+        doorbell: &Arc<Doorbell>,
+        generation: Generation,
+        on_loss: OnLoss,
+    ) -> Result<Arc<Self>> {
+        Self::new(
+            ring,
+            doorbell,
+            InOrder::new(ring.shape.geometry(), generation, on_loss)?,
+        )
     }
 
-    /// Follows the QP into `state`, in which this queue is `open` for posting or not.
-    pub(super) fn enter(&self, state: State, open: bool) {
+    /// Tells the card, through `slot`, of the requests that have waited for the QP's restoration.
+    pub(super) fn end_restoring(&self, slot: Slot) {
         let mut ledger = self.ledger.lock();
-        ledger.open = open;
-        ledger.failed = state == State::Error;
-        if state == State::Reset {
-            ledger.forget();
-        }
+        ledger.end_restoring();
+        self.doorbell.ring(slot, ledger.producer());
     }
 
     pub(super) fn post_sends(&self, requests: &mut Sends<Device>, signal_all: bool) -> Result {
         self.post(requests, Slot::Send, |request, mut encoder, _| {
+            let signaled = signal_all || request.is_signaled();
             let flags = SendFlags::NONE
-                .with(SendFlags::SIGNALED, signal_all || request.is_signaled())
+                .with(SendFlags::SIGNALED, signaled)
                 .with(SendFlags::SOLICITED, request.is_solicited())
                 .with(SendFlags::FENCE, request.is_fenced());
-            let (opcode, data, operands) = translate(request.operation()?, &mut encoder)?;
+            let operation = request.operation()?;
+            let completes_as = operation.opcode();
+            let (opcode, data, operands) = translate(operation, &mut encoder)?;
             match request.inline_data()? {
                 Some(mut pieces) => {
                     pieces.try_for_each(|piece| encoder.inline(piece).map_err(|_| EINVAL))?
                 }
                 None => add_segments(&mut encoder, request.sges()?)?,
             }
+            let expected = Expected {
+                opcode: completes_as,
+                length: encoder.length(),
+                signaled,
+            };
             encoder.finish_send(opcode, flags, data, operands);
-            Ok(())
+            Ok(expected)
         })
     }
 }

@@ -20,7 +20,8 @@ use zerocopy::IntoBytes;
 use crate::sys;
 
 pub const DEPTH: u32 = 128;
-pub const QP_NUMBER: u32 = 2;
+pub const GENERATION: u32 = 1;
+const QP_NUMBER: u32 = 2;
 const DOORBELL_PAGE: u64 = PAGE_SIZE as u64;
 const PUSH_PAGE: u64 = 2 * DOORBELL_PAGE;
 
@@ -68,6 +69,8 @@ unsafe fn respond<T>(standard: *mut T, record: u32) -> c_int {
         doorbell: Record(record),
         number: QP_NUMBER,
         push_offset: PUSH_PAGE,
+        generation: GENERATION,
+        reserved: 0,
     };
     // SAFETY: By this function's contract.
     unsafe { standard.add(1).cast::<QueueResponse>().write(response) };
@@ -115,7 +118,7 @@ fn device_file() -> c_int {
     // SAFETY: The descriptor is new, so nothing else owns it.
     let file = unsafe { File::from_raw_fd(fd) };
     let status = StatusPage {
-        alive: 1,
+        generation: GENERATION,
         completion_depth: DEPTH,
         work_depth: DEPTH,
         ..StatusPage::default()

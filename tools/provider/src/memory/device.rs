@@ -4,6 +4,7 @@
 
 use std::arch::x86_64::{__m128i, _mm_sfence};
 use std::collections::BTreeMap;
+use std::mem::offset_of;
 use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::sync::atomic::{fence, Ordering};
@@ -147,24 +148,50 @@ impl PushSlot {
 }
 
 /// The status page. It is ordinary memory, so reading it costs no bus transaction.
-#[derive(Clone)]
 pub struct Status(Arc<Mapping>);
 
 impl Status {
-    /// Once this is false, all that the card has written is visible, and it writes no more.
-    #[inline]
-    pub fn is_alive(&self) -> bool {
-        let page = self.0.base().cast::<StatusPage>();
-        // SAFETY: The page is mapped and readable.
-        let alive = unsafe { (&raw const (*page).alive).read_volatile() };
-        fence(Ordering::Acquire);
-        alive != 0
+    /// Follows `queue` from now on.
+    pub fn presence(&self, queue: &QueueResponse) -> Presence {
+        Presence {
+            current: self
+                .0
+                .base()
+                .wrapping_add(offset_of!(StatusPage, generation))
+                .cast(),
+            generation: queue.generation,
+            _page: self.0.clone(),
+        }
     }
 
     /// The card's limits, which only a live card has.
     pub fn limits(&self) -> Result<StatusPage> {
         // SAFETY: The page is mapped and readable, and any bytes are a `StatusPage`.
         let page = unsafe { self.0.base().cast::<StatusPage>().read_volatile() };
-        ensure(page.alive != 0, EIO).map(|()| page)
+        ensure(page.generation != 0, EIO).map(|()| page)
+    }
+}
+
+/// Whether the card still has a queue. A context outlasts a reset, but its queues do not.
+#[derive(Clone)]
+pub struct Presence {
+    current: *const u32,
+    generation: u32,
+    _page: Arc<Mapping>,
+}
+
+// SAFETY: The pointer is into `_page`, and is used only for single, aligned loads.
+unsafe impl Send for Presence {}
+// SAFETY: As above.
+unsafe impl Sync for Presence {}
+
+impl Presence {
+    /// Once this is false, all that the card has written is visible, and it writes no more.
+    #[inline]
+    pub fn is_alive(&self) -> bool {
+        // SAFETY: The page is mapped and readable.
+        let current = unsafe { self.current.read_volatile() };
+        fence(Ordering::Acquire);
+        current == self.generation
     }
 }

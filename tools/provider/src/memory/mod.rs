@@ -7,5 +7,5 @@ mod mapping;
 mod ring;
 
 pub use arena::Supplied;
-pub use device::{DevicePages, Doorbell, PushSlot, Status};
+pub use device::{DevicePages, Doorbell, Presence, PushSlot, Status};
 pub use ring::{Allocator, CompletionRing, Exposed, Heap, WorkEncoder, WorkRing};

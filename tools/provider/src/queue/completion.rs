@@ -17,9 +17,9 @@ use scenic_abi::uverbs::UserRing;
 use super::backlog::Backlog;
 use super::members::{Member, Members, Source};
 use super::{QueuePair, WorkQueue};
-use crate::error::{Result, EIO};
+use crate::error::{ensure, Result, EIO};
 use crate::lock::{Guard, SpinLock};
-use crate::memory::{CompletionRing, Doorbell, Exposed, Status};
+use crate::memory::{CompletionRing, Doorbell, Exposed, Presence};
 
 /// The number of no QP. It sends a poll to the backlog by the check that every entry passes anyway.
 const DETOUR: u32 = u32::MAX;
@@ -28,13 +28,14 @@ pub struct CompletionQueue {
     state: SpinLock<State>,
     doorbell: Doorbell,
     arms: AtomicU32,
+    presence: Presence,
 }
 
 struct State {
     ring: CompletionRing,
     consumer: u32,
     members: Members,
-    status: Status,
+    presence: Presence,
     /// Stands for as many entries of the ring, from `consumer` on.
     backlog: Backlog,
     /// Whether the application may read the ring itself, and so must find the entries there.
@@ -42,12 +43,12 @@ struct State {
 }
 
 impl CompletionQueue {
-    pub fn new(ring: CompletionRing, doorbell: Doorbell, status: Status) -> Self {
+    pub fn new(ring: CompletionRing, doorbell: Doorbell, presence: Presence) -> Self {
         let state = State {
             ring,
             consumer: FIRST_INDEX,
             members: Members::new(),
-            status,
+            presence: presence.clone(),
             backlog: Backlog::default(),
             is_exposed: false,
         };
@@ -55,6 +56,7 @@ impl CompletionQueue {
             state: SpinLock::new(state),
             doorbell,
             arms: AtomicU32::new(0),
+            presence,
         }
     }
 
@@ -77,7 +79,9 @@ impl CompletionQueue {
     }
 
     /// Asks for an event. This takes no lock, since it may come in the middle of a poll.
-    pub fn arm(&self, solicited_only: bool) {
+    ///
+    /// The driver raises one last event when the card dies. After that none would ever come.
+    pub fn arm(&self, solicited_only: bool) -> Result {
         let slot = if solicited_only {
             Slot::ArmSolicited
         } else {
@@ -87,6 +91,7 @@ impl CompletionQueue {
             slot,
             self.arms.fetch_add(1, Ordering::Relaxed).wrapping_add(1),
         );
+        ensure(self.presence.is_alive(), EIO)
     }
 
     /// Starts to take a new QP's completions.
@@ -297,7 +302,7 @@ impl Poller<'_> {
     pub fn take(&mut self, room: u32, mut emit: impl FnMut(u64, &Cqe)) -> Result<u32> {
         let state = &mut *self.state;
         // Read first, so that no flush overtakes the last entries of a dying card.
-        let is_alive = state.status.is_alive();
+        let is_alive = state.presence.is_alive();
         let start = state.consumer;
         let end = start.wrapping_add(room);
         match state.take_written(end, &mut emit) {

@@ -81,7 +81,7 @@ pub unsafe fn init(
         ours.doorbell(&response.driver, || sys::ibv_cmd_destroy_cq(cq.cast()))?
     };
     Ok(Cq {
-        queue: CompletionQueue::new(ring, doorbell, ours.status().clone()),
+        queue: CompletionQueue::new(ring, doorbell, ours.status().presence(&response.driver)),
         poll: Parked::empty(),
     })
 }

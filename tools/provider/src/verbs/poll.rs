@@ -7,7 +7,7 @@ use scenic_abi::cqe::{CompletionFlags, Cqe};
 
 use super::cq::Cq;
 use super::object::Object;
-use crate::error::{ensure, Result, EINVAL, ENOENT};
+use crate::error::{ensure, status, Result, EINVAL, ENOENT};
 use crate::queue::Poller;
 use crate::sys;
 
@@ -57,8 +57,7 @@ fn work_completion(wr_id: u64, cqe: &Cqe) -> sys::ibv_wc {
 
 pub unsafe extern "C" fn arm(cq: *mut sys::ibv_cq, solicited_only: c_int) -> c_int {
     // SAFETY: The verbs contract.
-    unsafe { Cq::of(cq) }.queue.arm(solicited_only != 0);
-    0
+    status(|| unsafe { Cq::of(cq) }.queue.arm(solicited_only != 0))
 }
 
 pub unsafe extern "C" fn poll(

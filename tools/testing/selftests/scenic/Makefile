@@ -6,7 +6,7 @@
 OUTPUT ?= $(CURDIR)/../../../../build/selftests
 
 CFLAGS := -O1 -g -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE= -MMD -MP \
-	-isystem $(KERNEL_SRC)/tools/testing/selftests $(EXTRA_CFLAGS)
+	-isystem $(KERNEL_SRC)/tools/testing/selftests -I$(CURDIR)/../../../provider $(EXTRA_CFLAGS)
 LDLIBS := -Wl,--as-needed -libverbs -lrdmacm
 
 PROGRAMS := $(patsubst %.c,$(OUTPUT)/%,$(filter-out $(wildcard */lib*.c),$(wildcard */*.c)))

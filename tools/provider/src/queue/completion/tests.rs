@@ -33,10 +33,9 @@ struct Card {
 
 fn doorbell(device: &File, pages: &DevicePages, doorbell: Record) -> Doorbell {
     let queue = QueueResponse {
-        push_offset: 0,
         doorbell_offset: DOORBELL_PAGE,
         doorbell,
-        number: 0,
+        ..Default::default()
     };
     pages.doorbell(device.as_fd(), &queue).unwrap()
 }
@@ -80,7 +79,10 @@ impl Card {
         let cq = CompletionQueue::new(
             ring,
             doorbell(&device, &pages, CQ_RECORD),
-            pages.status().clone(),
+            pages.status().presence(&QueueResponse {
+                generation: 1,
+                ..Default::default()
+            }),
         );
         Self {
             device,
@@ -224,7 +226,10 @@ fn dead_card_completes_each_request_once() {
     post(receives, &[4]);
     card.complete(2, 0);
 
-    card.device.write_all_at(&[0], STATUS_PAGE_OFFSET).unwrap();
+    assert_eq!(card.cq.arm(false), Ok(()));
+    // The card has been reset, and is alive again.
+    card.device.write_all_at(&[3], STATUS_PAGE_OFFSET).unwrap();
+    assert_eq!(card.cq.arm(false), Err(EIO));
     post(&qp.sends, &[3]);
     let completions: Vec<_> = [3, 3]
         .into_iter()

@@ -8,7 +8,6 @@ POLICIES := aimd $(basename $(notdir $(wildcard fabric/policies/*.c)))
 all: $(POLICIES:%=$(OUTPUT)/fabric/%.bpf.o)
 
 $(OUTPUT)/fabric/flow: $(OUTPUT)/verbs/lib.o
-$(addprefix $(OUTPUT)/verbs/,accelerator.o shaping.o units.o): CFLAGS += -I$(TOOLS)/provider
 
 vpath %.c fabric/policies $(TOOLS)/examples/policy
 

@@ -5,8 +5,6 @@
 
 # shellcheck source=../rdma/storage.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../rdma/storage.sh"
-# shellcheck source=../core/lib.sh
-. "$(dirname "${BASH_SOURCE[0]}")/../core/lib.sh"
 
 # Recovery includes the timeouts of NVMe and of the stack, on a kernel that may be very slow.
 WAIT_SECONDS=120
@@ -94,10 +92,11 @@ stop_load() {
 	load=()
 }
 
-# NVMe reconnects by itself, unless the RDMA device has been removed, which deletes its controller.
+# expect_intact_disk FAULT: NVMe reconnects by itself, unless the driver has let go of the card.
 expect_intact_disk() {
 	wait_until controller_has_settled
-	has_controller || connect_disk
+	[[ ! $1 =~ ^(dead_card|unbinding|rebind)$ ]] || connect_disk
+	has_controller || fail "the controller has been deleted"
 	patterned_fio --rw=read
 }
 

@@ -34,20 +34,21 @@ change_something() {
 
 # The ending comes by turns, so that every length of run has each kind.
 run_round() {
-	local endings=(reset_function rebind hang_a_command) change
+	local endings=(reset_function rebind hang_a_command) ending change
 
+	ending=${endings[$1 % ${#endings[@]}]}
 	start_load
 	for ((change = 0; change < CHANGES_IN_A_ROUND; change++)); do
 		change_something
 	done
 	model-control loss 0
 	mark_log
-	"${endings[$1 % ${#endings[@]}]}"
-	[[ ${endings[$1 % ${#endings[@]}]} == rebind ]] || wait_until was_restarted
+	"$ending"
+	[[ $ending == rebind ]] || wait_until was_restarted
 	stop_load
 	rig-up
 	expect_recovery
-	expect_intact_disk
+	expect_intact_disk "$ending"
 }
 
 # Prints the kernel's memory in KiB, with the driver unbound: live slab objects and vmalloc areas.

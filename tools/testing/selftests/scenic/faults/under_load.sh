@@ -146,7 +146,7 @@ survives() {
 	"strike_$1"
 	stop_load
 	expect_recovery
-	expect_intact_disk
+	expect_intact_disk "$1"
 	expect_eq "$(model_status dma-faults)" "$strays" "stray DMA"
 }
 

@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: MIT
 /*
- * Holds a context with posted receives while removal.sh takes the card away. It prints "ready",
+ * Usage: holder removal|reset
+ *
+ * Holds a context with posted receives while a test unbinds or resets the card. It prints "ready",
  * waits for the device to fail, and exits with zero if everything then ends cleanly.
  */
 #include <infiniband/verbs.h>
+#include <string.h>
 #include <sys/mman.h>
 
+#include "../verbs/direct.h"
 #include "check.h"
 
 #define RECEIVES 8
@@ -16,27 +20,63 @@ static char buffer[64];
 static struct ibv_context *context;
 static struct ibv_pd *pd;
 static struct ibv_mr *mr;
+static struct ibv_comp_channel *channel;
 static struct ibv_cq *cq;
 static struct ibv_qp *qp;
 
-static void set_up(void)
+static struct ibv_qp *create_qp(void)
 {
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct ibv_qp_attr init = { .qp_state = IBV_QPS_INIT, .port_num = 1 };
 	struct ibv_qp_init_attr shape = {
+		.send_cq = cq,
+		.recv_cq = cq,
 		.qp_type = IBV_QPT_RC,
 		.cap = { .max_send_wr = 1, .max_recv_wr = 2 * RECEIVES, .max_recv_sge = 1 },
 	};
 
-	CHECK(devices && devices[0]);
-	CHECK(context = ibv_open_device(devices[0]));
-	CHECK(pd = ibv_alloc_pd(context));
+	return ibv_create_qp(pd, &shape);
+}
+
+static int move_qp(enum ibv_qp_state state)
+{
+	struct ibv_qp_attr attr = { .qp_state = state, .port_num = 1 };
+	int for_init = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+
+	return ibv_modify_qp(qp, &attr, IBV_QP_STATE | (state == IBV_QPS_INIT ? for_init : 0));
+}
+
+static void create_objects(void)
+{
 	CHECK(mr = ibv_reg_mr(pd, buffer, sizeof(buffer), IBV_ACCESS_LOCAL_WRITE));
-	CHECK(cq = ibv_create_cq(context, 2 * RECEIVES, NULL, NULL, 0));
-	shape.send_cq = shape.recv_cq = cq;
-	CHECK(qp = ibv_create_qp(pd, &shape));
-	CHECK(!ibv_modify_qp(qp, &init, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-					       IBV_QP_ACCESS_FLAGS));
+	CHECK(cq = ibv_create_cq(context, 2 * RECEIVES, NULL, channel, 0));
+	CHECK(qp = create_qp());
+	CHECK(!move_qp(IBV_QPS_INIT) && !ibv_req_notify_cq(cq, 0));
+}
+
+static void destroy_objects(void)
+{
+	CHECK(!ibv_destroy_qp(qp) && !ibv_destroy_cq(cq) && !ibv_dereg_mr(mr));
+}
+
+static struct ibv_context *open_device(void)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+
+	CHECK(devices && devices[0]);
+	return ibv_open_device(devices[0]);
+}
+
+/* RAM that is mapped as I/O reads as ciphertext under AMD's memory encryption. */
+static void expect_status_page_as_memory(void)
+{
+	FILE *maps = fopen("/proc/self/smaps", "r");
+	char line[256] = "";
+
+	while (!strstr(line, " r--s ") || !strstr(line, "uverbs"))
+		CHECK(fgets(line, sizeof(line), maps));
+	while (!strstr(line, "VmFlags:"))
+		CHECK(fgets(line, sizeof(line), maps));
+	CHECK(!strstr(line, " io ") && !strstr(line, " pf "));
+	fclose(maps);
 }
 
 /* Leaves a mark in an unused doorbell slot, which the model keeps as memory. */
@@ -80,13 +120,55 @@ static void expect_flushes(void)
 	CHECK(ibv_poll_cq(cq, 1, &wc) == 0);
 }
 
-int main(void)
+static void expect_completion_event(void)
+{
+	struct ibv_cq *notified;
+	void *cookie;
+
+	CHECK(!ibv_get_cq_event(channel, &notified, &cookie) && notified == cq);
+	ibv_ack_cq_events(cq, 1);
+}
+
+/* The context and its PD go on working. What was on the card stays lost. */
+static void start_again(void)
+{
+	struct ibv_context *other = open_device();
+	struct ibv_wc wc;
+
+	expect_completion_event();
+	CHECK(ibv_req_notify_cq(cq, 0) == EIO);
+	CHECK(!create_qp() && errno == EIO);
+	CHECK(!move_qp(IBV_QPS_RESET) && move_qp(IBV_QPS_INIT) == EIO);
+	/* The unit's next holder must be safe from the last. */
+	CHECK(!DIRECT(scenicdv_claim_scu)(other, 0));
+	CHECK(DIRECT(scenicdv_write_scu)(context, 0, 0, 1) == EIO);
+	CHECK(!DIRECT(scenicdv_release_scu)(context, 0));
+	CHECK(DIRECT(scenicdv_claim_scu)(context, 0) == EBUSY);
+	destroy_objects();
+
+	create_objects();
+	post_receives();
+	CHECK(ibv_poll_cq(cq, 1, &wc) == 0);
+	CHECK(!move_qp(IBV_QPS_ERR));
+	expect_completion_event();
+	expect_flushes();
+}
+
+int main(int argc, char **argv)
 {
 	volatile uint32_t *slot;
+	bool is_removal;
 
+	CHECK(argc == 2);
+	is_removal = !strcmp(argv[1], "removal");
 	/* Otherwise libibverbs reports EIO for what the kernel has already destroyed. */
-	setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1);
-	set_up();
+	if (is_removal)
+		setenv("RDMAV_ALLOW_DISASSOC_DESTROY", "1", 1);
+	CHECK(context = open_device());
+	CHECK((pd = ibv_alloc_pd(context)) && (channel = ibv_create_comp_channel(context)));
+	CHECK(!DIRECT(scenicdv_claim_scu)(context, 0));
+	expect_status_page_as_memory();
+	create_objects();
 	post_receives();
 	slot = mark_doorbell_page();
 	CHECK(*slot == MARK);
@@ -97,13 +179,16 @@ int main(void)
 	/* The test closes the pipe once the driver has finished with the device. */
 	CHECK(getchar() == EOF);
 	expect_flushes();
-	/* The page has been revoked, and these ring the blank one that took its place. */
-	CHECK(*slot == 0);
+	/* The page has been revoked, and the next requests ring the blank one that took its place. */
+	CHECK(!is_removal || *slot == 0);
 	post_receives();
 	expect_flushes();
 
-	CHECK(!ibv_create_cq(context, 1, NULL, NULL, 0) && errno == EIO);
-	CHECK(!ibv_destroy_qp(qp) && !ibv_destroy_cq(cq) && !ibv_dereg_mr(mr));
+	if (is_removal)
+		CHECK(!ibv_create_cq(context, 1, NULL, NULL, 0) && errno == EIO);
+	else
+		start_again();
+	destroy_objects();
 	CHECK(!ibv_dealloc_pd(pd) && !ibv_close_device(context));
 	return 0;
 }

@@ -48,9 +48,11 @@ carries_files() {
 	cp "$SCRATCH/file" "$mount/file"
 	peer cmp - "$EXPORT"/file <"$SCRATCH/file"
 
+	verify_through_reset here "$mount/blocks"
+
 	# Without its daemons, which end with the case, the server is slow to forget a client.
 	umount "$mount"
 }
 
-add_case "NFS over RDMA" carries_files
+add_case "NFS over RDMA, also through a reset" carries_files
 run_cases

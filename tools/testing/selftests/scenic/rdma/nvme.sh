@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: MIT
 #
 # Usage: nvme.sh NETWORK...
+#        nvme.sh reset
 #
 # NVMe over RDMA, which uses fast registration, remote invalidation, draining and SRQs.
 # shellcheck source=storage.sh
@@ -26,6 +27,22 @@ carries_through_srq() {
 	expect_match "$(rdma resource show srq)" 'comm \[nvmet_rdma\]'
 }
 
+# reconnects TARGET_SIDE [NVMET_RDMA_PARAMETER...]
+reconnects() {
+	local host
+
+	host=$(other "$1")
+	use_network ipv4
+	serve_nvme "$@"
+	connect_nvme "$host" reconnect_delay=1,keep_alive_tmo=5
+	verify_through_reset "$host" "$NVME_DISK"
+}
+
+if [[ $1 == reset ]]; then
+	add_case "NVMe-oF, target peer, through a reset" reconnects peer
+	add_case "NVMe-oF, target here, with an SRQ, through a reset" reconnects here use_srq=1
+	run_cases
+fi
 for network; do
 	add_case "NVMe-oF, target peer, $network" carries peer "$network"
 	[[ $RIG_PEER_NIC == scenic ]] || add_case "NVMe-oF, target here, $network" carries here "$network"

@@ -3,8 +3,6 @@
 # The card goes away while a process, or a consumer in the kernel, is using it.
 # shellcheck source=storage.sh
 . "$(dirname "$0")/storage.sh"
-# shellcheck source=../core/lib.sh
-. "$(dirname "$0")/../core/lib.sh"
 
 play_dead() {
 	model-control dead on
@@ -14,28 +12,24 @@ status_of() {
 	awk -v field="$2:" '$1 == field { print $2 }' "/proc/$1/status"
 }
 
-# outlives ACTION: a process holds a context throughout.
+# outlives KIND ACTION: a process holds a context throughout.
 outlives() {
 	local holder
 
 	defer restore_rig
 	mkfifo "$SCRATCH/input"
-	build/selftests/rdma/holder <"$SCRATCH/input" >"$SCRATCH/output" &
+	build/selftests/rdma/holder "$1" <"$SCRATCH/input" >"$SCRATCH/output" &
 	holder=$!
 	exec 3>"$SCRATCH/input"
 	wait_until grep -q ready "$SCRATCH/output"
 	expect_ge "$(status_of "$holder" VmPin)" 4 "pinned KiB"
 
-	"$1"
-	expect_eq "$(status_of "$holder" VmPin)" 0 "pinned KiB"
+	"$2"
+	[[ $1 != removal ]] || expect_eq "$(status_of "$holder" VmPin)" 0 "pinned KiB"
 	exec 3>&-
 	wait "$holder"
 	restore_rig
 	rping_between peer "$REMOTE_V4"
-}
-
-is_busy() {
-	(($(counted rx_bytes) > VERIFIED_BYTES / 4))
 }
 
 start_nvme_traffic() {
@@ -44,7 +38,7 @@ start_nvme_traffic() {
 	connect_nvme here "$1"
 	note_counters
 	verify here "$NVME_DISK" --loops=1000000 2>/dev/null &
-	wait_until is_busy
+	wait_until verify_is_under_way
 }
 
 controller_is_gone() {
@@ -75,8 +69,8 @@ stall_quietly() {
 	expect_match "$(log_since_mark)" "it did not flush a failed QP" "the log"
 }
 
-add_case "a process outlives unbinding" outlives unbind
-add_case "a process outlives a reset" outlives reset_function
+add_case "a process outlives unbinding" outlives removal unbind
+add_case "a process outlives a reset" outlives reset reset_function
 add_case "NVMe-oF lets go of an unbound card" nvme_lets_go unbind restore_rig
 add_case "NVMe-oF lets go of a dead card" nvme_lets_go play_dead replug
 add_case "NVMe-oF lets go of a card that does not flush" nvme_lets_go stall_quietly restore_rig

@@ -5,6 +5,8 @@
 
 # shellcheck source=common.sh
 . "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+# shellcheck source=../core/lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../core/lib.sh"
 
 NQN=nqn.2026-01.org.example:scenic
 NVME_PORT=4420
@@ -33,6 +35,23 @@ verify() {
 	"$1" fio --name=verify --filename="$2" --size=$VERIFIED_BYTES --rw=randwrite --bsrange=4k-256k \
 		--ioengine=libaio --iodepth=16 --direct=1 --verify=crc32c --verify_fatal=1 \
 		--verify_state_save=0 --thread --clocksource=clock_gettime --output=/dev/null "${@:3}"
+}
+
+# Call note_counters first.
+verify_is_under_way() {
+	(($(counted rx_bytes) > VERIFIED_BYTES / 4))
+}
+
+# verify_through_reset SIDE FILE: the card here is reset while `verify` runs, which must not notice.
+verify_through_reset() {
+	note_counters
+	verify "$1" "$2" --loops=4 &
+	wait_until verify_is_under_way
+	kill -0 $!
+	reset_function
+	note_counters
+	wait $!
+	expect_counted rx_bytes $((VERIFIED_BYTES / 4))
 }
 
 # The card here carried what `verify` wrote and read.

@@ -5,9 +5,7 @@
 
 #include "fixture.h"
 
-/* Offsets in the fixture's memory. The target of remote accesses spans two pages. */
-#define SOURCE 0
-#define SINK PAGE_SIZE
+/* The target of remote accesses spans two pages. */
 #define TARGET (2 * PAGE_SIZE + 8)
 #define TARGET_SIZE PAGE_SIZE
 
@@ -15,32 +13,6 @@
 #define NETWORK_HEADER sizeof(union rdma_network_hdr)
 /* Enough for the indices, which start just short of 2^32, to wrap. */
 #define LAPS 20
-
-static int post(struct fixture *f, struct ib_send_wr *wr)
-{
-	return ib_post_send(f->requester.qp, wr, NULL);
-}
-
-/* Posts a signalled request, and expects it to end so. */
-static int perform(struct fixture *f, struct ib_send_wr *wr, enum ib_wc_status status,
-		   enum ib_wc_opcode opcode)
-{
-	struct ib_wc wc;
-
-	wr->wr_id = get_random_u64();
-	wr->send_flags |= IB_SEND_SIGNALED;
-	CHECK(!post(f, wr));
-	CHECK(!expect(&f->requester, wr->wr_id, status, &wc));
-	CHECK(status != IB_WC_SUCCESS || wc.opcode == opcode);
-	return 0;
-}
-
-static int post_empty_send(struct fixture *f, u64 id)
-{
-	struct ib_send_wr wr = { .wr_id = id, .opcode = IB_WR_SEND };
-
-	return post(f, &wr);
-}
 
 static int register_target(struct fixture *f)
 {
@@ -84,7 +56,7 @@ static int inline_data(struct fixture *f)
 	return 0;
 }
 
-static int remote_access(struct fixture *f)
+int remote_access(struct fixture *f)
 {
 	struct ib_sge sge = piece(f, SOURCE, TARGET_SIZE);
 	struct ib_rdma_wr rdma = { .wr = { .sg_list = &sge, .num_sge = 1, .ex.imm_data = IMMEDIATE } };
@@ -196,15 +168,6 @@ static int arm_and_post(struct fixture *f, u64 id)
 	return 0;
 }
 
-static int expect_flush_event(struct end *end, u64 id)
-{
-	struct ib_wc wc;
-
-	CHECK(wait_for_completion_timeout(&end->notified, PATIENCE));
-	CHECK(!expect(end, id, IB_WC_WR_FLUSH_ERR, &wc) && is_quiet(end));
-	return 0;
-}
-
 static int late_flush(struct fixture *f)
 {
 	CHECK(!move_to(&f->requester, IB_QPS_ERR) && !move_to(&f->responder, IB_QPS_ERR));
@@ -243,6 +206,7 @@ static int shared_receives(struct fixture *f)
 
 	CHECK(!move_to(&f->responder, IB_QPS_ERR));
 	CHECK(wait_for_completion_timeout(&f->last_wqe_reached, PATIENCE));
+	CHECK(f->last_wqe_could_sleep);
 	return 0;
 }
 
@@ -267,26 +231,13 @@ static int datagram(struct fixture *f)
 	return 0;
 }
 
-/* The test kills the card when this says that it is waiting. */
-static int dead_card(struct fixture *f)
+static int large_segments(struct fixture *f)
 {
-	struct ib_qp_init_attr init;
-	struct ib_qp_attr attr;
-
-	/* The SRQ is empty, so the send stays outstanding. */
-	CHECK(!ib_req_notify_cq(f->requester.cq, IB_CQ_NEXT_COMP) && !post_empty_send(f, 1));
-	pr_notice("consumer: waiting for the card to die\n");
-	CHECK(!expect_flush_event(&f->requester, 1));
-	CHECK(!ib_req_notify_cq(f->requester.cq, IB_CQ_NEXT_COMP) && !post_empty_send(f, 2));
-	CHECK(!expect_flush_event(&f->requester, 2));
-
-	CHECK(!ib_query_qp(f->responder.qp, &attr, IB_QP_STATE, &init) && attr.qp_state == IB_QPS_ERR);
-	CHECK(!move_to(&f->responder, IB_QPS_ERR));
-	CHECK(wait_for_completion_timeout(&f->last_wqe_reached, PATIENCE));
+	CHECK(ib_dma_max_seg_size(f->device) == SZ_2G);
 	return 0;
 }
 
-const struct test_case test_cases[] = {
+const struct test_case verbs_cases[] = {
 	{ "inline_data", inline_data, IB_QPT_RC },
 	{ "remote_access", remote_access, IB_QPT_RC },
 	{ "atomics", atomics, IB_QPT_RC },
@@ -297,6 +248,6 @@ const struct test_case test_cases[] = {
 	{ "reset_purges", reset_purges, IB_QPT_RC },
 	{ "shared_receives", shared_receives, IB_QPT_RC, .uses_srq = true },
 	{ "datagram", datagram, IB_QPT_UD },
-	{ "dead_card", dead_card, IB_QPT_RC, .uses_srq = true },
+	{ "large_segments", large_segments, IB_QPT_RC },
 	{}
 };

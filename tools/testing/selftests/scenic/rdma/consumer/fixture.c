@@ -7,6 +7,7 @@
 #include <linux/etherdevice.h>
 #include <linux/iopoll.h>
 #include <linux/module.h>
+#include <linux/random.h>
 #include <rdma/ib_cache.h>
 
 #include "fixture.h"
@@ -26,8 +27,10 @@ static void on_event(struct ib_event *event, void *context)
 
 	if (event->event == IB_EVENT_SRQ_LIMIT_REACHED)
 		complete(&f->limit_reached);
-	if (event->event == IB_EVENT_QP_LAST_WQE_REACHED)
+	if (event->event == IB_EVENT_QP_LAST_WQE_REACHED) {
+		f->last_wqe_could_sleep = in_task() && !irqs_disabled();
 		complete(&f->last_wqe_reached);
+	}
 }
 
 int move_to(struct end *end, enum ib_qp_state state)
@@ -111,23 +114,81 @@ bool is_quiet(struct end *end)
 	return ib_poll_cq(end->cq, 1, &wc) == 0;
 }
 
-static int create_end(struct fixture *f, struct end *end, enum ib_qp_type type, struct ib_srq *srq)
+int post(struct fixture *f, struct ib_send_wr *wr)
 {
-	struct ib_cq_init_attr cq_attr = { .cqe = 4 * DEPTH };
-	struct ib_qp_init_attr qp_attr = {
+	return ib_post_send(f->requester.qp, wr, NULL);
+}
+
+/* Posts a signalled request, and expects it to end so. */
+int perform(struct fixture *f, struct ib_send_wr *wr, enum ib_wc_status status,
+	    enum ib_wc_opcode opcode)
+{
+	struct ib_wc wc;
+
+	wr->wr_id = get_random_u64();
+	wr->send_flags |= IB_SEND_SIGNALED;
+	CHECK(!post(f, wr));
+	CHECK(!expect(&f->requester, wr->wr_id, status, &wc));
+	CHECK(status != IB_WC_SUCCESS || wc.opcode == opcode);
+	return 0;
+}
+
+int post_empty_send(struct fixture *f, u64 id)
+{
+	struct ib_send_wr wr = { .wr_id = id, .opcode = IB_WR_SEND };
+
+	return post(f, &wr);
+}
+
+int expect_flush_event(struct end *end, u64 id)
+{
+	struct ib_wc wc;
+
+	CHECK(wait_for_completion_timeout(&end->notified, PATIENCE));
+	CHECK(!expect(end, id, IB_WC_WR_FLUSH_ERR, &wc) && is_quiet(end));
+	return 0;
+}
+
+struct ib_qp *create_qp(struct fixture *f, struct ib_cq *cq, enum ib_qp_type type, struct ib_srq *srq)
+{
+	struct ib_qp_init_attr attr = {
 		.event_handler = on_event,
 		.qp_context = f,
+		.send_cq = cq,
+		.recv_cq = cq,
 		.srq = srq,
 		.cap = { DEPTH, DEPTH, SGES, 1, INLINE_BYTES },
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = type,
 	};
 
+	return ib_create_qp(f->pd, &attr);
+}
+
+static int create_end(struct fixture *f, struct end *end, enum ib_qp_type type, struct ib_srq *srq)
+{
+	struct ib_cq_init_attr attr = { .cqe = 4 * DEPTH };
+
 	init_completion(&end->notified);
-	CHECK(!IS_ERR(end->cq = ib_create_cq(f->device, on_completion, NULL, end, &cq_attr)));
-	qp_attr.send_cq = qp_attr.recv_cq = end->cq;
-	CHECK(!IS_ERR(end->qp = ib_create_qp(f->pd, &qp_attr)));
+	CHECK(!IS_ERR(end->cq = ib_create_cq(f->device, on_completion, NULL, end, &attr)));
+	CHECK(!IS_ERR(end->qp = create_qp(f, end->cq, type, srq)));
 	return 0;
+}
+
+static int renew_qp(struct fixture *f, struct end *end, struct ib_srq *srq)
+{
+	enum ib_qp_type type = end->qp->qp_type;
+
+	CHECK(!ib_destroy_qp(end->qp));
+	CHECK(!IS_ERR(end->qp = create_qp(f, end->cq, type, srq)));
+	return 0;
+}
+
+/* Connects new QPs, on the same CQs and SRQ. */
+int renew_qps(struct fixture *f)
+{
+	return renew_qp(f, &f->requester, NULL) ?: renew_qp(f, &f->responder, f->srq) ?:
+						   connect_ends(f);
 }
 
 static int set_up(struct fixture *f, const struct test_case *test, const u8 *mac)
@@ -204,9 +265,12 @@ static int run_case(const struct test_case *test)
 
 static int run(const char *name, const struct kernel_param *parameter)
 {
-	for (const struct test_case *test = test_cases; test->name; test++)
-		if (sysfs_streq(name, test->name))
-			return run_case(test);
+	const struct test_case *const lists[] = { verbs_cases, fault_cases, scale_cases };
+
+	for (int i = 0; i < ARRAY_SIZE(lists); i++)
+		for (const struct test_case *test = lists[i]; test->name; test++)
+			if (sysfs_streq(name, test->name))
+				return run_case(test);
 	return -ENOENT;
 }
 

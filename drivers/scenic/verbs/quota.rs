@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Who may have how much of the card's tables (§2.3).
+//!
+//! Quotas are nested. RDMA as a whole leaves room for Ethernet, all processes together leave room
+//! for the kernel's consumers, and one context leaves room for the others in what neither the `rdma`
+//! cgroup nor `RLIMIT_MEMLOCK` counts.
+
+use super::limits::PDS;
+use crate::core::{Card, Ring};
+use kernel::{
+    prelude::*,
+    sync::{new_spinlock, Arc, SpinLock},
+};
+use scenic_abi::doorbell::RECORDS_PER_PAGE;
+
+/// One in so many entries of the translation table is kept for Ethernet.
+const ETHERNET_ONE_IN: u32 = 8;
+/// One in so many entries of each table is kept for the kernel's consumers.
+const KERNEL_ONE_IN: u32 = 3;
+/// A context gets one in so many of what processes may have.
+const CONTEXT_ONE_IN: u32 = 8;
+
+/// What all processes together may have of a `table` that RDMA has to itself.
+pub(super) fn for_processes(table: u32) -> u32 {
+    table - table / KERNEL_ONE_IN
+}
+
+/// What one context may have of the processes' `share`.
+pub(super) fn for_context(share: u32) -> u32 {
+    share.div_ceil(CONTEXT_ONE_IN)
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Resource {
+    Pds,
+    Qps,
+    Cqs,
+    Srqs,
+    Keys,
+    DoorbellPages,
+    /// Entries of the translation table, for rings and regions.
+    Pages,
+    /// Those of them that are for dma-bufs.
+    DmabufPages,
+}
+
+/// A number for each [`Resource`].
+#[derive(Clone, Copy)]
+pub(super) struct Amounts([u32; Resource::DmabufPages as usize + 1]);
+
+impl Amounts {
+    pub(super) const NONE: Self = Self([0; Resource::DmabufPages as usize + 1]);
+
+    pub(super) fn one(resource: Resource) -> Self {
+        Self::NONE.with(resource, 1)
+    }
+
+    pub(super) fn with(mut self, resource: Resource, amount: u32) -> Self {
+        self.0[resource as usize] = amount;
+        self
+    }
+
+    /// One `queue`, with those of its `rings` that are the kernel's. Pinning charges the others.
+    pub(super) fn queue<'a>(
+        queue: Resource,
+        rings: impl IntoIterator<Item = &'a Arc<Ring>>,
+    ) -> Result<Self> {
+        let pages = rings.into_iter().map(|ring| ring.geometry().pages());
+        Ok(Self::one(queue).with(Resource::Pages, pages.sum::<usize>().try_into()?))
+    }
+
+    pub(super) fn get(&self, resource: Resource) -> u32 {
+        self.0[resource as usize]
+    }
+
+    /// What the card has for RDMA.
+    pub(super) fn of_device(card: &Card) -> Self {
+        let caps = card.caps();
+        let pages = caps.translation_pages - caps.translation_pages / ETHERNET_ONE_IN;
+        Self::NONE
+            .with(Resource::Pds, PDS)
+            // QP1 has a place of its own.
+            .with(Resource::Qps, caps.qps + 1)
+            .with(Resource::Cqs, card.rdma_cqs())
+            .with(Resource::Srqs, caps.srqs)
+            // Index 0 is no key.
+            .with(Resource::Keys, caps.keys.saturating_sub(1))
+            .with(Resource::DoorbellPages, card.spare_doorbell_pages())
+            .with(Resource::Pages, pages)
+            .with(Resource::DmabufPages, pages)
+    }
+
+    /// The part of that which all processes together may have.
+    pub(super) fn of_processes(card: &Card) -> Self {
+        let device = Self::of_device(card);
+        let shares = Self(device.0.map(for_processes));
+        // The kernel's queues share their doorbell pages, so a third of those would go unused.
+        let kept_queues = [Resource::Qps, Resource::Cqs, Resource::Srqs]
+            .map(|queues| device.get(queues) - shares.get(queues));
+        let kept_pages = kept_queues.iter().sum::<u32>().div_ceil(RECORDS_PER_PAGE);
+        let doorbell_pages = device.get(Resource::DoorbellPages);
+        shares
+            .with(
+                Resource::DoorbellPages,
+                doorbell_pages.saturating_sub(kept_pages),
+            )
+            .with(Resource::DmabufPages, shares.get(Resource::Pages) / 2)
+    }
+
+    /// The part of that which one context may have.
+    pub(super) fn of_context(card: &Card) -> Self {
+        let shares = Self::of_processes(card);
+        let part = |resource| for_context(shares.get(resource));
+        shares
+            .with(Resource::DoorbellPages, part(Resource::DoorbellPages))
+            .with(Resource::DmabufPages, part(Resource::Pages))
+    }
+
+    fn checked_sub(mut self, other: &Self) -> Option<Self> {
+        for (amount, less) in self.0.iter_mut().zip(other.0) {
+            *amount = amount.checked_sub(less)?;
+        }
+        Some(self)
+    }
+}
+
+#[pin_data]
+pub(super) struct Quota {
+    parent: Option<Arc<Quota>>,
+    #[pin]
+    free: SpinLock<Amounts>,
+}
+
+impl Quota {
+    /// A quota of `limits`, whose charges also count against `parent`.
+    pub(super) fn new(parent: Option<&Arc<Self>>, limits: Amounts) -> Result<Arc<Self>> {
+        let quota = pin_init!(Self {
+            parent: parent.cloned(),
+            free <- new_spinlock!(limits),
+        });
+        Arc::pin_init(quota, GFP_KERNEL)
+    }
+
+    /// Takes all of `amounts`, or fails with `ENOMEM`. Only for process context.
+    pub(super) fn charge(self: &Arc<Self>, amounts: Amounts) -> Result<Charge> {
+        for (level, quota) in self.levels().enumerate() {
+            if !quota.take(&amounts) {
+                let taken = self.levels().take(level);
+                taken.for_each(|quota| quota.give_back(&amounts));
+                return Err(ENOMEM);
+            }
+        }
+        Ok(Charge {
+            quota: self.clone(),
+            amounts,
+        })
+    }
+
+    fn levels(&self) -> impl Iterator<Item = &Self> {
+        core::iter::successors(Some(self), |quota| quota.parent.as_deref())
+    }
+
+    fn take(&self, amounts: &Amounts) -> bool {
+        let mut free = self.free.lock();
+        let left = free.checked_sub(amounts);
+        left.map(|left| *free = left).is_some()
+    }
+
+    fn give_back(&self, amounts: &Amounts) {
+        for (free, amount) in self.free.lock().0.iter_mut().zip(amounts.0) {
+            *free += amount;
+        }
+    }
+}
+
+/// What is taken until this is dropped. Drop it after what it stands for has been freed.
+pub(crate) struct Charge {
+    quota: Arc<Quota>,
+    amounts: Amounts,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        for quota in self.quota.levels() {
+            quota.give_back(&self.amounts);
+        }
+    }
+}

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What happens to the device's objects when the card dies, and when it starts again.
+//!
+//! Consumers in the kernel rebuild their connections, but keep the rest for as long as the device
+//! exists: the core's pool of CQs, SRQs, fast regions and QP1. Those are restored. Every other QP,
+//! and all that a process has on the card, stays lost.
+
+use super::{
+    cq, datapath::Alarm, gids::Gids, keys::FastRegion, qp, registry::Registry, srq, status::Status,
+};
+use crate::core::{Card, Listener};
+use kernel::{
+    prelude::*,
+    sync::{Arc, SetOnce},
+};
+use kext::{binding::Registered, rdma::device};
+
+pub(super) struct Recovery {
+    card: Arc<Card>,
+    pub(super) alarm: Alarm,
+    pub(super) device: SetOnce<device::Handle>,
+    pub(super) gids: Pin<KBox<Gids>>,
+    pub(super) status_pages: Arc<Registry<Status>>,
+    pub(super) user_cqs: Arc<Registry<cq::Shared>>,
+    pub(super) kernel_cqs: Arc<Registry<cq::Shared>>,
+    pub(super) kernel_srqs: Arc<Registry<srq::Shared>>,
+    pub(super) gsi_qps: Arc<Registry<qp::Shared>>,
+    pub(super) fast_regions: Arc<Registry<FastRegion>>,
+}
+
+impl Recovery {
+    /// Its alarm works until the second result is dropped.
+    pub(super) fn start(card: &Arc<Card>) -> Result<(Arc<Self>, Registered)> {
+        let kernel_cqs = Registry::new()?;
+        let cqs = kernel_cqs.clone();
+        let (alarm, running) = Alarm::start(card, move || cqs.for_each(cq::Shared::notify))?;
+        let recovery = Self {
+            card: card.clone(),
+            alarm,
+            device: SetOnce::new(),
+            gids: Gids::new(card)?,
+            status_pages: Registry::new()?,
+            user_cqs: Registry::new()?,
+            kernel_cqs,
+            kernel_srqs: Registry::new()?,
+            gsi_qps: Registry::new()?,
+            fast_regions: Registry::new()?,
+        };
+        Ok((Arc::new(recovery, GFP_KERNEL)?, running))
+    }
+
+    /// Gives a card that has just been reset the objects that outlast that.
+    pub(super) fn restore(&self) -> Result {
+        let now = self.card.generation();
+        self.gids.replay()?;
+        // The CQs' last entries tell which receives the next two must post again.
+        self.kernel_cqs.try_for_each(|cq| cq.restore(now))?;
+        self.kernel_srqs.try_for_each(|srq| srq.restore(now))?;
+        self.gsi_qps.try_for_each(|qp| qp.restore(now))?;
+        self.fast_regions
+            .try_for_each(|region| region.restore(now))?;
+        self.status_pages.for_each(Status::refresh);
+        Ok(())
+    }
+}
+
+impl Listener for Recovery {
+    fn watch(&self) {
+        self.kernel_cqs.for_each(cq::Shared::watch);
+    }
+
+    fn died(&self) {
+        self.status_pages.for_each(Status::refresh);
+        self.user_cqs.for_each(cq::Shared::notify);
+        self.alarm.raise();
+        if let Some(device) = self.device.as_ref() {
+            device.fatal_error();
+        }
+    }
+}
