@@ -17,7 +17,7 @@ impl SocketFiles {
         if is_abandoned(path) {
             fs::remove_file(path)?;
         }
-        let listener = UnixListener::bind(path)
+        let listener = bind_privately(path)
             .map_err(|error| crate::failed(format!("listen on {}", path.display()), error))?;
         self.0.push(path.to_owned());
         Ok(listener)
@@ -31,6 +31,17 @@ impl Drop for SocketFiles {
             let _ = fs::remove_file(path);
         }
     }
+}
+
+/// Whoever connects controls a card, so the socket is never open to other users. The umask belongs
+/// to the process, which makes its files on one thread.
+fn bind_privately(path: &Path) -> io::Result<UnixListener> {
+    // SAFETY: The call has no conditions.
+    let umask = |mask| unsafe { libc::umask(mask) };
+    let earlier = umask(0o177);
+    let listener = UnixListener::bind(path);
+    umask(earlier);
+    listener
 }
 
 /// A live stream socket turns a datagram socket away for its type, so its owner sees no client.

@@ -2,6 +2,7 @@
 //! Starting and stopping.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::process::Command;
@@ -56,6 +57,15 @@ fn sigterm_ends_it_cleanly_and_removes_its_sockets() {
     let mut model = Model::start("--card a,wire=stream:wire");
     assert!(model.terminate().success());
     assert_eq!(fs::read_dir(model.directory.as_path()).unwrap().count(), 0);
+}
+
+#[test]
+fn its_sockets_are_closed_to_other_users() {
+    let model = Model::start("--card a,wire=stream:wire");
+    for socket in ["a", "wire", "control"] {
+        let mode = fs::metadata(model.path(socket)).unwrap().mode();
+        assert_eq!(mode & 0o777, 0o600, "{socket}");
+    }
 }
 
 #[test]
