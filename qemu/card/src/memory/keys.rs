@@ -63,7 +63,9 @@ pub struct Keys {
     table: Table<Key>,
     pub tlb: Tlb,
     pub peers: PeerRanges,
-    /// The bound windows of type 2, as QP and index.
+    /// The bound windows, as region and index.
+    bound: BTreeSet<(u32, u32)>,
+    /// Those of type 2, as QP and index.
     tied: BTreeSet<(u32, u32)>,
 }
 
@@ -73,6 +75,7 @@ impl Default for Keys {
             table: Table::new(1..LIMITS.keys),
             tlb: Tlb::default(),
             peers: PeerRanges::default(),
+            bound: BTreeSet::new(),
             tied: BTreeSet::new(),
         }
     }
@@ -258,15 +261,8 @@ impl Keys {
     }
 
     pub fn revoke(&mut self, index: u32) -> Result<(), Status> {
-        if let Kind::Region(Area { windows: 1.., .. }) = self.table.object(index)?.kind {
-            for window in 1..LIMITS.keys {
-                if matches!(
-                    self.table.get(window).map(|key| &key.kind),
-                    Some(Kind::Window(_, Some(binding))) if binding.region == index
-                ) {
-                    self.rebind(window, None);
-                }
-            }
+        while let Some(&(_, window)) = self.bound.range((index, 0)..=(index, u32::MAX)).next() {
+            self.rebind(window, None);
         }
         self.destroy(index)
     }
@@ -482,6 +478,10 @@ impl Keys {
             return;
         };
         let old = std::mem::replace(binding, new);
+        if let Some(old) = old {
+            self.bound.remove(&(old.region, index));
+        }
+        self.bound.extend(new.map(|new| (new.region, index)));
         if *window_type == WindowType::Two {
             if let Some(old) = old {
                 self.tied.remove(&(old.qp, index));
