@@ -2,7 +2,6 @@
 """The package's one class."""
 
 import os
-import secrets
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -17,7 +16,7 @@ Counter = Literal["local_read", "local_write", "remote_read", "remote_write"]
 Operation = Literal["sum", "min", "max"]
 
 _REDUCIBLE = ("int32", "float32", "bfloat16")
-_KEY_BITS_REGISTER, _NONCE_REGISTER = 4, 5
+_KEY_BITS_REGISTER = 4
 
 
 def _unsigned(name: str, value: int, bits: int = 32) -> int:
@@ -81,14 +80,13 @@ class ScenicThread:
         return self._native.register(_unsigned("the index", index))
 
     def set_key(self, key: bytes) -> None:
-        """Gives an SCU that runs "aes" a key of 16 or 32 bytes, and a random nonce."""
+        """Gives an SCU that runs "aes" a key of 16 or 32 bytes. The card chooses the nonces."""
         self._native.require_operator("aes")
         if len(key) not in (16, 32):
             raise ValueError(f"the key has {len(key)} bytes, and needs 16 or 32")
         for index in range(len(key) // 8):
             self.set_csr(int.from_bytes(key[8 * index : 8 * index + 8], "little"), index)
         self.set_csr(8 * len(key), _KEY_BITS_REGISTER)
-        self.set_csr(secrets.randbits(64), _NONCE_REGISTER)
 
     def listen(
         self, buffer: Any = None, *, port: int = DEFAULT_PORT, wire_format: str | None = None

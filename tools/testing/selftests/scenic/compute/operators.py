@@ -6,8 +6,8 @@ import numpy as np
 from parties import AES, COMPRESS, PARTITION, PASS, from_bfloat16, raises, run, to_bfloat16
 from scenic import ScenicThread
 
-# Around a block, a packet with and without the counter block, and a turn of the arbiter.
-SIZES = [1, 15, 17, 1008, 1009, 1024, 4097, 65_521, 300_007]
+# Around a block, a packet with and without the 40 bytes of aes, and one of its records.
+SIZES = [1, 15, 17, 984, 985, 1024, 4097, 65_521, 65_537, 300_007]
 
 
 def noise(count, dtype=np.uint8):
