@@ -2,7 +2,7 @@
 
 //! The receiving side of a UD QP (§9.3).
 
-use scenic_abi::command::qp::QpFlags;
+use scenic_abi::command::qp::{QpFlags, GSI_QP};
 use scenic_abi::cqe::{CompletionFlags, CompletionKind, CompletionStatus, Cqe};
 use scenic_abi::eqe::EventKind;
 
@@ -12,6 +12,9 @@ use crate::env::Env;
 use crate::net::VLAN_ID_MASK;
 use crate::queue::Broken;
 use crate::roce::{Datagram, Deth, Packet, Request, Service, GRH_BYTES};
+
+/// The size of a management datagram.
+const MAD_BYTES: usize = 256;
 
 impl Qp {
     /// Whether a multicast packet from this card is its own, and not wanted back.
@@ -31,6 +34,10 @@ impl Qp {
         let Request::Send(_, extra) = request else {
             return;
         };
+        // Linux never replaces a receive of QP1 that has failed, so strangers could use them all up.
+        if self.number == GSI_QP && packet.payload.len() > MAD_BYTES {
+            return env.shared.counters.rx_invalid += 1;
+        }
         match self.take_receive(env) {
             Ok(true) => {}
             Ok(false) => return env.shared.counters.rx_no_receive += 1,

@@ -87,7 +87,10 @@ fn a_port_that_is_down_takes_nothing() {
         |net| net.b.set_port(B, PortFlags::NONE, 1500),
         |net| net.b.set_link(false),
     ];
-    for (kind, go_down) in KINDS.into_iter().flat_map(|kind| ways.map(|way| (kind, way))) {
+    for (kind, go_down) in KINDS
+        .into_iter()
+        .flat_map(|kind| ways.map(|way| (kind, way)))
+    {
         let (arrived, mut net) = arrives(kind, go_down);
         assert_eq!((arrived, net.b.counters().rx_packets), (false, 0));
     }
@@ -177,7 +180,9 @@ fn the_answer_to_a_read_keeps_to_the_mtu() {
 
 #[test]
 fn multicast_keeps_to_the_port() {
-    let group = std::net::Ipv4Addr::new(239, 1, 1, 1).to_ipv6_mapped().octets();
+    let group = std::net::Ipv4Addr::new(239, 1, 1, 1)
+        .to_ipv6_mapped()
+        .octets();
     let address = AddressVector {
         gid: group,
         mac: [1, 0, 0x5e, 1, 1, 1],
@@ -198,7 +203,10 @@ fn multicast_keeps_to_the_port() {
         let request = Request::datagram(&source, address, MULTICAST_QP);
         net.a.post(a, &request.flag(SendFlags::SIGNALED, false));
         net.run();
-        assert_eq!([net.a.poll(a.cq).len(), net.b.poll(b.cq).len()], [expected; 2]);
+        assert_eq!(
+            [net.a.poll(a.cq).len(), net.b.poll(b.cq).len()],
+            [expected; 2]
+        );
     }
 }
 
@@ -207,10 +215,15 @@ fn the_hops_that_switches_add_do_not_count() {
     let packet = exact_mtu(QpType::Rc);
     let (arrived, _) = arrives(QpType::Rc, |net| {
         net.a.set_congestion(Algorithm::Hpcc, |_| {});
-        net.b.set_port(B, PortFlags::ENABLED, packet + HEADER_BYTES as u32);
+        net.b
+            .set_port(B, PortFlags::ENABLED, packet + HEADER_BYTES as u32);
         net.switch = Some(Box::new(move |side, _, frame| {
             for _ in (0..MAX_HOPS).filter(|_| side == A) {
-                assert!(add_hop(frame, ETHERNET_HEADER + packet as usize, Hop::default()));
+                assert!(add_hop(
+                    frame,
+                    ETHERNET_HEADER + packet as usize,
+                    Hop::default()
+                ));
             }
         }));
     });

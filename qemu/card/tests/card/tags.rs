@@ -17,9 +17,18 @@ const NETWORKS: [(&[[u16; 2]], &[u8]); 6] = [
     (&[], &[]),
     (&[[C_TAG, 5]], &[0x81, 0, 0xa0, 5]),
     (&[[S_TAG, 5]], &[0x88, 0xa8, 0xa0, 5]),
-    (&[[S_TAG, 5], [C_TAG, 7]], &[0x88, 0xa8, 0xa0, 5, 0x81, 0, 0xa0, 7]),
-    (&[[S_TAG, 6], [C_TAG, 7]], &[0x88, 0xa8, 0xa0, 6, 0x81, 0, 0xa0, 7]),
-    (&[[C_TAG, 7], [C_TAG, 5]], &[0x81, 0, 0xa0, 7, 0x81, 0, 0xa0, 5]),
+    (
+        &[[S_TAG, 5], [C_TAG, 7]],
+        &[0x88, 0xa8, 0xa0, 5, 0x81, 0, 0xa0, 7],
+    ),
+    (
+        &[[S_TAG, 6], [C_TAG, 7]],
+        &[0x88, 0xa8, 0xa0, 6, 0x81, 0, 0xa0, 7],
+    ),
+    (
+        &[[C_TAG, 7], [C_TAG, 5]],
+        &[0x81, 0, 0xa0, 7, 0x81, 0, 0xa0, 5],
+    ),
 ];
 
 /// Sends from a GID with the tags `near` to one with `far`, and gives what B's QP received.
@@ -91,7 +100,9 @@ fn malformed_tags_are_refused() {
 
 #[test]
 fn multicast_comes_only_from_networks_that_have_a_gid() {
-    let group = std::net::Ipv4Addr::new(239, 1, 1, 1).to_ipv6_mapped().octets();
+    let group = std::net::Ipv4Addr::new(239, 1, 1, 1)
+        .to_ipv6_mapped()
+        .octets();
     let address = AddressVector {
         gid: group,
         ..Default::default()

@@ -101,8 +101,7 @@ fn a_datagram_comes_with_its_network_header() {
     );
 }
 
-#[test]
-fn qp1_sends_its_own_qkey_and_a_wrong_one_is_dropped() {
+fn with_qp1() -> (Net, Qp, Qp) {
     let mut net = Net::default();
     let [a, b] = [&mut net.a, &mut net.b].map(|node| {
         let cq = node.cq(4);
@@ -113,6 +112,24 @@ fn qp1_sends_its_own_qkey_and_a_wrong_one_is_dropped() {
         node.try_qp(GSI_QP, QpType::Ud, 4, cq, |_| {}).unwrap()
     });
     net.connect(a, b, |_| {});
+    (net, a, b)
+}
+
+#[test]
+fn qp1_keeps_its_receive_from_a_datagram_that_is_too_long() {
+    let (mut net, a, b) = with_qp1();
+    let (source, sink) = (net.a.region(257), net.b.region(296));
+    let index = net.b.post_receive(b, &[sink.segment(0, 296)]);
+    net.perform(a, &to_b(&[source.segment(0, 257)], b));
+    assert_eq!(net.b.poll(b.cq), []);
+    assert_eq!(net.b.counters().rx_invalid, 1);
+    net.perform(a, &to_b(&[source.segment(0, 256)], b));
+    assert_eq!(net.b.success(b.cq).index, index);
+}
+
+#[test]
+fn qp1_sends_its_own_qkey_and_a_wrong_one_is_dropped() {
+    let (mut net, a, b) = with_qp1();
     let sink = net.b.region(40);
     net.b.post_receive(b, &[sink.segment(0, 40)]);
     for (qkey, arrivals) in [(QKEY + 1, 0), (1 << 31, 1)] {
