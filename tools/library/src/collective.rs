@@ -59,18 +59,26 @@ impl FromStr for Element {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "int32" => Ok(Self::I32),
-            "float32" => Ok(Self::F32),
-            "bfloat16" => Ok(Self::Bf16),
-            _ => Err(Error::Invalid(format!(
+        let found = Self::ALL.into_iter().find(|it| it.name() == name);
+        found.ok_or_else(|| {
+            Error::Invalid(format!(
                 "{name} cannot be reduced: use int32, float32 or bfloat16"
-            ))),
-        }
+            ))
+        })
     }
 }
 
 impl Element {
+    pub(crate) const ALL: [Self; 3] = [Self::I32, Self::F32, Self::Bf16];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::I32 => "int32",
+            Self::F32 => "float32",
+            Self::Bf16 => "bfloat16",
+        }
+    }
+
     /// Its size in bytes.
     pub fn size(self) -> usize {
         match self {

@@ -37,6 +37,8 @@ pub struct Offer {
     format: Name,
     /// The type of the values in the buffer that it lends.
     lent: Name,
+    /// The type with which `reduce` combines what arrives there, if it has one.
+    element: Name,
     /// The check value of its AES key, or zeros.
     pub key: [u8; 32],
 }
@@ -49,8 +51,8 @@ pub fn canonical(kind: &str) -> &str {
     }
 }
 
-/// What `reduce` must be set to for a buffer of this type.
-pub fn element_of(kind: &str) -> Option<Element> {
+/// The type of `reduce` for values that NumPy calls `kind`.
+fn element_of(kind: &str) -> Option<Element> {
     match kind {
         "uint32" => Some(Element::I32),
         kind => canonical(kind).parse().ok(),
@@ -86,8 +88,36 @@ impl Offer {
             operator: Name::new(operator.unwrap_or("")),
             format: Name::new(format),
             lent: Name::new(lent.unwrap_or("")),
+            element: Name::default(),
             key: [0; 32],
         })
+    }
+
+    /// Has `reduce` follow the lent buffer's type. Where that leaves a doubt, it follows what the
+    /// user has written to its `register`.
+    pub fn choose_element(&mut self, register: Option<u64>) {
+        let chosen = Element::ALL
+            .into_iter()
+            .find(|&it| Some(it as u64) == register);
+        let element = match self
+            .lent
+            .get()
+            .filter(|_| self.operator() == Some("reduce"))
+        {
+            None => None,
+            Some(BYTES) => chosen.or(Some(Element::I32)),
+            Some("uint16") => chosen.filter(|&it| it == Element::Bf16),
+            Some(kind) => element_of(kind),
+        };
+        self.element = Name::new(element.map_or("", Element::name));
+    }
+
+    /// The type with which `reduce` is to combine what `sender` writes.
+    pub fn element_for(&self, sender: &Self) -> Option<Element> {
+        match self.operator() == Some("reduce") && sender.narrows_for(self) {
+            true => Some(Element::Bf16),
+            false => self.element.get()?.parse().ok(),
+        }
     }
 
     pub fn operator(&self) -> Option<&str> {
@@ -148,17 +178,17 @@ impl Offer {
 
     /// Checks, for `sender`, that this end's operator can put values of type `kind` in its buffer.
     pub fn check_arrival(&self, sender: &Self, kind: &str) -> Result {
-        let Some(lent) = self.lent.get().filter(|&lent| lent != BYTES) else {
+        let Some(lent) = self.lent.get() else {
             return Ok(());
         };
         match self.operator() {
             Some("compress") => ensure!(
-                lent == "float32",
+                matches!(lent, "float32" | BYTES),
                 "the peer runs compress, which makes float32, and its buffer holds {lent}"
             ),
             Some("reduce") => {
-                let is_narrowed = sender.operator() == Some("compress");
-                let element = element_of(lent);
+                let (element, is_narrowed) = (self.element_for(sender), sender.narrows_for(self));
+                let lent = element.map_or(lent, Element::name);
                 ensure!(
                     element.is_some() && (is_narrowed || kind == BYTES || element_of(kind) == element),
                     "the peer runs reduce, which cannot combine {kind} with the {lent} in its buffer"

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use crate::collective::Ring;
 use crate::connection::{Connection, Lane};
 use crate::error::ensure;
-use crate::key::Key;
 use crate::offer::BYTES;
+use crate::registers::{self, Written};
 use crate::verbs::{Device, Region, Scu, Transfer, CARD_FAILED};
 use crate::{
     partition, Element, Error, Monitor, Operation, Partitioning, Patience, Result, Secret,
@@ -32,7 +32,7 @@ pub struct Thread {
     monitor: Arc<Monitor>,
     scu: Option<Scu>,
     device: Arc<Device>,
-    key: Key,
+    written: Written,
     secret: Option<Secret>,
     job: Option<String>,
     wire_format: Option<String>,
@@ -66,7 +66,7 @@ impl Thread {
             monitor: Monitor::new(&device),
             scu: scu.map(|scu| device.claim(scu)).transpose()?,
             device,
-            key: Key::default(),
+            written: Written::default(),
             secret: None,
             job: None,
             wire_format: None,
@@ -141,16 +141,20 @@ impl Thread {
 
     /// Writes one.
     pub fn set_register(&self, register: u32, value: u64) -> Result {
-        let write = |scu| self.device.write_register(scu, register, value);
-        self.on_register(register, " that takes this value", write)?;
-        self.key.note_write(register, value);
+        self.write_register(register, value)?;
+        self.written.note(register, value);
         Ok(())
+    }
+
+    fn write_register(&self, register: u32, value: u64) -> Result {
+        let write = |scu| self.device.write_register(scu, register, value);
+        self.on_register(register, " that takes this value", write)
     }
 
     fn set_registers(&self, values: &[u64]) -> Result {
         (0..)
             .zip(values)
-            .try_for_each(|(register, &value)| self.set_register(register, value))
+            .try_for_each(|(register, &value)| self.write_register(register, value))
     }
 
     fn with_peer<T>(&mut self, call: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
@@ -293,7 +297,20 @@ impl Thread {
             array.len()
         );
         ensure!(self.ring.is_some(), "{NO_RING}");
-        self.set_registers(&[operation as u64, element as u64])?;
+        let settings = [operation as u64, element as u64];
+        let combines = |peer: &Connection| peer.own_offer.element_for(&peer.peer_offer).is_some();
+        if self.peer.as_ref().is_some_and(combines) {
+            ensure!(
+                settings
+                    == [
+                        self.register(registers::OPERATION)?,
+                        self.register(registers::ELEMENT)?
+                    ],
+                "the SCU also combines the peer's writes with the buffer that is lent to it, by \
+                 another operation or type: give each its own SCU"
+            );
+        }
+        self.set_registers(&settings)?;
         let array = Region::shared(&self.device, array)?;
         closing(&mut self.ring, NO_RING, |ring| {
             ring.allreduce(&array, operation, element, patience)

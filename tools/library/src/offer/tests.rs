@@ -3,7 +3,9 @@
 use super::*;
 
 fn end(operator: &str, lent: Option<&str>) -> Offer {
-    Offer::new(Some(operator).filter(|it| !it.is_empty()), None, lent).unwrap()
+    let mut offer = Offer::new(Some(operator).filter(|it| !it.is_empty()), None, lent).unwrap();
+    offer.choose_element(None);
+    offer
 }
 
 fn fit(a: Offer, b: Offer) -> bool {
@@ -61,7 +63,9 @@ fn an_operator_takes_only_values_of_its_buffers_type() {
     for (sender, kind, operator, lent, expected) in [
         ("", "float32", "reduce", "float32", true),
         ("", BYTES, "reduce", "float32", true),
-        ("", "float64", "reduce", BYTES, true),
+        ("", "int32", "reduce", BYTES, true),
+        ("", "float32", "reduce", BYTES, false),
+        ("", "uint16", "reduce", "uint16", false),
         ("compress", "float32", "reduce", "uint16", true),
         ("", "int32", "reduce", "float32", false),
         ("", "float64", "reduce", "float64", false),
@@ -71,5 +75,19 @@ fn an_operator_takes_only_values_of_its_buffers_type() {
     ] {
         let outcome = end(operator, Some(lent)).check_arrival(&end(sender, None), kind);
         assert_eq!(outcome.is_ok(), expected, "{kind} to {operator} on {lent}");
+    }
+}
+
+#[test]
+fn reduce_follows_its_register_where_the_buffer_leaves_a_doubt() {
+    for (lent, register, expected) in [
+        (BYTES, Element::F32, Some(Element::F32)),
+        ("uint16", Element::Bf16, Some(Element::Bf16)),
+        ("uint16", Element::F32, None),
+        ("int32", Element::F32, Some(Element::I32)),
+    ] {
+        let mut offer = end("reduce", Some(lent));
+        offer.choose_element(Some(register as u64));
+        assert_eq!(offer.element_for(&end("", None)), expected, "{lent}");
     }
 }

@@ -54,9 +54,11 @@ impl<'a> Listener<'a> {
         })
     }
 
-    /// Drops the oldest silent connection, or else the oldest. A real peer would call again.
+    /// Drops the oldest connection, or rather a silent one of the older half. A newer one may not
+    /// have had time to speak. A real peer would call again.
     fn make_room(&mut self) {
-        let silent = self.pending.iter().position(|it| !it.0.has_heard());
+        let mut older = self.pending.iter().take(self.pending.len() / 2);
+        let silent = older.position(|it| !it.0.has_heard());
         self.pending.remove(silent.unwrap_or(0));
     }
 

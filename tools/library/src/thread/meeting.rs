@@ -5,12 +5,10 @@ use super::Thread;
 use crate::collective::Ring;
 use crate::connection::Connection;
 use crate::error::ensure;
-use crate::offer::{element_of, Offer};
+use crate::offer::Offer;
 use crate::place::Place;
 use crate::rendezvous::{meet, Caller, Listener};
-use crate::{key, Exposed, Monitor, Patience, Result, Role, Secret, MAX_RANKS};
-
-const ELEMENT_REGISTER: u32 = 1;
+use crate::{registers, Exposed, Monitor, Operation, Patience, Result, Role, Secret, MAX_RANKS};
 
 impl Thread {
     /// Sets what later peers must prove. Without it that is `SCENIC_SECRET` in the environment, or
@@ -46,6 +44,7 @@ impl Thread {
         ensure!(self.peer.is_none(), "the thread is connected already");
         let kind = buffer.as_ref().map(|buffer| &*buffer.kind);
         let mut own = Offer::new(self.operator(), self.wire_format.as_deref(), kind)?;
+        own.choose_element(self.written.get(registers::ELEMENT));
         let (secret, place) = (self.prepare_to_meet()?, Place::default());
         let [mut channel] = match role {
             Role::Listen(port) => meet([&mut Listener::new(port, &secret, place)?], patience),
@@ -55,14 +54,16 @@ impl Thread {
         }?;
 
         if self.operator() == Some("aes") {
-            let key = self.key.get(self.register(key::BITS_REGISTER)?);
+            let key = self.written.key(self.register(registers::KEY_BITS)?);
             own.key = key.map_or(own.key, |key| channel.check_value(&key));
         }
         channel.send(&own)?;
         let other = channel.receive(patience)?;
         own.check(&other)?;
-        if let (Some("reduce"), Some(element)) = (self.operator(), kind.and_then(element_of)) {
-            self.set_register(ELEMENT_REGISTER, element as u64)?;
+        if let Some(element) = own.element_for(&other) {
+            // An earlier allreduce may have left its own.
+            let operation = self.written.get(registers::OPERATION);
+            self.set_registers(&[operation.unwrap_or(Operation::Sum as u64), element as u64])?;
         }
 
         let (scu, monitor) = (self.scu.as_ref(), self.monitor());

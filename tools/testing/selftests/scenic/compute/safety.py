@@ -105,6 +105,19 @@ def reduce_takes_the_type_of_its_buffer(_):
     assert total.tolist() == [1.5, 2.5]
 
 
+def allreduce_leaves_the_sum_of_a_lent_buffer_alone(_):
+    total = np.full(2, 0.5, np.float32)
+    with threads(None, REDUCE) as (source, sink):
+        connect(source, sink, total)
+        joining = POOL.submit(source.join, ["a", "a"], 1)
+        sink.join(["a", "a"], 0)
+        joining.result()
+        with raises(ValueError, "another operation or type"):
+            sink.allreduce(np.ones(2, np.int32), "max")
+        source.write(np.array([1, 2], np.float32))
+    assert total.tolist() == [1.5, 2.5]
+
+
 def ranks_that_list_other_hosts_get_no_ring(_):
     with threads(None, None, None, timeout=2) as ranks:
         joins = [
@@ -194,6 +207,7 @@ parties.lead(
         the_secret_is_an_argument_or_a_variable_or_a_file,
         operators_that_do_not_fit_are_named,
         reduce_takes_the_type_of_its_buffer,
+        allreduce_leaves_the_sum_of_a_lent_buffer_alone,
         ranks_that_list_other_hosts_get_no_ring,
         ranks_that_do_other_things_all_fail,
         a_child_is_refused_and_harms_nothing,
