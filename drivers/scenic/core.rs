@@ -34,6 +34,7 @@ mod history;
 mod identity;
 mod monitor;
 mod numbers;
+mod peers;
 mod queue;
 mod ring;
 mod routes;

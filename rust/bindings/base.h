@@ -6,6 +6,7 @@
 #include <linux/interrupt.h>
 #include <linux/irq.h>
 #include <linux/pci.h>
+#include <linux/pci-p2pdma.h>
 #include <linux/pci-tph.h>
 #include <linux/security.h>
 #include <net/devlink.h>

@@ -49,6 +49,11 @@ __kext_helper int kext_helper_pcie_tph_get_cpu_st(struct pci_dev *pdev, enum tph
 	return pcie_tph_get_cpu_st(pdev, type, cpu, tag);
 }
 
+__kext_helper struct pci_dev *kext_helper_pci_p2pmem_find(struct device *client)
+{
+	return pci_p2pmem_find(client);
+}
+
 __kext_helper void *kext_helper_page_address(const struct page *page)
 {
 	return page_address(page);

@@ -10,6 +10,17 @@ use kernel::prelude::*;
 const MEMORY_WINDOWS: [c_int; 2] = [1, 2];
 
 impl Binding {
+    /// Whether a peer that the device can reach has published memory for the kernel's own
+    /// peer-to-peer DMA, as NVMe controllers do. May sleep.
+    pub fn reaches_peer_memory(&self) -> bool {
+        // SAFETY: The device is valid, and the reference that the search takes is given back.
+        unsafe {
+            let provider = bindings::pci_p2pmem_find(self.raw_device());
+            bindings::pci_dev_put(provider);
+            !provider.is_null()
+        }
+    }
+
     /// The bus addresses in the memory windows of the topmost bridge above the device. They hold
     /// every BAR that it reaches without passing the root complex. Either may be empty.
     pub fn peer_windows(&self) -> Result<[Range<u64>; 2]> {

@@ -16,7 +16,7 @@ use kernel::{
     device::Device,
     prelude::*,
     str::CString,
-    sync::{new_mutex, Arc, Mutex},
+    sync::{atomic::AtomicFlag, new_mutex, Arc, Mutex},
 };
 use kext::{
     binding::{Binding, Registered},
@@ -26,7 +26,6 @@ use kext::{
     work::Work,
 };
 use scenic_abi::{
-    command::key::SetPeerRanges,
     doorbell::RECORDS_PER_PAGE,
     eqe::Eqe,
     registers::{Capabilities, Features, DOORBELL_BAR, PUSH_BAR, REGISTER_BAR},
@@ -51,6 +50,8 @@ pub(crate) struct Card {
     push_window: Option<Arc<Window>>,
     vectors: KVec<Arc<Vector>>,
     pub(super) numbers: QueueNumbers,
+    /// Whether a peer has been seen to offer its memory to the kernel's consumers.
+    pub(super) has_peer_memory: AtomicFlag,
     spare_doorbell_pages: u32,
     pub(super) routes: Arc<Routes>,
     pub(super) signals: Arc<Signals>,
@@ -164,6 +165,7 @@ impl Card {
             push_window,
             vectors,
             numbers,
+            has_peer_memory: AtomicFlag::new(false),
             spare_doorbell_pages,
             routes,
             signals,
@@ -183,12 +185,7 @@ impl Card {
         self.generation.advance(true);
         drop((mailbox, listeners));
 
-        let windows = self.binding.peer_windows()?;
-        let peers = SetPeerRanges {
-            starts: windows.each_ref().map(|window| window.start),
-            lengths: windows.map(|window| window.end.saturating_sub(window.start)),
-        };
-        self.command(0, &peers)?;
+        self.describe_peers()?;
         self.vectors
             .iter()
             .try_for_each(|vector| vector.start(self))?;

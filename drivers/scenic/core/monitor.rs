@@ -138,6 +138,7 @@ impl Card {
                 );
             }
         }
+        self.watch_peers();
         let link_changed = self.signals.link_changed.xchg(false, Full);
         for listener in &self.listeners.lock().all {
             if link_changed {
