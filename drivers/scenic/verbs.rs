@@ -45,10 +45,7 @@ use context::Owner;
 use counters::Counters;
 use groups::Groups;
 use kernel::{prelude::*, sync::Arc};
-use kext::{
-    binding::Registered,
-    rdma::{self, device, gid},
-};
+use kext::rdma::{self, device, gid};
 use quota::{Amounts, Quota};
 use recovery::Recovery;
 use scenic_abi::uverbs::ABI_VERSION;
@@ -58,7 +55,6 @@ use scenic_abi::uverbs::ABI_VERSION;
 pub(crate) struct Rdma {
     _registration: rdma::Registration,
     _subscription: Subscription,
-    _alarm: Registered,
     recovery: Arc<Recovery>,
 }
 
@@ -68,7 +64,7 @@ pub(crate) fn probe(
     units: &Arc<Units>,
     netdev: &kext::net::Device,
 ) -> Result<Rdma> {
-    let (recovery, alarm) = Recovery::start(card)?;
+    let recovery = Recovery::new(card)?;
     let subscription = card.listen(recovery.clone())?;
     let quota = Quota::new(None, Amounts::of_device(card))?;
     let device = Device {
@@ -88,14 +84,9 @@ pub(crate) fn probe(
     let registration =
         rdma::Registration::new(card.binding(), c"scenic_%d", netdev.into(), device)?;
     recovery.device.populate(registration.handle().clone());
-    // The core tries only once to create QP1, and would keep a device that cannot connect.
-    if card.is_dead() {
-        return Err(EIO);
-    }
     Ok(Rdma {
         _registration: registration,
         _subscription: subscription,
-        _alarm: alarm,
         recovery,
     })
 }

@@ -111,6 +111,13 @@ impl Queue {
         }
     }
 
+    /// Passes on the result of the first [`Self::load`]. A `restorable` queue that met a dead card
+    /// starts out lost instead, and goes on the card after the reset.
+    fn created(&self, loaded: Result, generation: Generation, restorable: bool) -> Result {
+        let met_death = !generation.is_alive() || generation != self.card.generation();
+        loaded.or_else(|error| (restorable && met_death).then_some(()).ok_or(error))
+    }
+
     fn command<C: Command>(&self, command: &C) -> Result<C::Reply, CommandError> {
         self.card
             .command_in(self.generation.get(), self.number.get(), command)
@@ -133,10 +140,12 @@ impl Drop for Queue {
 }
 
 /// Whose share of the card's CQs a CQ comes from.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Traffic {
     Ethernet,
-    Rdma,
+    /// The core makes QP1's only once, even if the card is dead just then. So these can start out lost.
+    KernelRdma,
+    UserRdma,
 }
 
 pub(crate) struct CqSpec {
@@ -168,7 +177,7 @@ impl Cq {
             .ok_or(EINVAL)?;
         let numbers = match spec.traffic {
             Traffic::Ethernet => &card.numbers.ethernet_cqs,
-            Traffic::Rdma => &card.numbers.rdma_cqs,
+            Traffic::KernelRdma | Traffic::UserRdma => &card.numbers.rdma_cqs,
         };
         let settings = CqSettings {
             ring: spec.ring,
@@ -186,7 +195,9 @@ impl Cq {
             eq: vector.index(),
             settings: KBox::pin_init(new_mutex!(settings), GFP_KERNEL)?,
         };
-        cq.load(card.generation())?;
+        let (generation, restorable) = (card.generation(), spec.traffic == Traffic::KernelRdma);
+        cq.queue
+            .created(cq.load(generation), generation, restorable)?;
         Ok(cq)
     }
 
@@ -238,7 +249,7 @@ impl Cq {
 
 pub(crate) struct QpSpec<'a> {
     pub(crate) qp_type: QpType,
-    /// Whether this is QP1.
+    /// Whether this is QP1, which can start out lost.
     pub(crate) gsi: bool,
     /// [`QpFlags::SRQ`] is added if there is an SRQ.
     pub(crate) flags: QpFlags,
@@ -302,7 +313,8 @@ impl Qp {
             context,
             rings: [spec.send_ring, spec.receive_ring],
         };
-        qp.load(generation, [FIRST_INDEX; 2])?;
+        let loaded = qp.load(generation, [FIRST_INDEX; 2]);
+        qp.queue.created(loaded, generation, spec.gsi)?;
         Ok(qp)
     }
 

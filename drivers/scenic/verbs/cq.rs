@@ -18,10 +18,13 @@ use kernel::{
         Arc,
     },
 };
-use kext::rdma::{
-    cq::{self, Arm, Handle, Init},
-    mr::Right,
-    wc::Completions,
+use kext::{
+    binding::Registered,
+    rdma::{
+        cq::{self, Arm, Handle, Init},
+        mr::Right,
+        wc::Completions,
+    },
 };
 use scenic_abi::{
     command::queue::Moderation,
@@ -49,14 +52,17 @@ pub(crate) struct Shared {
 }
 
 enum Consumer {
-    Kernel(Arc<Poller>),
+    Kernel {
+        poller: Arc<Poller>,
+        _notifying: Registered,
+    },
     Process(Handle),
 }
 
 impl Shared {
     fn poller(&self) -> Result<&Arc<Poller>> {
         match &self.consumer {
-            Consumer::Kernel(poller) => Ok(poller),
+            Consumer::Kernel { poller, .. } => Ok(poller),
             Consumer::Process(_) => Err(EINVAL),
         }
     }
@@ -64,13 +70,13 @@ impl Shared {
     /// Raises an event in the card's place. Only the card knew whether a process had armed its CQ.
     pub(super) fn notify(&self) {
         match &self.consumer {
-            Consumer::Kernel(poller) => poller.notify(),
+            Consumer::Kernel { poller, .. } => poller.notify(),
             Consumer::Process(handle) => handle.completion(),
         }
     }
 
     pub(super) fn watch(&self) {
-        if let Consumer::Kernel(poller) = &self.consumer {
+        if let Consumer::Kernel { poller, .. } = &self.consumer {
             poller.watch_flushes();
         }
     }
@@ -126,7 +132,10 @@ impl Cq {
         let charge = Owner::of(device, user.as_ref()).quota.charge(amounts)?;
         let doorbell = OwnedDoorbell::take(device, user.as_ref())?;
         let spec = CqSpec {
-            traffic: Traffic::Rdma,
+            traffic: match user {
+                None => Traffic::KernelRdma,
+                Some(_) => Traffic::UserRdma,
+            },
             ring,
             doorbell: doorbell.doorbell.clone(),
             vector: init.vector,
@@ -141,13 +150,12 @@ impl Cq {
         let shared = registry.add(|| {
             let queue = card::Cq::create(card, spec)?;
             let consumer = match own_ring {
-                Some(ring) => Consumer::Kernel(Poller::new(
-                    queue.generation(),
-                    ring,
-                    doorbell.doorbell.clone(),
-                    init.handle,
-                    recovery.alarm.clone(),
-                )?),
+                Some(ring) => {
+                    let doorbell = doorbell.doorbell.clone();
+                    let (poller, _notifying) =
+                        Poller::start(card, queue.generation(), ring, doorbell, init.handle)?;
+                    Consumer::Kernel { poller, _notifying }
+                }
                 None => Consumer::Process(init.handle),
             };
             Ok(Arc::new(Shared { queue, consumer }, GFP_KERNEL)?)

@@ -8,14 +8,12 @@
 //! and with values that fit it. It also completes at least once: when the card loses a QP, software
 //! ends what its ledgers still hold.
 
-mod alarm;
 mod expected;
 mod ledger;
 mod members;
 mod poll;
 mod post;
 
-pub(super) use alarm::Alarm;
 pub(super) use poll::Poller;
 pub(super) use post::SharedQueue;
 

@@ -32,7 +32,7 @@ use kext::rdma::{
 };
 use multicast::Attachments;
 use scenic_abi::{
-    command::qp::{QpFlags, QpType, QueryQp},
+    command::qp::{QpFlags, QpState, QpType, QueryQp},
     eqe::EventKind,
     uverbs::{ModifyQpRequest, QpRequest, QueueResponse},
 };
@@ -223,16 +223,20 @@ impl Qp {
         match self.queue().command(&QueryQp {}) {
             Err(CommandError::Dead) if known.state == State::Reset || self.kind == Type::Gsi => {}
             Err(CommandError::Dead) => known.state = State::Error,
+            // Its flushed receives lead to a reset, which must restore the consumer's state.
+            Ok(reply) if self.kind == Type::Gsi && reply.state == QpState::Err.raw() => {}
             reply => attributes::refresh(known, &reply?)?,
         }
         Ok(())
     }
 
-    /// Has the card make `changes`. Consumers must be able to wind a QP up on a dead one too.
+    /// Has the card make `changes`. On a dead one, consumers must still be able to wind a QP up,
+    /// and to set QP1 up.
     fn apply(&self, changes: &Changes<'_>, new: &Attributes) -> Result {
         let command = attributes::command(self.queue().number(), changes, new)?;
         match (self.queue().command(&command), new.state) {
             (Err(CommandError::Dead), State::Reset) => {}
+            (Err(CommandError::Dead), _) if self.kind == Type::Gsi => {}
             (Err(CommandError::Dead), State::Error) => {
                 if let Some(consumer) = &self.srq_consumer {
                     consumer.event(Event::LastReceiveReached);
@@ -272,19 +276,19 @@ impl qp::Operations<Device> for Qp {
     }
 
     fn modify(&self, changes: &Changes<'_>, extras: ModifyQpRequest) -> Result {
-        let (card, number) = (&self.card, self.queue().number());
+        let (card, queue) = (&self.card, self.queue());
         let winds_up = matches!(changes.state, Some(State::Reset | State::Error));
-        if self.is_lost() && !winds_up {
+        if self.is_lost() && !winds_up && self.kind != Type::Gsi {
             return Err(CommandError::Dead.into());
         }
-        if offload::apply(card, number, self.claims.as_deref(), changes, extras)? {
+        if offload::apply(queue, self.claims.as_deref(), changes, extras)? {
             return Ok(());
         }
         let shape = shape::command(card, changes, &extras)?;
         let mut known = self.shared.attributes.lock();
         // These are no transition, so every state allows them.
         if let Some(shape) = shape.filter(|_| changes.is_at_most_rate_limit()) {
-            card.command(number, &shape)?;
+            queue.command(&shape)?;
             *known = changes.applied_to(&known);
             return Ok(());
         }
@@ -300,12 +304,13 @@ impl qp::Operations<Device> for Qp {
             _ => changes.applied_to(&known),
         };
         // The limit goes first, since a transition cannot be undone.
-        if let Some(shape) = &shape {
-            card.command(number, shape)?;
+        match shape.as_ref().map(|shape| queue.command(shape)) {
+            None | Some(Ok(()) | Err(CommandError::Dead)) => {}
+            Some(Err(error)) => return Err(error.into()),
         }
         self.apply(changes, &new).inspect_err(|_| {
             if shape.is_some() {
-                shape::restore(card, number, known.rate_limit);
+                shape::restore(card, queue, known.rate_limit);
             }
         })?;
         *known = new;

@@ -6,19 +6,16 @@
 //! exists: the core's pool of CQs, SRQs, fast regions and QP1. Those are restored. Every other QP,
 //! and all that a process has on the card, stays lost.
 
-use super::{
-    cq, datapath::Alarm, gids::Gids, keys::FastRegion, qp, registry::Registry, srq, status::Status,
-};
+use super::{cq, gids::Gids, keys::FastRegion, qp, registry::Registry, srq, status::Status};
 use crate::core::{Card, Listener};
 use kernel::{
     prelude::*,
     sync::{Arc, SetOnce},
 };
-use kext::{binding::Registered, rdma::device};
+use kext::rdma::device;
 
 pub(super) struct Recovery {
     card: Arc<Card>,
-    pub(super) alarm: Alarm,
     pub(super) device: SetOnce<device::Handle>,
     pub(super) gids: Pin<KBox<Gids>>,
     pub(super) status_pages: Arc<Registry<Status>>,
@@ -30,24 +27,19 @@ pub(super) struct Recovery {
 }
 
 impl Recovery {
-    /// Its alarm works until the second result is dropped.
-    pub(super) fn start(card: &Arc<Card>) -> Result<(Arc<Self>, Registered)> {
-        let kernel_cqs = Registry::new()?;
-        let cqs = kernel_cqs.clone();
-        let (alarm, running) = Alarm::start(card, move || cqs.for_each(cq::Shared::notify))?;
+    pub(super) fn new(card: &Arc<Card>) -> Result<Arc<Self>> {
         let recovery = Self {
             card: card.clone(),
-            alarm,
             device: SetOnce::new(),
             gids: Gids::new(card)?,
             status_pages: Registry::new()?,
             user_cqs: Registry::new()?,
-            kernel_cqs,
+            kernel_cqs: Registry::new()?,
             kernel_srqs: Registry::new()?,
             gsi_qps: Registry::new()?,
             fast_regions: Registry::new()?,
         };
-        Ok((Arc::new(recovery, GFP_KERNEL)?, running))
+        Ok(Arc::new(recovery, GFP_KERNEL)?)
     }
 
     /// Gives a card that has just been reset the objects that outlast that.
@@ -73,7 +65,7 @@ impl Listener for Recovery {
     fn died(&self) {
         self.status_pages.for_each(Status::refresh);
         self.user_cqs.for_each(cq::Shared::notify);
-        self.alarm.raise();
+        self.kernel_cqs.for_each(cq::Shared::notify);
         if let Some(device) = self.device.as_ref() {
             device.fatal_error();
         }

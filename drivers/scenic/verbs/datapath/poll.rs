@@ -4,17 +4,21 @@
 
 use super::{
     members::{Member, Members, Sides},
-    Alarm, Queues,
+    Queues,
 };
-use crate::core::{Doorbell, Generation, Ring};
+use crate::core::{Card, Doorbell, Generation, Ring};
 use kernel::{
     prelude::*,
     sync::{new_spinlock_irq, Arc, SpinLockIrq, SpinLockIrqGuard},
     time::Delta,
 };
-use kext::rdma::{
-    cq::{Arm, Handle},
-    wc::Completions,
+use kext::{
+    binding::Registered,
+    rdma::{
+        cq::{Arm, Handle},
+        wc::Completions,
+    },
+    work::{new_work, Work},
 };
 use scenic_abi::{cqe::Cqe, doorbell::Slot, ring::FIRST_INDEX};
 
@@ -39,19 +43,22 @@ pub(in crate::verbs) struct Poller {
     ring: Arc<Ring>,
     doorbell: Arc<Doorbell>,
     handle: Handle,
-    alarm: Alarm,
+    card: Arc<Card>,
+    /// Runs [`Self::notify`], since a consumer may post or arm under a lock that its handler takes.
+    notifier: Work,
     #[pin]
     state: SpinLockIrq<State>,
 }
 
 impl Poller {
-    pub(in crate::verbs) fn new(
+    /// It raises events of its own until the second result is dropped.
+    pub(in crate::verbs) fn start(
+        card: &Arc<Card>,
         generation: Generation,
         ring: Arc<Ring>,
         doorbell: Arc<Doorbell>,
         handle: Handle,
-        alarm: Alarm,
-    ) -> Result<Arc<Self>> {
+    ) -> Result<(Arc<Self>, Registered)> {
         let state = State {
             generation,
             in_service: true,
@@ -61,21 +68,27 @@ impl Poller {
             armed: false,
             members: Members::default(),
         };
-        let poller = pin_init!(Self {
+        let poller = try_pin_init!(Self {
             ring,
             doorbell,
             handle,
-            alarm,
+            card: card.clone(),
+            notifier: new_work!()?,
             state <- new_spinlock_irq!(state),
         });
-        Arc::pin_init(poller, GFP_KERNEL)
+        let poller = Arc::pin_init(poller, GFP_KERNEL)?;
+        let this = poller.clone();
+        let notifying = poller
+            .notifier
+            .attach(card.binding(), move || this.notify())?;
+        Ok((poller, notifying))
     }
 
     /// Locks the state. If the card has died, its last entries and then the flushes wait in it.
     fn lock(&self) -> SpinLockIrqGuard<'_, State> {
         let mut state = self.state.lock();
         // Read first: only a card that was dead before the ring ran empty has nothing more to say.
-        let now = self.alarm.card.generation();
+        let now = self.card.generation();
         if now != state.generation {
             self.empty_ring(&mut state);
             (state.generation, state.in_service) = (now, false);
@@ -119,7 +132,7 @@ impl Poller {
     #[cold]
     fn distrust(&self, state: &mut State) {
         state.in_service = false;
-        let card = &self.alarm.card;
+        let card = &self.card;
         if card.generation() == state.generation {
             card.report_fault(c"it wrote a completion that fits no RDMA request");
         }
@@ -151,7 +164,7 @@ impl Poller {
 
     fn notify_soon(&self, state: &State) {
         if state.armed && state.members.are_waiting() {
-            self.alarm.raise();
+            self.notifier.schedule();
         }
     }
 
@@ -175,9 +188,7 @@ impl Poller {
         self.empty_ring(&mut state);
         self.notify_soon(&state);
         if state.members.await_flush_beyond(FLUSH_TIMEOUT) {
-            self.alarm
-                .card
-                .report_fault(c"it did not flush a failed QP");
+            self.card.report_fault(c"it did not flush a failed QP");
         }
     }
 

@@ -19,9 +19,10 @@ use kext::rdma::{
     wr::{self, Front, List, Listed, Operation, Receives, Sends, Sge},
 };
 use scenic_abi::{
+    command::qp::MULTICAST_QP,
     doorbell::Slot,
     encode::{self, WorkQueue},
-    wqe::{Datagram, Operands, Remote, Segment, SendFlags, SendOpcode},
+    wqe::{Datagram, Operands, Remote, Segment, SendFlags, SendOpcode, MAX_MESSAGE},
 };
 
 type Encoder<'a> = encode::Encoder<'a, RingEntry<'a>>;
@@ -79,7 +80,7 @@ impl<L: Ledger> Queue<L> {
 
     pub(in crate::verbs) fn post_receives(&self, requests: &mut Receives) -> Result {
         self.post(requests, Slot::Receive, |request, mut encoder, tag| {
-            add_segments(&mut encoder, request.sges()?)?;
+            add_segments(&mut encoder, request.sges()?, MAX_MESSAGE)?;
             let expected = Expected {
                 opcode: Opcode::Receive,
                 length: encoder.length(),
@@ -137,11 +138,15 @@ impl OwnQueue {
             let operation = request.operation()?;
             let completes_as = operation.opcode();
             let (opcode, data, operands) = translate(operation, &mut encoder)?;
+            let usable = match opcode {
+                SendOpcode::CompareSwap | SendOpcode::FetchAdd => u64::BITS / 8,
+                _ => u32::MAX,
+            };
             match request.inline_data()? {
                 Some(mut pieces) => {
                     pieces.try_for_each(|piece| encoder.inline(piece).map_err(|_| EINVAL))?
                 }
-                None => add_segments(&mut encoder, request.sges()?)?,
+                None => add_segments(&mut encoder, request.sges()?, usable)?,
             }
             let expected = Expected {
                 opcode: completes_as,
@@ -154,11 +159,12 @@ impl OwnQueue {
     }
 }
 
-fn add_segments(encoder: &mut Encoder<'_>, sges: &[Sge]) -> Result {
+/// Adds a buffer, of which the request can use no more than `usable` bytes.
+fn add_segments(encoder: &mut Encoder<'_>, sges: &[Sge], usable: u32) -> Result {
     sges.iter().try_for_each(|sge| {
         let segment = Segment {
             address: sge.address(),
-            length: sge.length(),
+            length: sge.length().min(usable.saturating_sub(encoder.length())),
             key: sge.key(),
         };
         encoder.segment(segment).map_err(|_| EINVAL)
@@ -186,7 +192,8 @@ fn translate(
             let operands = destination.map_or_else(Operands::default, |to| {
                 encoder.address(&to.ah.vector);
                 let datagram = Datagram {
-                    qp: to.qpn,
+                    // Other adapters ignore the bits above a number's 24.
+                    qp: to.qpn & MULTICAST_QP,
                     qkey: to.qkey,
                     ..Default::default()
                 };

@@ -2,7 +2,10 @@
 
 //! A QP's stream compute unit (§15.3) and its completion counters (§16).
 
-use crate::{compute::Claims, core::Card};
+use crate::{
+    compute::Claims,
+    core::{Card, Qp},
+};
 use kernel::prelude::*;
 use kext::rdma::{qp::Changes, Details};
 use scenic_abi::{
@@ -14,10 +17,9 @@ use scenic_abi::{
     uverbs::{ModifyQpMask, ModifyQpRequest},
 };
 
-/// Does what `request` says of the two for QP `number`, and tells whether it says anything.
+/// Does what `request` says of the two for `qp`, and tells whether it says anything.
 pub(super) fn apply(
-    card: &Card,
-    number: u32,
+    qp: &Qp,
     claims: Option<&Claims>,
     changes: &Changes<'_>,
     request: ModifyQpRequest,
@@ -44,7 +46,7 @@ pub(super) fn apply(
         return Err(EINVAL);
     }
     if mask == ModifyQpMask::UNITS {
-        let attach = || Ok(card.command(number, &AttachUnits { units })?);
+        let attach = || Ok(qp.command(&AttachUnits { units })?);
         claims.ok_or(EINVAL)?.with_held(units, attach)?;
     } else {
         let command = CountQp {
@@ -52,7 +54,7 @@ pub(super) fn apply(
             key: counters_key,
             reserved: 0,
         };
-        card.command(number, &command)?;
+        qp.command(&command)?;
     }
     Ok(true)
 }

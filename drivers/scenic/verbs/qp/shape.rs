@@ -2,7 +2,7 @@
 
 //! A QP's rate limit and its use of paths (§13).
 
-use crate::core::Card;
+use crate::core::{Card, CommandError, Qp};
 use kernel::prelude::*;
 use kext::rdma::{qp::Changes, Details};
 use scenic_abi::{
@@ -49,14 +49,14 @@ pub(super) fn command(
     }))
 }
 
-/// Gives QP `number` its former `rate_limit` back.
-pub(super) fn restore(card: &Card, number: u32, rate_limit: u32) {
+/// Gives `qp` its former `rate_limit` back.
+pub(super) fn restore(card: &Card, qp: &Qp, rate_limit: u32) {
     let command = ShapeQp {
         mask: ShapeMask::RATE_LIMIT,
         rate_limit_kbps: rate_limit,
         ..Default::default()
     };
-    if card.command(number, &command).is_err() {
+    if let Err(CommandError::Refused(_)) = qp.command(&command) {
         card.report_fault(c"it refused a QP's former rate limit");
     }
 }

@@ -105,8 +105,14 @@ impl InOrder {
                 return None;
             }
         }
+        // Only a reset, which keeps these requests, saves a queue whose consumer never replaces one.
+        let may_fail = self.failed || self.on_loss != OnLoss::Keep;
         let request = self.request(index)?;
-        request.outcome = Some(judge(&request.expected)?);
+        let outcome = judge(&request.expected)?;
+        if !may_fail && outcome.status != Status::Success {
+            return None;
+        }
+        request.outcome = Some(outcome);
         self.unfinished = index.wrapping_add(1);
         Some(())
     }

@@ -42,6 +42,37 @@ stays_in_its_namespace() {
 	expect_service
 }
 
+# The core makes QP1 anew on a move between namespaces, and would not try again.
+connects_after_a_move_while_down() {
+	local name
+
+	name=$(rdma_device)
+	devlink health set pci/$CARD reporter card auto_recover false
+	defer devlink health set pci/$CARD reporter card auto_recover true
+	hang_a_command
+	wait_until health_is state error
+	ip netns add container
+	rdma dev set "$name" netns container
+	ip netns delete container
+	wait_until test -e "/sys/class/infiniband/$name"
+	devlink health recover pci/$CARD reporter card
+	expect_service
+}
+
+# Linux does not replace such a receive, so the driver must keep it.
+keeps_the_receives_of_qp1() {
+	devlink health set pci/$CARD reporter card grace_period 0
+	defer devlink health set pci/$CARD reporter card grace_period 500
+	mark_log
+	model-control falsify 1 qp 1 receives status=4
+	defer model-control falsify 0
+	peer timeout "$WAIT_SECONDS" rping -c -a "$LOCAL_V4" &>/dev/null &
+	wait_until was_restarted
+	expect_service
+}
+
 add_case "name, cgroup limits, rdma_cm settings and counters" keeps_its_settings
 add_case "the namespace" stays_in_its_namespace
+add_case "a move between namespaces while the card is down" connects_after_a_move_while_down
+add_case "a failed receive of QP1" keeps_the_receives_of_qp1
 run_cases
