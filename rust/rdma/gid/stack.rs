@@ -138,9 +138,9 @@ impl<'a> Layer<'a> {
     }
 
     fn leads_to(self, port: Self) -> bool {
+        let (lower, upper) = (port.as_raw(), self.as_raw());
         // SAFETY: Both are valid, and the RCU read lock is held.
-        self == port
-            || unsafe { bindings::netdev_has_upper_dev_all_rcu(port.as_raw(), self.as_raw()) }
+        self == port || unsafe { bindings::netdev_has_upper_dev_all_rcu(lower, upper) }
     }
 
     /// # Safety
@@ -184,9 +184,8 @@ impl<'a> Layer<'a> {
         let vlan = tag.map_or(native, |tag| tag.vlan);
         let mut entry = bindings::bridge_vlan_info::default();
         // SAFETY: The interface is valid, and the RCU read lock is held.
-        let is_member =
-            unsafe { bindings::br_vlan_get_info_rcu(member.as_raw(), vlan, &mut entry) } == 0;
+        let status = unsafe { bindings::br_vlan_get_info_rcu(member.as_raw(), vlan, &mut entry) };
         let strips = u32::from(entry.flags) & bindings::BRIDGE_VLAN_INFO_UNTAGGED != 0;
-        is_member && strips == tag.is_none()
+        status == 0 && strips == tag.is_none()
     }
 }

@@ -101,13 +101,18 @@ LOOPBACK_TEST(queues_of_no_size, .with_srq = true)
 {
 	struct ibv_qp_init_attr_ex attributes = qp_attributes(a);
 	struct ibv_srq_init_attr narrow = { .attr.max_wr = 1 };
+	struct ibv_srq *srq;
+	struct ibv_qp *qp;
 
 	attributes.cap = (struct ibv_qp_cap){ .max_recv_wr = UINT32_MAX, .max_recv_sge = UINT32_MAX };
-	EXPECT_NE(NULL, ibv_create_qp_ex(a->context, &attributes));
+	ASSERT_NE(NULL, qp = ibv_create_qp_ex(a->context, &attributes));
+	ASSERT_EQ(0, ibv_destroy_qp(qp));
 	attributes.srq = NULL;
 	attributes.cap = (struct ibv_qp_cap){};
-	EXPECT_NE(NULL, ibv_create_qp_ex(a->context, &attributes));
-	EXPECT_NE(NULL, ibv_create_srq(a->pd, &narrow));
+	ASSERT_NE(NULL, qp = ibv_create_qp_ex(a->context, &attributes));
+	ASSERT_EQ(0, ibv_destroy_qp(qp));
+	ASSERT_NE(NULL, srq = ibv_create_srq(a->pd, &narrow));
+	ASSERT_EQ(0, ibv_destroy_srq(srq));
 }
 
 LOOPBACK_TEST(unknown_attributes_of_a_shared_queue, .with_srq = true)
