@@ -4,7 +4,7 @@
 //!
 //! A reset wipes every unit, and so ends every claim. The images are loaded again.
 
-use crate::core::{AtomicGeneration, Card, CommandError, Generation, PageList};
+use crate::hw::{AtomicGeneration, Card, CommandError, Generation, PageList};
 use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},

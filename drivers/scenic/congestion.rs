@@ -5,7 +5,7 @@
 //! As in [`net`](crate::net), a setting changes here only once the card has accepted it, and is
 //! replayed from here after a reset.
 
-use crate::core::Card;
+use crate::hw::Card;
 use core::ops::RangeInclusive;
 use kernel::{
     prelude::*,

@@ -2,7 +2,7 @@
 
 //! The card in devlink: its versions, its parameters, what root loads into it, and its health.
 
-use crate::{compute::Units, congestion::Congestion, core::Card, hints::Hints};
+use crate::{compute::Units, congestion::Congestion, hints::Hints, hw::Card};
 use kernel::{io::poll::read_poll_timeout, prelude::*, str::CString, sync::Arc, time::Delta};
 use kext::{
     binding::Registered,

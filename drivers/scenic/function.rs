@@ -5,9 +5,9 @@
 use crate::{
     compute::Units,
     congestion::Congestion,
-    core::Running,
     devlink::Devlink,
     hints::{Following, Hints},
+    hw::Running,
     module_parameters,
     net::{self, Ethernet},
     verbs::{self, Rdma},

@@ -5,7 +5,7 @@
 //! The tags are PCIe TPH steering tags if the platform has them, and else legacy DCA tags for as
 //! long as there is a provider.
 
-use crate::core::Card;
+use crate::hw::Card;
 use kernel::{
     cpu::CpuId,
     prelude::*,

@@ -9,10 +9,10 @@
 
 mod compute;
 mod congestion;
-mod core;
 mod devlink;
 mod function;
 mod hints;
+mod hw;
 mod net;
 mod verbs;
 

@@ -20,7 +20,7 @@ mod steering;
 mod tx;
 mod work_ring;
 
-use crate::core::{Card, Listener, Subscription};
+use crate::hw::{Card, Listener, Subscription};
 use channel::Channels;
 use kernel::{
     prelude::*,

@@ -39,7 +39,7 @@ mod work_ring;
 
 use crate::{
     compute::Units,
-    core::{Card, Numbers, Subscription},
+    hw::{Card, Numbers, Subscription},
 };
 use context::Owner;
 use counters::Counters;

@@ -15,7 +15,7 @@ use super::{
     work_ring::WorkRing,
     Nic,
 };
-use crate::core::{Card, Events, Qp, QpSpec};
+use crate::hw::{Card, Events, Qp, QpSpec};
 use kernel::{prelude::*, sync::Arc};
 use kext::net::{
     channel::Builder, dim::Dim, ethtool::queues::Rings, napi::Trigger, skb::MAX_BUFFERS, Channel,

@@ -2,7 +2,7 @@
 
 //! Reading a CQ (§6.2, §6.3) whose requests are all signalled, and so complete one by one.
 
-use crate::core::{Card, Cq, CqSpec, Doorbell, Events, Ring, Traffic};
+use crate::hw::{Card, Cq, CqSpec, Doorbell, Events, Ring, Traffic};
 use kernel::{prelude::*, sync::Arc};
 use scenic_abi::{
     command::queue::Moderation,

@@ -6,7 +6,7 @@
 //! every other that is paused and scheduled together with it. Each of the rest has a *lane*, an
 //! extra transmit queue, so that it neither waits for another priority nor holds one up.
 
-use crate::core::Card;
+use crate::hw::Card;
 use kernel::{
     prelude::*,
     sync::{

@@ -2,7 +2,7 @@
 
 //! Interrupt moderation (§6.3), fixed or adaptive.
 
-use crate::core::Cq;
+use crate::hw::Cq;
 use kernel::{
     prelude::*,
     sync::{

@@ -8,7 +8,7 @@ use super::{
     rx::Receiver,
     stats::ChannelStats,
 };
-use crate::core::{Card, Qp};
+use crate::hw::{Card, Qp};
 use kernel::sync::Arc;
 use kext::net::{
     dim::Dim,

@@ -2,7 +2,7 @@
 
 //! The port and its filters (§10.1).
 
-use crate::core::Card;
+use crate::hw::Card;
 use kernel::prelude::*;
 use kext::net::{page_pool::Page, AddressList, Features, Refusal, RxMode};
 use scenic_abi::{

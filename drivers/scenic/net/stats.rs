@@ -2,7 +2,7 @@
 
 //! The interface's software counters. They outlive the queues, so no total ever goes back.
 
-use crate::core::Card;
+use crate::hw::Card;
 use kernel::{
     prelude::*,
     sync::{

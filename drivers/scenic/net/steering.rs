@@ -3,7 +3,7 @@
 //! RSS contexts and flow rules (§10.4).
 
 use super::Nic;
-use crate::core::Card;
+use crate::hw::Card;
 use kernel::prelude::*;
 use kext::net::{
     ethtool::{

@@ -2,7 +2,7 @@
 
 //! Writing the WQEs (§8.3, §8.4) of an Ethernet QP.
 
-use crate::core::{Card, Doorbell, Ring, RingEntry};
+use crate::hw::{Card, Doorbell, Ring, RingEntry};
 use kernel::{dma::DmaAddress, prelude::*, sync::Arc};
 use scenic_abi::{
     doorbell::Slot,

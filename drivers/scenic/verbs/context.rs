@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     compute::Claims,
-    core::{Card, Doorbell, DoorbellPage, Doorbells, Generation, Number, Numbers},
+    hw::{Card, Doorbell, DoorbellPage, Doorbells, Generation, Number, Numbers},
 };
 use kernel::{
     prelude::*,

@@ -2,7 +2,7 @@
 
 //! The port's hardware counters (§3.4). A reset clears the card's, but not those that users see.
 
-use crate::core::{Card, CommandError, Generation};
+use crate::hw::{Card, CommandError, Generation};
 use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},

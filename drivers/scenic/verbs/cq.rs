@@ -10,7 +10,7 @@ use super::{
     registry::Listed,
     Device,
 };
-use crate::core::{self as card, Card, CqSpec, Events, Generation, Ring, RingMemory, Traffic};
+use crate::hw::{self, Card, CqSpec, Events, Generation, Ring, RingMemory, Traffic};
 use kernel::{
     prelude::*,
     sync::{
@@ -47,7 +47,7 @@ impl Events for Handle {
 
 /// The part of a CQ that recovery reaches too.
 pub(crate) struct Shared {
-    queue: card::Cq,
+    queue: hw::Cq,
     consumer: Consumer,
 }
 
@@ -148,7 +148,7 @@ impl Cq {
             None => &recovery.user_cqs,
         };
         let shared = registry.add(|| {
-            let queue = card::Cq::create(card, spec)?;
+            let queue = hw::Cq::create(card, spec)?;
             let consumer = match own_ring {
                 Some(ring) => {
                     let doorbell = doorbell.doorbell.clone();
@@ -173,7 +173,7 @@ impl Cq {
         })
     }
 
-    pub(super) fn queue(&self) -> &card::Cq {
+    pub(super) fn queue(&self) -> &hw::Cq {
         &self.shared.queue
     }
 

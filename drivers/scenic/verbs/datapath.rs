@@ -21,7 +21,7 @@ use super::{
     qp::{Init, Rings},
     Device,
 };
-use crate::core::{self as card, Doorbell, Generation, Number};
+use crate::hw::{self, Doorbell, Generation, Number};
 use kernel::{prelude::*, sync::Arc};
 use kext::rdma::{
     qp::{Handle, State, Type},
@@ -59,7 +59,7 @@ pub(super) struct KernelQp {
 
 impl KernelQp {
     pub(super) fn new(
-        queue: &card::Qp,
+        queue: &hw::Qp,
         init: &Init<'_>,
         rings: &Rings,
         doorbell: &Arc<Doorbell>,

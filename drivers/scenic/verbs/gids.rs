@@ -2,7 +2,7 @@
 
 //! The card's GID table (§8.2), with a copy from which it is filled again after a reset.
 
-use crate::core::{Card, CommandError};
+use crate::hw::{Card, CommandError};
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},

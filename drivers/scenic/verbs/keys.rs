@@ -14,7 +14,7 @@ use super::{
     registry::Listed,
     Device,
 };
-use crate::core::{AtomicGeneration, Card, CommandError, Generation, Number, Numbers, PageList};
+use crate::hw::{AtomicGeneration, Card, CommandError, Generation, Number, Numbers, PageList};
 use kernel::{
     prelude::*,
     sync::{

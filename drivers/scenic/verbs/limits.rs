@@ -4,7 +4,7 @@
 //! those that processes may have, which leave room for the kernel's.
 
 use super::quota::{for_context, for_processes, Amounts, Resource};
-use crate::core::Card;
+use crate::hw::Card;
 use kext::rdma::{
     device::{Feature, Limits, Version},
     port::{self, Mtu},

@@ -3,7 +3,7 @@
 //! Memory that a process lends to the card, as a region or as a ring.
 
 use super::quota::{Amounts, Charge, Quota, Resource};
-use crate::core::{Card, PageList, RingMemory};
+use crate::hw::{Card, PageList, RingMemory};
 use kernel::{prelude::*, sync::Arc};
 use kext::rdma::{
     mr::Access,

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     compute::Claims,
-    core::{self as card, Card, CommandError, Events, QpSpec},
+    hw::{self, Card, CommandError, Events, QpSpec},
 };
 use kernel::{
     prelude::*,
@@ -121,7 +121,7 @@ impl Rings {
 #[pin_data]
 pub(crate) struct Shared {
     /// First, so that the card has written its last completion before `kernel` purges them.
-    queue: card::Qp,
+    queue: hw::Qp,
     /// The data path, if the consumer is in the kernel.
     kernel: Option<KernelQp>,
     #[pin]
@@ -168,7 +168,7 @@ impl Qp {
             events: Arc::new(init.handle.clone(), GFP_KERNEL)?,
         };
         let create = || {
-            let queue = card::Qp::create(&card, spec)?;
+            let queue = hw::Qp::create(&card, spec)?;
             let kernel = user
                 .is_none()
                 .then(|| KernelQp::new(&queue, &init, &rings, &doorbell.doorbell))
@@ -196,7 +196,7 @@ impl Qp {
         })
     }
 
-    fn queue(&self) -> &card::Qp {
+    fn queue(&self) -> &hw::Qp {
         &self.shared.queue
     }
 

@@ -7,7 +7,7 @@
 //! cgroup nor `RLIMIT_MEMLOCK` counts.
 
 use super::limits::PDS;
-use crate::core::{Card, Ring};
+use crate::hw::{Card, Ring};
 use kernel::{
     prelude::*,
     sync::{new_spinlock, Arc, SpinLock},

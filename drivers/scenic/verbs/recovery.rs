@@ -7,7 +7,7 @@
 //! and all that a process has on the card, stays lost.
 
 use super::{cq, gids::Gids, keys::FastRegion, qp, registry::Registry, srq, status::Status};
-use crate::core::{Card, Listener};
+use crate::hw::{Card, Listener};
 use kernel::{
     prelude::*,
     sync::{Arc, SetOnce},

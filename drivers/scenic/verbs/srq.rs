@@ -10,7 +10,7 @@ use super::{
     work_ring::{Need, WorkRing},
     Device,
 };
-use crate::core::{self as card, Events, Generation, SrqSpec};
+use crate::hw::{self, Events, Generation, SrqSpec};
 use kernel::{
     prelude::*,
     sync::{
@@ -42,7 +42,7 @@ impl Events for Handle {
 
 /// The part of an SRQ that recovery reaches too.
 pub(crate) struct Shared {
-    queue: card::Srq,
+    queue: hw::Srq,
     /// The data path, if the consumer is in the kernel.
     kernel: Option<Arc<SharedQueue>>,
     /// The last that was set. If it had been reached, a restored SRQ may report that once more.
@@ -91,7 +91,7 @@ impl Srq {
         let create = || {
             let shared = Shared {
                 kernel: kernel.transpose()?,
-                queue: card::Srq::create(&device.card, spec)?,
+                queue: hw::Srq::create(&device.card, spec)?,
                 limit: Atomic::new(0),
             };
             Ok(Arc::new(shared, GFP_KERNEL)?)
@@ -110,7 +110,7 @@ impl Srq {
         })
     }
 
-    pub(super) fn queue(&self) -> &card::Srq {
+    pub(super) fn queue(&self) -> &hw::Srq {
         &self.shared.queue
     }
 

@@ -3,7 +3,7 @@
 //! The [`StatusPage`], from which a process learns the card's limits and whether it has died.
 
 use super::registry::{Listed, Registry};
-use crate::core::Card;
+use crate::hw::Card;
 use core::mem::offset_of;
 use kernel::{
     prelude::*,

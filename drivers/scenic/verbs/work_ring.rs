@@ -3,7 +3,7 @@
 //! The ring of a send queue, a receive queue or an SRQ, whether the kernel or a process owns it.
 
 use super::{pinned::PinnedRing, quota::Quota};
-use crate::core::{Card, Ring, RingMemory};
+use crate::hw::{Card, Ring, RingMemory};
 use kernel::{prelude::*, sync::Arc};
 use kext::rdma::{mr::Access, umem::Pinner};
 use scenic_abi::{command::qp::QpType, encode::WorkQueue, uverbs::UserRing};

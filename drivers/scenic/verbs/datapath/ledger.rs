@@ -11,7 +11,7 @@ pub(super) use in_order::{InOrder, OnLoss};
 pub(super) use tagged::{Finished, Tagged};
 
 use super::expected::Expected;
-use crate::core::Ring;
+use crate::hw::Ring;
 use kernel::prelude::*;
 use kext::rdma::{wc::Completion, wr::Ticket};
 use scenic_abi::ring::Geometry;

@@ -3,7 +3,7 @@
 //! The QPs that complete on a CQ, and which of them have completions that wait in software.
 
 use super::{expected::Expected, ledger::Finished, post::OwnQueue, Queues, ReceiveQueue};
-use crate::core::Generation;
+use crate::hw::Generation;
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},

@@ -6,7 +6,7 @@ use super::{
     members::{Member, Members, Sides},
     Queues,
 };
-use crate::core::{Card, Doorbell, Generation, Ring};
+use crate::hw::{Card, Doorbell, Generation, Ring};
 use kernel::{
     prelude::*,
     sync::{new_spinlock_irq, Arc, SpinLockIrq, SpinLockIrqGuard},

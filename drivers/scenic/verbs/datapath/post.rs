@@ -7,7 +7,7 @@ use super::{
     ledger::{InOrder, Ledger, OnLoss, Tagged},
 };
 use crate::{
-    core::{Doorbell, Generation, Ring, RingEntry},
+    hw::{Doorbell, Generation, Ring, RingEntry},
     verbs::{keys, work_ring::WorkRing, Device},
 };
 use kernel::{

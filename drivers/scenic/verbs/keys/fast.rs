@@ -4,7 +4,7 @@
 
 use super::{card_access, Key, Mr};
 use crate::{
-    core::{Generation, PageList},
+    hw::{Generation, PageList},
     verbs::{context::Pd, limits::PAGE_SIZES, registry::Listed, Device},
 };
 use kernel::{prelude::*, sync::Arc};

@@ -3,7 +3,7 @@
 //! The multicast groups of a QP (§9.3).
 
 use crate::{
-    core::Qp,
+    hw::Qp,
     verbs::{
         context::Context,
         groups::{Groups, Place},

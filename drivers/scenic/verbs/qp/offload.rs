@@ -4,7 +4,7 @@
 
 use crate::{
     compute::Claims,
-    core::{Card, Qp},
+    hw::{Card, Qp},
 };
 use kernel::prelude::*;
 use kext::rdma::{qp::Changes, Details};

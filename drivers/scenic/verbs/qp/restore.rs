@@ -3,7 +3,7 @@
 //! Restores QP1 after a reset. The core creates it only once, and every connection needs it.
 
 use super::Shared;
-use crate::core::Generation;
+use crate::hw::Generation;
 use kernel::prelude::*;
 use kext::rdma::qp::State;
 use scenic_abi::command::qp::{ModifyQp, QpAttributes, QpMask, QpState};

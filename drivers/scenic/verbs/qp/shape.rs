@@ -2,7 +2,7 @@
 
 //! A QP's rate limit and its use of paths (§13).
 
-use crate::core::{Card, CommandError, Qp};
+use crate::hw::{Card, CommandError, Qp};
 use kernel::prelude::*;
 use kext::rdma::{qp::Changes, Details};
 use scenic_abi::{

@@ -3,7 +3,7 @@
 //! The ledger of a QP's own queue, whose requests complete in order (§8.1).
 
 use super::{places, Expected, Ledger, Request};
-use crate::core::{Generation, Ring};
+use crate::hw::{Generation, Ring};
 use kernel::{
     prelude::*,
     time::{Delta, Instant, Monotonic},

@@ -6,7 +6,7 @@
 //! the producer index is too.
 
 use super::{places, Expected, Ledger, Request};
-use crate::core::Ring;
+use crate::hw::Ring;
 use kernel::prelude::*;
 use kext::rdma::{wc::Completion, wr::Ticket};
 use scenic_abi::ring::{Geometry, FIRST_INDEX};
