@@ -51,6 +51,19 @@ $(obj)/$(coyote): $(obj)/$(kext_net)
 $(obj)/$(kext_net): $(src)/rust/lib.rs $(obj)/$(bindings) FORCE
 	+$(call if_changed_rule,rustc_o_rs)
 
+# With KEXT_KUNIT=1, kext_kunit.ko is a third build of kext, and the only one with its KUnit suites.
+ifeq ($(KEXT_KUNIT)$(CONFIG_KUNIT),1y)
+kext_tests := rust/with_tests/lib.o
+
+obj-m += kext_kunit.o
+kext_kunit-y := $(bindings) $(kext_tests) rust/kunit.o $(areas:%=rust/helpers/%.o)
+
+RUSTFLAGS_$(kext_tests) := --crate-name kext --extern kext_bindings --cfg kext_kunit
+
+$(obj)/$(kext_tests): $(src)/rust/lib.rs $(obj)/$(bindings) FORCE
+	+$(call if_changed_rule,rustc_o_rs)
+endif
+
 # Only Rust calls the helpers, and bindgen takes their prototypes from the definitions.
 ccflags-y += -include $(src)/rust/helpers/helpers.h -Wno-missing-prototypes \
 	     -Wno-missing-declarations

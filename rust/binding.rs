@@ -31,7 +31,7 @@ const USER: usize = 2;
 ///
 /// # Invariants
 ///
-/// The device is bound, enabled and has its DMA mask set until [`Binding::close`] returns, which
+/// The device is bound, enabled and has its DMA mask set until `close` returns, which
 /// is only after every registered guard is dropped and every `with_bound` closure has returned.
 #[pin_data]
 pub struct Binding {

@@ -48,3 +48,47 @@ impl Write for Truncating<'_> {
         Ok(())
     }
 }
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_netlink)]
+mod tests {
+    use super::*;
+
+    /// The message that the requester sees after a refusal for each of `reasons`.
+    fn message_after(reasons: &[Arguments<'_>]) -> Result<KVec<u8>> {
+        let mut raw: bindings::netlink_ext_ack = pin_init::zeroed();
+        // SAFETY: `raw` is valid, and is not touched until the last use of `extack`.
+        let mut extack = unsafe { ExtAck::from_raw(&raw mut raw) };
+        for reason in reasons {
+            extack.refuse(EINVAL, *reason);
+        }
+        if raw._msg != raw._msg_buf.as_ptr() {
+            return Err(EINVAL);
+        }
+        let text = CStr::from_bytes_until_nul(&raw._msg_buf).map_err(|_| EINVAL)?;
+        let mut message = KVec::new();
+        message.extend_from_slice(text.to_bytes(), GFP_KERNEL)?;
+        Ok(message)
+    }
+
+    #[test]
+    fn a_later_reason_replaces_a_longer_one() -> Result {
+        let message = message_after(&[fmt!("a long reason"), fmt!("ring {}", 7)])?;
+        assert_eq!(message.as_slice(), b"ring 7");
+        Ok(())
+    }
+
+    #[test]
+    fn a_long_reason_is_cut_and_terminated() -> Result {
+        let message = message_after(&[fmt!("{:x<200}", "")])?;
+        assert_eq!(message.as_slice(), [b'x'; 79]);
+        Ok(())
+    }
+
+    #[test]
+    fn a_request_without_an_extack_gets_the_error() {
+        // SAFETY: The pointer may be null.
+        let mut extack = unsafe { ExtAck::from_raw(core::ptr::null_mut()) };
+        assert_eq!(extack.refuse(ERANGE, fmt!("unheard")), ERANGE);
+    }
+}

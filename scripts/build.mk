@@ -15,6 +15,7 @@ KERNEL_CRATES := rust/bindings/lib.rs rust/lib.rs $(wildcard drivers/*/lib.rs)
 
 PLATFORM := tools/testing/selftests/scenic/core/platform
 CONSUMER := tools/testing/selftests/scenic/rdma/consumer
+COMPILE_FAIL := $(wildcard tools/testing/selftests/scenic/kext/compile_fail/*.rs)
 
 # $(call kbuild,ARGUMENTS[,/FOLDER]) builds modules in the target's folder. The stamp bears the
 # time of the start, so that an edit during the build is not missed.
@@ -34,10 +35,14 @@ build/module/.built: $(MODULE_SOURCES) /cache/kobj/rust/libkernel.rmeta
 	$(call kbuild,$(STOCK_KERNEL))
 
 build/module-debug/.built: $(MODULE_SOURCES) /cache/kobj-debug/Module.symvers
-	$(call kbuild,$(DEBUG_KERNEL))
+	$(call kbuild,$(DEBUG_KERNEL) KEXT_KUNIT=1)
 
 build/module-clippy/.built: $(MODULE_SOURCES) /cache/kobj/rust/libkernel.rmeta
 	$(call kbuild,$(STOCK_KERNEL) CLIPPY=1 KRUSTFLAGS=-Dwarnings)
+
+.PHONY: kext-doc kext-examples kext-compile-fail
+kext-doc kext-examples kext-compile-fail: kext-%: build/module-clippy/.built
+	@python3 -m kext_check $(<D) $*
 
 # What stands in for the chipset and the firmware in the tests of cache hints.
 selftests: build/module-platform/.built
@@ -108,5 +113,5 @@ selftests:
 format:
 	cargo fmt --all $(CHECK)
 	cargo fmt --manifest-path tools/fuzz/Cargo.toml $(CHECK)
-	rustfmt --edition 2021 $(CHECK) $(KERNEL_CRATES) $(OPERATORS)
+	rustfmt --edition 2021 $(CHECK) $(KERNEL_CRATES) $(OPERATORS) $(COMPILE_FAIL)
 	ruff format --quiet $(CHECK)

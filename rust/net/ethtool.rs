@@ -4,7 +4,7 @@
 //!
 //! The operations come in groups, each a trait. A driver names those that it implements in
 //! [`Driver::ETHTOOL`]. All of them run under the RTNL and may sleep, and their C callbacks rely on
-//! the same [contract](super::driver::Callbacks) as the device's own.
+//! the same contract as the device's own, which `driver::Callbacks` states.
 //!
 //! C header: `include/linux/ethtool.h`
 
