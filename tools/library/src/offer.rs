@@ -188,7 +188,7 @@ impl Offer {
             ),
             Some("reduce") => {
                 let (element, is_narrowed) = (self.element_for(sender), sender.narrows_for(self));
-                let lent = element.map_or(lent, Element::name);
+                let lent = element.map_or(lent, |it| it.name());
                 ensure!(
                     element.is_some() && (is_narrowed || kind == BYTES || element_of(kind) == element),
                     "the peer runs reduce, which cannot combine {kind} with the {lent} in its buffer"
