@@ -21,7 +21,7 @@ use crate::sys;
 
 pub const DEPTH: u32 = 128;
 pub const GENERATION: u32 = 1;
-const QP_NUMBER: u32 = 2;
+pub const QP_NUMBER: u32 = 2;
 const DOORBELL_PAGE: u64 = PAGE_SIZE as u64;
 const PUSH_PAGE: u64 = 2 * DOORBELL_PAGE;
 
