@@ -5,88 +5,16 @@
 //! to its successor, each behind a wait for the predecessor's. From there on the cards need no host.
 
 use std::ops::Range;
-use std::str::FromStr;
 
 use crate::connection::{Connection, Lane, Step};
-use crate::offer::{canonical, BYTES};
 use crate::verbs::{Region, Remote, Transfer, DEPTH};
-use crate::{Error, Patience, Result};
+use crate::{DataType, Element, Error, Operation, Operator, Patience, Result};
 
 /// The most ranks in a ring, since each takes two entries of a send queue.
 pub const MAX_RANKS: usize = DEPTH as usize / 2;
 /// A broadcast goes in pieces, so that all links work at once.
 const PIECE_BYTES: usize = 256 << 10;
 const MAX_PIECES: usize = 64;
-
-/// How elements are combined. The values are those of the operator's register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Operation {
-    /// Integers wrap.
-    Sum,
-    /// A NaN wins.
-    Min,
-    /// A NaN wins.
-    Max,
-}
-
-/// The type of the elements. The values are those of the operator's register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Element {
-    /// `i32`.
-    I32,
-    /// `f32`.
-    F32,
-    /// The upper half of an `f32`. Each step's result is rounded to the nearest even.
-    Bf16,
-}
-
-impl FromStr for Operation {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "sum" => Ok(Self::Sum),
-            "min" => Ok(Self::Min),
-            "max" => Ok(Self::Max),
-            _ => Err(Error::Invalid(format!(
-                "there is no operation {name:?}: use sum, min or max"
-            ))),
-        }
-    }
-}
-
-impl FromStr for Element {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        let found = Self::ALL.into_iter().find(|it| it.name() == name);
-        found.ok_or_else(|| {
-            Error::Invalid(format!(
-                "{name} cannot be reduced: use int32, float32 or bfloat16"
-            ))
-        })
-    }
-}
-
-impl Element {
-    pub(crate) const ALL: [Self; 3] = [Self::I32, Self::F32, Self::Bf16];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::I32 => "int32",
-            Self::F32 => "float32",
-            Self::Bf16 => "bfloat16",
-        }
-    }
-
-    /// Its size in bytes.
-    pub fn size(self) -> usize {
-        match self {
-            Self::I32 | Self::F32 => 4,
-            Self::Bf16 => 2,
-        }
-    }
-}
 
 pub struct Ring {
     pub rank: usize,
@@ -162,7 +90,7 @@ impl Ring {
         patience: &Patience,
     ) -> Result {
         for (step, neighbour) in [(1, &self.next), (self.ranks - 1, &self.previous)] {
-            if neighbour.peer_offer.operator() != Some("reduce") {
+            if !neighbour.peer_offer.runs(Operator::Reduce) {
                 return Err(Error::Connection(format!(
                     "the operators do not fit: this end runs reduce, and rank {} {}",
                     (self.rank + step) % self.ranks,
@@ -203,15 +131,12 @@ impl Ring {
     pub fn broadcast(
         &mut self,
         array: &Region,
-        kind: &str,
+        dtype: &DataType,
         root: usize,
         patience: &Patience,
     ) -> Result {
-        let kind = match canonical(kind) {
-            BYTES => 0,
-            kind => u64::from(crc32fast::hash(kind.as_bytes())) + 1,
-        };
-        let target = self.agree(Step::Broadcast, [root as u64, kind], array, patience)?;
+        let dtype = dtype.fingerprint().map_or(0, |it| u64::from(it) + 1);
+        let target = self.agree(Step::Broadcast, [root as u64, dtype], array, patience)?;
         let length = target.length as usize;
         let pieces = length.div_ceil(PIECE_BYTES).clamp(1, MAX_PIECES);
         let (receives, forwards) = (self.rank != root, (self.rank + 1) % self.ranks != root);

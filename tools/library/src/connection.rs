@@ -15,7 +15,7 @@ use crate::error::failed;
 use crate::offer::Offer;
 use crate::secret::random;
 use crate::verbs::{Completion, Cq, Device, Exposed, Port, Qp, Region, Remote, Scu, Transfer};
-use crate::{sys, Counter, Error, Monitor, Patience, Result};
+use crate::{sys, Counter, Error, Monitor, Operator, Patience, Result};
 
 const PSN_MASK: u32 = (1 << 24) - 1;
 const INBOX_SLOTS: usize = 8;
@@ -104,7 +104,7 @@ impl Connection {
         );
         let write = sys::IBV_ACCESS_REMOTE_WRITE;
         // Rights on the plain one would get around an SCU that encrypts.
-        let plain_rights = if own_offer.operator() == Some("aes") {
+        let plain_rights = if own_offer.operator.as_ref().is_some_and(Operator::encrypts) {
             0
         } else {
             write

@@ -9,6 +9,8 @@ use std::io;
 pub enum Error {
     /// An argument is wrong, or the call does not fit the thread's state. Nothing has changed.
     Invalid(String),
+    /// The call or this end's operator cannot take values of that type. Nothing has changed.
+    Type(String),
     /// What was being done, and the system's reason.
     System(String, io::Error),
     /// A peer has left or disagrees, or a request or the card has failed. The connection is closed.
@@ -25,7 +27,7 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 impl Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Invalid(why) | Self::Connection(why) => out.write_str(why),
+            Self::Invalid(why) | Self::Type(why) | Self::Connection(why) => out.write_str(why),
             Self::System(what, why) => write!(out, "cannot {what}: {why}"),
             Self::Timeout(what) => write!(out, "timed out waiting for {what}"),
             Self::Interrupted => out.write_str("interrupted"),

@@ -7,7 +7,7 @@ use crate::connection::{Connection, Lane, Step};
 use crate::error::ensure;
 use crate::patience::PEER_LEFT;
 use crate::verbs::{Region, Remote, Transfer};
-use crate::{Error, Patience, Result};
+use crate::{DataType, Error, Patience, Result};
 
 const MAX_PARTITIONS: usize = 32;
 const MAX_COLUMNS: usize = 16;
@@ -130,7 +130,7 @@ impl Partitioning {
     pub(crate) fn receive(
         &self,
         peer: &mut Connection,
-        types: &str,
+        types: &[DataType],
         buffer: &Region,
         patience: &Patience,
     ) -> Result {
@@ -152,8 +152,8 @@ impl Partitioning {
 }
 
 /// What both ends compare, to know that they mean the same table.
-fn fingerprint(widths: &[usize], types: &str) -> Result<u64> {
-    Ok(pack(widths)? ^ u64::from(crc32fast::hash(types.as_bytes())))
+fn fingerprint(widths: &[usize], types: &[DataType]) -> Result<u64> {
+    Ok(pack(widths)? ^ u64::from(crc32fast::hash(DataType::list(types).as_bytes())))
 }
 
 /// Checks that `columns`, each with its values' width, make whole rows, and counts those.
@@ -173,7 +173,7 @@ pub fn count_rows(columns: &[(&[u8], usize)]) -> Result<usize> {
 pub fn send(
     peer: &mut Connection,
     columns: &[(Region, usize)],
-    types: &str,
+    types: &[DataType],
     rows: usize,
     patience: &Patience,
 ) -> Result {
@@ -182,8 +182,10 @@ pub fn send(
     let keys = widths
         .get(..wanted.terms[1] as usize)
         .filter(|_| fingerprint(&widths, types).ok() == Some(wanted.terms[0]));
-    let keys = keys
-        .ok_or_else(|| Error::Connection(format!("the peer expects other columns than {types}")))?;
+    let keys = keys.ok_or_else(|| {
+        let types = DataType::list(types);
+        Error::Connection(format!("the peer expects other columns than {types}"))
+    })?;
     let batch = MAX_KEY_BYTES / (keys.iter().sum::<usize>() + 1);
     for first in (0..rows).step_by(batch) {
         let part = |(region, width): &(Region, usize)| {

@@ -5,6 +5,8 @@
 use std::sync::{Mutex, PoisonError};
 
 const KEY_WORDS: usize = 4;
+/// The lengths that a key of `aes` can have, in bytes.
+pub const KEY_LENGTHS: [usize; 2] = [16, 32];
 pub const KEY_BITS: u32 = 4;
 pub const OPERATION: u32 = 0;
 pub const ELEMENT: u32 = 1;

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use crate::collective::Ring;
 use crate::connection::{Connection, Lane};
 use crate::error::ensure;
-use crate::offer::BYTES;
 use crate::registers::{self, Written};
 use crate::verbs::{Device, Region, Scu, Transfer, CARD_FAILED};
 use crate::{
-    partition, Element, Error, Monitor, Operation, Partitioning, Patience, Result, Secret,
+    partition, DataType, Element, Error, Monitor, Operation, Operator, Partitioning, Patience,
+    Result, Secret, WireFormat,
 };
 
 const MAX_MESSAGE: usize = 1 << 31;
@@ -35,7 +35,7 @@ pub struct Thread {
     written: Written,
     secret: Option<Secret>,
     job: Option<String>,
-    wire_format: Option<String>,
+    wire_format: Option<WireFormat>,
 }
 
 /// Runs `call` on what is in `place`, and closes that if it fails.
@@ -74,8 +74,8 @@ impl Thread {
     }
 
     /// What its SCU runs.
-    pub fn operator(&self) -> Option<&str> {
-        self.scu.as_ref().map(|scu| &*scu.operator)
+    pub fn operator(&self) -> Option<&Operator> {
+        self.scu.as_ref().map(|scu| &scu.operator)
     }
 
     /// The counters of its connection, now and later.
@@ -84,7 +84,7 @@ impl Thread {
     }
 
     /// Fails, with a message that names the SCU, unless that runs `operator`.
-    pub fn require_operator(&self, operator: &str) -> Result {
+    pub fn require_operator(&self, operator: &Operator) -> Result {
         match &self.scu {
             Some(Scu {
                 number: scu,
@@ -146,6 +146,22 @@ impl Thread {
         Ok(())
     }
 
+    /// Gives an SCU that runs `aes` a key of 16 or 32 bytes. The card chooses the nonces.
+    pub fn set_key(&self, key: &[u8]) -> Result {
+        self.require_operator(&Operator::Aes)?;
+        let [short, long] = registers::KEY_LENGTHS;
+        ensure!(
+            registers::KEY_LENGTHS.contains(&key.len()),
+            "the key has {} bytes, and needs {short} or {long}",
+            key.len()
+        );
+        for (register, word) in (0..).zip(key.chunks_exact(size_of::<u64>())) {
+            let word = word.try_into().expect("the chunks are words");
+            self.set_register(register, u64::from_le_bytes(word))?;
+        }
+        self.set_register(registers::KEY_BITS, 8 * key.len() as u64)
+    }
+
     fn write_register(&self, register: u32, value: u64) -> Result {
         let write = |scu| self.device.write_register(scu, register, value);
         self.on_register(register, " that takes this value", write)
@@ -180,14 +196,32 @@ impl Thread {
 
     /// Writes `data` through the SCUs of both ends to `offset` of the peer's buffer.
     pub fn write(&mut self, data: &[u8], offset: u64, patience: &Patience) -> Result {
-        self.write_values(data, BYTES, offset, patience)
+        self.post_write(data, &DataType::Bytes, offset, patience)
     }
 
-    /// The same for values of the type that NumPy calls `kind`, which the peer's SCU must take.
+    /// The same for values of `dtype`, which the SCUs of both ends must take.
     pub fn write_values(
         &mut self,
         data: &[u8],
-        kind: &str,
+        dtype: &DataType,
+        offset: u64,
+        patience: &Patience,
+    ) -> Result {
+        if let Some(Scu { number, operator }) = &self.scu {
+            let taken = operator.memory_type().map(Element::dtype);
+            if let Some(taken) = taken.filter(|taken| taken != dtype) {
+                return Err(Error::Type(format!(
+                    "SCU {number} compresses {taken}, and not {dtype}"
+                )));
+            }
+        }
+        self.post_write(data, dtype, offset, patience)
+    }
+
+    fn post_write(
+        &mut self,
+        data: &[u8],
+        dtype: &DataType,
         offset: u64,
         patience: &Patience,
     ) -> Result {
@@ -198,15 +232,17 @@ impl Thread {
             ..
         }) = &self.peer
         {
-            peer_offer.check_arrival(own_offer, kind)?;
+            peer_offer.check_arrival(own_offer, dtype)?;
             is_exact = own_offer.keeps_lengths_with(peer_offer);
         }
-        let is_whole = self.operator() != Some("compress") || data.len() % size_of::<f32>() == 0;
-        ensure!(
-            is_whole,
-            "{} bytes are no whole number of float32",
-            data.len()
-        );
+        if let Some(element) = self.operator().and_then(Operator::memory_type) {
+            ensure!(
+                data.len() % element.size() == 0,
+                "{} bytes are no whole number of {}",
+                data.len(),
+                element.dtype()
+            );
+        }
         self.check_transfer(data.len(), offset, is_exact)?;
         let source = Region::source(&self.device, data)?;
         self.with_peer(|peer| {
@@ -231,19 +267,15 @@ impl Thread {
     }
 
     /// Sends rows to a peer that calls [`Self::receive_rows`]. Each column comes with its values'
-    /// width. `types` names the columns' types, in words that both ends must give alike.
+    /// width. Both ends must give the same `types` for the columns.
     pub fn send_rows(
         &mut self,
         columns: &[(&[u8], usize)],
-        types: &str,
+        types: &[DataType],
         patience: &Patience,
     ) -> Result {
-        let is_plain = matches!(
-            self.operator(),
-            None | Some("pass" | "reduce" | "partition")
-        );
         ensure!(
-            is_plain,
+            self.operator().is_none_or(Operator::has_plain_wire),
             "rows cannot go through an SCU that changes what it sends"
         );
         let rows = partition::count_rows(columns)?;
@@ -254,7 +286,7 @@ impl Thread {
         }) = &self.peer
         {
             ensure!(
-                peer_offer.operator() == Some("partition"),
+                peer_offer.runs(Operator::Partition),
                 "rows need a peer that runs partition: this end {}, and the peer {}",
                 own_offer.describe(),
                 peer_offer.describe()
@@ -269,11 +301,11 @@ impl Thread {
     pub fn receive_rows(
         &mut self,
         layout: &Partitioning,
-        types: &str,
+        types: &[DataType],
         buffer: &mut [u8],
         patience: &Patience,
     ) -> Result {
-        self.require_operator("partition")?;
+        self.require_operator(&Operator::Partition)?;
         ensure!(self.peer.is_some(), "{NO_PEER}");
         layout.prepare(buffer)?;
         self.set_registers(&layout.registers()?)?;
@@ -289,7 +321,7 @@ impl Thread {
         element: Element,
         patience: &Patience,
     ) -> Result {
-        self.require_operator("reduce")?;
+        self.require_operator(&Operator::Reduce)?;
         check_size(array.len())?;
         ensure!(
             array.len() % element.size() == 0,
@@ -319,14 +351,14 @@ impl Thread {
 
     /// Replaces `array` on every rank by that of `root`.
     pub fn broadcast(&mut self, array: &mut [u8], root: usize, patience: &Patience) -> Result {
-        self.broadcast_values(array, BYTES, root, patience)
+        self.broadcast_values(array, &DataType::Bytes, root, patience)
     }
 
-    /// The same for values of the type that NumPy calls `kind`, which neighbours must agree on.
+    /// The same for values of `dtype`, which neighbours must agree on.
     pub fn broadcast_values(
         &mut self,
         array: &mut [u8],
-        kind: &str,
+        dtype: &DataType,
         root: usize,
         patience: &Patience,
     ) -> Result {
@@ -335,12 +367,12 @@ impl Thread {
             ensure!(root < ranks, "there is no rank {root} among {ranks}");
         }
         ensure!(
-            self.operator() != Some("aes"),
+            !self.operator().is_some_and(Operator::encrypts),
             "a broadcast would get around the SCU that encrypts"
         );
         let array = Region::shared(&self.device, array)?;
         closing(&mut self.ring, NO_RING, |ring| {
-            ring.broadcast(&array, kind, root, patience)
+            ring.broadcast(&array, dtype, root, patience)
         })
     }
 }

@@ -15,9 +15,6 @@ DEFAULT_PORT = 18488
 Counter = Literal["local_read", "local_write", "remote_read", "remote_write"]
 Operation = Literal["sum", "min", "max"]
 
-_REDUCIBLE = ("int32", "float32", "bfloat16")
-_KEY_BITS_REGISTER = 4
-
 
 def _unsigned(name: str, value: int, bits: int = 32) -> int:
     if not 0 <= value < 1 << bits:
@@ -81,12 +78,7 @@ class ScenicThread:
 
     def set_key(self, key: bytes) -> None:
         """Gives an SCU that runs "aes" a key of 16 or 32 bytes. The card chooses the nonces."""
-        self._native.require_operator("aes")
-        if len(key) not in (16, 32):
-            raise ValueError(f"the key has {len(key)} bytes, and needs 16 or 32")
-        for index in range(len(key) // 8):
-            self.set_csr(int.from_bytes(key[8 * index : 8 * index + 8], "little"), index)
-        self.set_csr(8 * len(key), _KEY_BITS_REGISTER)
+        self._native.set_key(key)
 
     def listen(
         self, buffer: Any = None, *, port: int = DEFAULT_PORT, wire_format: str | None = None
@@ -118,8 +110,6 @@ class ScenicThread:
     def write(self, data: Any, offset: int = 0) -> None:
         """Writes `data`, through the SCUs of both ends, to this byte of the peer's buffer."""
         source = view(data)
-        if self.operator == "compress" and source.dtype != "float32":
-            raise TypeError(f"SCU {self.scu_id} compresses float32, and not {source.dtype}")
         offset = _unsigned("the offset", offset, 64)
         self._native.write(source.bytes, source.dtype, offset, self.timeout)
 
@@ -141,7 +131,7 @@ class ScenicThread:
     def send_rows(self, columns: Sequence[Any]) -> None:
         """Sends a table, with its keys first, to a peer that calls `receive_partitioned`."""
         views = [view(column) for column in columns]
-        types = ", ".join(each.dtype for each in views)
+        types = [each.dtype for each in views]
         self._native.send_rows([(each.bytes, each.width) for each in views], types, self.timeout)
 
     def receive_partitioned(
@@ -160,7 +150,7 @@ class ScenicThread:
             _unsigned("the capacity", capacity),
         )
         buffer = np.empty(layout.buffer_bytes(), np.uint8)
-        types = ", ".join(kind.name for kind in kinds)
+        types = [kind.name for kind in kinds]
         self._native.receive_rows(layout, types, buffer, self.timeout)
         return [
             [buffer[start:end].view(kind) for (start, end), kind in zip(spans, kinds, strict=True)]
@@ -191,12 +181,7 @@ class ScenicThread:
         Values are int32, float32 or bfloat16. With `bfloat16`, a uint16 array holds the latter.
         """
         target = view(array)
-        if bfloat16 and target.dtype not in ("uint16", "bfloat16"):
-            raise TypeError(f"bfloat16 must be held as uint16, and not as {target.dtype}")
-        element = "bfloat16" if bfloat16 else target.dtype
-        if element not in _REDUCIBLE:
-            raise TypeError(f"{element} cannot be reduced: use {', '.join(_REDUCIBLE)}")
-        self._native.allreduce(target.bytes, op, element, self.timeout)
+        self._native.allreduce(target.bytes, op, target.dtype, bool(bfloat16), self.timeout)
 
     def broadcast(self, array: Any, root: int = 0) -> None:
         """Fills the array of every rank with that of `root`. All have one dtype, or are bytes."""

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 //! `scenic._native`: the library's calls on plain bytes, each made without the GIL.
 //!
-//! The package's Python files add types, arrays and documentation.
+//! The package's Python files add annotations, arrays and documentation. What operators do, and
+//! which types they take, is for the library alone to say.
 
 use std::cell::Cell;
 use std::slice;
@@ -11,14 +12,17 @@ use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use pyo3::buffer::PyBuffer;
-use pyo3::exceptions::{PyConnectionError, PyOSError, PyTimeoutError, PyValueError};
+use pyo3::exceptions::{PyConnectionError, PyOSError, PyTimeoutError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use scenic_library::{self as library, Error, Exposed, Monitor, Patience, Role, Secret};
+use scenic_library::{
+    self as library, DataType, Element, Error, Exposed, Monitor, Patience, Role, Secret,
+};
 
 fn exception(error: Error) -> PyErr {
     let text = error.to_string();
     match error {
         Error::Invalid(_) => PyValueError::new_err(text),
+        Error::Type(_) => PyTypeError::new_err(text),
         Error::System(_, why) => match why.raw_os_error() {
             Some(errno) => PyOSError::new_err((errno, text)),
             None => PyOSError::new_err(text),
@@ -51,6 +55,10 @@ fn patiently<T: Send>(
         call(&Patience::new(timeout, &is_interrupted))
             .map_err(|error| raised.take().unwrap_or_else(|| exception(error)))
     })
+}
+
+fn dtypes(names: &[String]) -> Vec<DataType> {
+    names.iter().map(|name| name.as_str().into()).collect()
 }
 
 /// Contiguous bytes that stay in place for as long as this exists.
@@ -89,10 +97,10 @@ impl Bytes {
         }
     }
 
-    fn expose(mut self, kind: &str) -> PyResult<Exposed> {
+    fn expose(mut self, dtype: &str) -> PyResult<Exposed> {
         let length = self.get_mut()?.len();
         // SAFETY: The buffer is writable, and holds its memory. No reference to that is kept.
-        Ok(unsafe { Exposed::new(self.start(), length, self) }.holding(kind))
+        Ok(unsafe { Exposed::new(self.start(), length, self) }.with_dtype(dtype.into()))
     }
 }
 
@@ -215,7 +223,7 @@ impl Thread {
         }
         Ok(Self {
             monitor: inner.monitor(),
-            operator: inner.operator().map(String::from),
+            operator: inner.operator().map(ToString::to_string),
             inner: Mutex::new(Some(inner)),
             caller: Mutex::default(),
             is_closing: AtomicBool::new(false),
@@ -237,8 +245,8 @@ impl Thread {
         })
     }
 
-    fn require_operator(&self, py: Python, operator: &str) -> PyResult<()> {
-        self.with(py, None, |thread, _| thread.require_operator(operator))
+    fn set_key(&self, py: Python, key: Vec<u8>) -> PyResult<()> {
+        self.with(py, None, |thread, _| thread.set_key(&key))
     }
 
     fn register(&self, py: Python, register: u32) -> PyResult<u64> {
@@ -271,10 +279,10 @@ impl Thread {
     ) -> PyResult<()> {
         let role = host.map_or(Role::Listen(port), |host| Role::Connect(host, port));
         let buffer = buffer
-            .map(|(bytes, kind)| bytes.expose(&kind))
+            .map(|(bytes, dtype)| bytes.expose(&dtype))
             .transpose()?;
         self.with(py, timeout, |thread, patience| {
-            thread.set_wire_format(wire_format);
+            thread.set_wire_format(wire_format.map(Into::into));
             thread.connect(role, buffer, patience)
         })
     }
@@ -283,12 +291,12 @@ impl Thread {
         &self,
         py: Python,
         data: Bytes,
-        kind: &str,
+        dtype: &str,
         offset: u64,
         timeout: Option<f64>,
     ) -> PyResult<()> {
         self.with(py, timeout, |thread, patience| {
-            thread.write_values(data.get(), kind, offset, patience)
+            thread.write_values(data.get(), &dtype.into(), offset, patience)
         })
     }
 
@@ -303,7 +311,7 @@ impl Thread {
         &self,
         py: Python,
         columns: Vec<(Bytes, usize)>,
-        types: &str,
+        types: Vec<String>,
         timeout: Option<f64>,
     ) -> PyResult<()> {
         let columns: Vec<_> = columns
@@ -311,7 +319,7 @@ impl Thread {
             .map(|(bytes, width)| (bytes.get(), *width))
             .collect();
         self.with(py, timeout, |thread, patience| {
-            thread.send_rows(&columns, types, patience)
+            thread.send_rows(&columns, &dtypes(&types), patience)
         })
     }
 
@@ -319,13 +327,13 @@ impl Thread {
         &self,
         py: Python,
         layout: &Partitioning,
-        types: &str,
+        types: Vec<String>,
         mut buffer: Bytes,
         timeout: Option<f64>,
     ) -> PyResult<()> {
         let buffer = buffer.get_mut()?;
         self.with(py, timeout, |thread, patience| {
-            thread.receive_rows(&layout.0, types, buffer, patience)
+            thread.receive_rows(&layout.0, &dtypes(&types), buffer, patience)
         })
     }
 
@@ -350,12 +358,14 @@ impl Thread {
         py: Python,
         mut array: Bytes,
         operation: &str,
-        element: &str,
+        dtype: &str,
+        as_bfloat16: bool,
         timeout: Option<f64>,
     ) -> PyResult<()> {
+        let element = Element::of(&dtype.into(), as_bfloat16).map_err(exception)?;
         let array = array.get_mut()?;
         self.with(py, timeout, |thread, patience| {
-            thread.allreduce(array, operation.parse()?, element.parse()?, patience)
+            thread.allreduce(array, operation.parse()?, element, patience)
         })
     }
 
@@ -363,13 +373,13 @@ impl Thread {
         &self,
         py: Python,
         mut array: Bytes,
-        kind: &str,
+        dtype: &str,
         root: usize,
         timeout: Option<f64>,
     ) -> PyResult<()> {
         let array = array.get_mut()?;
         self.with(py, timeout, |thread, patience| {
-            thread.broadcast_values(array, kind, root, patience)
+            thread.broadcast_values(array, &dtype.into(), root, patience)
         })
     }
 }

@@ -2,10 +2,16 @@
 
 use super::*;
 
+const BYTES: &str = "uint8";
+
+/// As its peer sees it.
 fn end(operator: &str, lent: Option<&str>) -> Offer {
-    let mut offer = Offer::new(Some(operator).filter(|it| !it.is_empty()), None, lent).unwrap();
+    let operator = (!operator.is_empty()).then(|| operator.into());
+    let mut offer = Offer::new(operator.as_ref(), None, lent.map(Into::into).as_ref()).unwrap();
     offer.choose_element(None);
-    offer
+    let received = Offer::decode(&offer.encode());
+    assert_eq!(received, offer);
+    received
 }
 
 fn fit(a: Offer, b: Offer) -> bool {
@@ -20,7 +26,7 @@ fn an_operator_that_changes_the_wire_fits_only_itself() {
     for (a, b) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
         let (own, peer) = (end(a, None), end(b, Some("float32")));
         let expected = a == b || (plain.contains(a) && plain.contains(b));
-        assert_eq!(fit(own, peer), expected, "{a} and {b}");
+        assert_eq!(fit(own.clone(), peer.clone()), expected, "{a} and {b}");
         if let Err(error) = own.check(&peer) {
             let text = error.to_string();
             assert!(text.contains(a) && text.contains(b), "{text}");
@@ -40,10 +46,18 @@ fn compress_fits_a_plain_buffer_of_bfloat16() {
 
 #[test]
 fn an_end_can_name_its_format_unless_its_scu_decides_that() {
-    let named = |operator, format| Offer::new(operator, Some(format), None);
+    let named = |operator: Option<&str>, format: &str| {
+        Offer::new(
+            operator.map(Into::into).as_ref(),
+            Some(&format.into()),
+            None,
+        )
+    };
     assert!(fit(named(None, "compress").unwrap(), end("compress", None)));
     assert!(!fit(named(None, "compress").unwrap(), end("", None)));
     assert!(fit(named(Some("filter"), "plain").unwrap(), end("", None)));
+    let spelled_out = Offer::new(None, Some(&WireFormat::Of(Operator::Pass)), None);
+    assert!(fit(spelled_out.unwrap(), end("", None)));
     assert!(named(Some("aes"), "plain").is_err());
     assert!(named(None, "aes").is_err() && named(None, "").is_err());
 }
@@ -51,10 +65,10 @@ fn an_end_can_name_its_format_unless_its_scu_decides_that() {
 #[test]
 fn keys_are_compared_once_both_are_set() {
     let keyed = |byte| Offer {
-        key: [byte; 32],
+        key_check: Some([byte; 32]),
         ..end("aes", None)
     };
-    assert!(fit(keyed(1), keyed(1)) && fit(keyed(1), keyed(0)));
+    assert!(fit(keyed(1), keyed(1)) && fit(keyed(1), end("aes", None)));
     assert!(!fit(keyed(1), keyed(2)));
 }
 
@@ -73,7 +87,7 @@ fn an_operator_takes_only_values_of_its_buffers_type() {
         ("compress", "float32", "compress", "float64", false),
         ("", "int32", "pass", "float64", true),
     ] {
-        let outcome = end(operator, Some(lent)).check_arrival(&end(sender, None), kind);
+        let outcome = end(operator, Some(lent)).check_arrival(&end(sender, None), &kind.into());
         assert_eq!(outcome.is_ok(), expected, "{kind} to {operator} on {lent}");
     }
 }

@@ -8,7 +8,10 @@ use crate::error::ensure;
 use crate::offer::Offer;
 use crate::place::Place;
 use crate::rendezvous::{meet, Caller, Listener};
-use crate::{registers, Exposed, Monitor, Operation, Patience, Result, Role, Secret, MAX_RANKS};
+use crate::{
+    registers, Exposed, Monitor, Operation, Operator, Patience, Result, Role, Secret, WireFormat,
+    MAX_RANKS,
+};
 
 impl Thread {
     /// Sets what later peers must prove. Without it that is `SCENIC_SECRET` in the environment, or
@@ -23,11 +26,11 @@ impl Thread {
         self.job = job.map(String::from);
     }
 
-    /// Says that in its next connection this end sends and expects what the operator `format` does,
-    /// or `plain` data. That is for software that does an operator's work, and for operators that
-    /// this library does not know, which otherwise fit only themselves.
-    pub fn set_wire_format(&mut self, format: Option<&str>) {
-        self.wire_format = format.map(String::from);
+    /// Says what this end sends and expects in its next connection. That is for software that does
+    /// an operator's work, and for operators that this library does not know, which otherwise fit
+    /// only themselves.
+    pub fn set_wire_format(&mut self, format: Option<WireFormat>) {
+        self.wire_format = format;
     }
 
     fn prepare_to_meet(&self) -> Result<Secret> {
@@ -42,8 +45,8 @@ impl Thread {
     /// set to the type of the buffer's values.
     pub fn connect(&mut self, role: Role, buffer: Option<Exposed>, patience: &Patience) -> Result {
         ensure!(self.peer.is_none(), "the thread is connected already");
-        let kind = buffer.as_ref().map(|buffer| &*buffer.kind);
-        let mut own = Offer::new(self.operator(), self.wire_format.as_deref(), kind)?;
+        let lent = buffer.as_ref().map(|buffer| &buffer.dtype);
+        let mut own = Offer::new(self.operator(), self.wire_format.as_ref(), lent)?;
         own.choose_element(self.written.get(registers::ELEMENT));
         let (secret, place) = (self.prepare_to_meet()?, Place::default());
         let [mut channel] = match role {
@@ -53,12 +56,12 @@ impl Thread {
             }
         }?;
 
-        if self.operator() == Some("aes") {
+        if self.operator() == Some(&Operator::Aes) {
             let key = self.written.key(self.register(registers::KEY_BITS)?);
-            own.key = key.map_or(own.key, |key| channel.check_value(&key));
+            own.key_check = key.map(|key| channel.check_value(&key));
         }
-        channel.send(&own)?;
-        let other = channel.receive(patience)?;
+        channel.send(&own.encode())?;
+        let other = Offer::decode(&channel.receive(patience)?);
         own.check(&other)?;
         if let Some(element) = own.element_for(&other) {
             // An earlier allreduce may have left its own.
@@ -104,14 +107,16 @@ impl Thread {
         // No step waits for a neighbour's later one, so the ring cannot lock. A broadcast passes
         // the SCUs by, so it is for allreduce to check the offers.
         let own = Offer::new(self.operator(), None, None)?;
-        channels.iter_mut().try_for_each(|it| it.send(&own))?;
+        let encoded = own.encode();
+        channels.iter_mut().try_for_each(|it| it.send(&encoded))?;
         let [mut previous, mut next] = channels;
         let offers = [previous.receive(patience)?, next.receive(patience)?];
         let greet = |channel, other| {
             let (scu, monitor) = (self.scu.as_ref(), Monitor::new(&self.device));
-            Connection::greet(&self.device, scu, channel, [own, other], monitor, None)
+            let offers = [own.clone(), Offer::decode(other)];
+            Connection::greet(&self.device, scu, channel, offers, monitor, None)
         };
-        let (mut previous, mut next) = (greet(previous, offers[0])?, greet(next, offers[1])?);
+        let (mut previous, mut next) = (greet(previous, &offers[0])?, greet(next, &offers[1])?);
         next.connect(patience)
             .and_then(|()| previous.connect(patience))?;
         next.await_peer(patience)

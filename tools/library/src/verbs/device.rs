@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use super::{check, created, Action};
 use crate::error::{ensure, failed};
 use crate::process::Process;
-use crate::{sys, Error, Result};
+use crate::{sys, Error, Operator, Result};
 
 const PORT: u8 = 1;
 pub const CARD_FAILED: &str = "the card failed or was reset";
@@ -44,7 +44,7 @@ pub struct Port {
 /// An SCU that has been claimed.
 pub struct Scu {
     pub number: u32,
-    pub operator: String,
+    pub operator: Operator,
 }
 
 impl Device {
@@ -209,9 +209,10 @@ impl Device {
             .operator_name
             .iter()
             .take_while(|&&letter| letter != 0);
+        let name: String = name.map(|&letter| char::from(letter as u8)).collect();
         Ok(Scu {
             number: scu,
-            operator: name.map(|&letter| char::from(letter as u8)).collect(),
+            operator: name.as_str().into(),
         })
     }
 

@@ -10,8 +10,7 @@ use std::sync::Arc;
 use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
 use super::{created, Action, Device};
-use crate::offer::BYTES;
-use crate::{sys, Result};
+use crate::{sys, DataType, Result};
 
 const WRITABLE: u32 = sys::IBV_ACCESS_LOCAL_WRITE;
 const SHARED: u32 = WRITABLE | sys::IBV_ACCESS_REMOTE_WRITE | sys::IBV_ACCESS_REMOTE_READ;
@@ -20,7 +19,7 @@ const SHARED: u32 = WRITABLE | sys::IBV_ACCESS_REMOTE_WRITE | sys::IBV_ACCESS_RE
 pub struct Exposed {
     start: *mut u8,
     length: usize,
-    pub(crate) kind: String,
+    pub(crate) dtype: DataType,
     _owner: Box<dyn Send>,
 }
 
@@ -36,15 +35,15 @@ impl Exposed {
         Self {
             start,
             length,
-            kind: BYTES.into(),
+            dtype: DataType::Bytes,
             _owner: Box::new(owner),
         }
     }
 
-    /// Names the type of its values as NumPy does, so that an operator that would make nonsense of
-    /// them is refused. At first they are `uint8`, which fits everything.
-    pub fn holding(mut self, kind: &str) -> Self {
-        self.kind = kind.into();
+    /// Gives the type of its values, so that an operator that would corrupt them is refused. At
+    /// first they are plain bytes, which fit everything.
+    pub fn with_dtype(mut self, dtype: DataType) -> Self {
+        self.dtype = dtype;
         self
     }
 }
