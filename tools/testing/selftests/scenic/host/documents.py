@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from docutils import core, nodes
 from docutils.parsers.rst import Directive, directives, roles
+from docutils.parsers.rst.directives import body
 
 
 def check_page(document, name):
@@ -23,7 +24,7 @@ def doc_role(_name, source, text, _line, inliner, *_):
 
 class Contents(Directive):
     has_content = True
-    option_spec: ClassVar = {"maxdepth": int}
+    option_spec: ClassVar = {"maxdepth": int, "caption": str}
 
     def run(self):
         for name in filter(None, self.content):
@@ -32,7 +33,9 @@ class Contents(Directive):
 
 
 roles.register_local_role("doc", doc_role)
+roles.register_generic_role("term", nodes.inline)
 directives.register_directive("toctree", Contents)
+directives.register_directive("glossary", body.Compound)
 complaints = io.StringIO()
 for page in sorted(Path("Documentation").rglob("*.rst")):
     settings = {"warning_stream": complaints}
