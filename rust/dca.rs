@@ -18,37 +18,37 @@ use kernel::{
 /// Without the DCA core there is never a provider, and no call into it is compiled.
 const HAS_CORE: bool = cfg!(CONFIG_DCA);
 
-/// A device's standing with the DCA core.
+/// A device as a requester of the DCA core.
 ///
 /// # Invariants
 ///
-/// `served` is true exactly while the device is added as a requester.
+/// `added` is true exactly while the device is added as a requester.
 #[pin_data]
 pub struct Requester {
     binding: Arc<Binding>,
     #[pin]
-    served: Mutex<bool>,
+    added: Mutex<bool>,
 }
 
 impl Requester {
-    /// A requester that no provider serves until [`Requester::watch`] is called.
+    /// A requester that no provider serves until [`Requester::register_notifier`] is called.
     pub fn new(binding: &Arc<Binding>) -> Result<Arc<Self>> {
         let requester = pin_init!(Self {
             binding: binding.clone(),
-            served <- new_mutex!(false),
+            added <- new_mutex!(false),
         });
         Arc::pin_init(requester, GFP_KERNEL)
     }
 
-    /// Joins a provider whenever there is one, until the result is dropped. `changed` is called,
-    /// in process context, after one has come or gone. It is not called for one already there.
-    pub fn watch(
+    /// Adds the device to a provider whenever there is one, until the result is dropped. `changed`
+    /// is called, in process context, after one has come or gone, and not for one already there.
+    pub fn register_notifier(
         self: &Arc<Self>,
         changed: impl Fn() + Send + Sync + 'static,
     ) -> Result<Registered> {
         self.binding.register(|_| {
             HAS_CORE
-                .then(|| Watch::new(self.clone(), changed))
+                .then(|| Notifier::new(self.clone(), changed))
                 .transpose()
         })
     }
@@ -57,23 +57,23 @@ impl Requester {
     pub fn tag(&self, cpu: CpuId) -> Option<u8> {
         let cpu = cpu.as_u32().try_into().ok()?;
         // Without a provider, `dca3_get_tag` returns an errno that looks like a tag.
-        let served = self.served.lock();
+        let added = self.added.lock();
         let dev = self.binding.raw_device();
         // SAFETY: The device is a valid PCI device.
-        (HAS_CORE && *served).then(|| unsafe { bindings::dca3_get_tag(dev, cpu) })
+        (HAS_CORE && *added).then(|| unsafe { bindings::dca3_get_tag(dev, cpu) })
     }
 
-    fn join(&self) {
-        let mut served = self.served.lock();
-        if HAS_CORE && !*served {
-            // SAFETY: The device is a valid PCI device, and the `Watch` removes it before unbind.
-            *served = unsafe { bindings::dca_add_requester(self.binding.raw_device()) } == 0;
+    fn add(&self) {
+        let mut added = self.added.lock();
+        if HAS_CORE && !*added {
+            // SAFETY: This is a valid PCI device, and the `Notifier` removes it before unbind.
+            *added = unsafe { bindings::dca_add_requester(self.binding.raw_device()) } == 0;
         }
     }
 
-    fn leave(&self) {
-        let mut served = self.served.lock();
-        if HAS_CORE && core::mem::take(&mut *served) {
+    fn remove(&self) {
+        let mut added = self.added.lock();
+        if HAS_CORE && core::mem::take(&mut *added) {
             // SAFETY: The device is a valid PCI device.
             unsafe { bindings::dca_remove_requester(self.binding.raw_device()) };
         }
@@ -91,12 +91,12 @@ struct Context<F> {
 /// # Invariants
 ///
 /// The context's block is on the DCA notifier chain.
-struct Watch<F>(Pin<KBox<Context<F>>>);
+struct Notifier<F>(Pin<KBox<Context<F>>>);
 
 // SAFETY: `F` is `Send`, and any thread may take the block off the chain.
-unsafe impl<F: Send> Send for Watch<F> {}
+unsafe impl<F: Send> Send for Notifier<F> {}
 
-impl<F: Fn() + Sync> Watch<F> {
+impl<F: Fn() + Sync> Notifier<F> {
     fn new(requester: Arc<Requester>, changed: F) -> Result<Self> {
         let block = Opaque::new(bindings::notifier_block {
             notifier_call: Some(Self::notify),
@@ -112,13 +112,13 @@ impl<F: Fn() + Sync> Watch<F> {
         )?;
         // SAFETY: The block is pinned, and `drop` takes it off the chain.
         unsafe { bindings::dca_register_notify(core::ptr::from_ref(&*context).cast_mut().cast()) };
-        context.requester.join();
+        context.requester.add();
         Ok(Self(context))
     }
 
     /// # Safety
     ///
-    /// Only the DCA core may call this, with the block of a `Watch<F>`.
+    /// Only the DCA core may call this, with the block of a `Notifier<F>`.
     unsafe extern "C" fn notify(
         block: *mut bindings::notifier_block,
         event: c_ulong,
@@ -127,8 +127,8 @@ impl<F: Fn() + Sync> Watch<F> {
         // SAFETY: Taking the block off the chain waits for this before the context is freed.
         let context = unsafe { &*block.cast::<Context<F>>() };
         match u32::try_from(event) {
-            Ok(bindings::DCA_PROVIDER_ADD) => context.requester.join(),
-            Ok(bindings::DCA_PROVIDER_REMOVE) => context.requester.leave(),
+            Ok(bindings::DCA_PROVIDER_ADD) => context.requester.add(),
+            Ok(bindings::DCA_PROVIDER_REMOVE) => context.requester.remove(),
             _ => {}
         }
         (context.changed)();
@@ -137,10 +137,10 @@ impl<F: Fn() + Sync> Watch<F> {
     }
 }
 
-impl<F> Drop for Watch<F> {
+impl<F> Drop for Notifier<F> {
     fn drop(&mut self) {
         // SAFETY: By the invariants, the block is on the chain.
         unsafe { bindings::dca_unregister_notify(self.0.block.get()) };
-        self.0.requester.leave();
+        self.0.requester.remove();
     }
 }

@@ -169,7 +169,7 @@ impl<T: Operations> Instance<T> {
     fn add_parameters(&mut self) -> Result {
         let mut all = KVec::new();
         for (index, (_, parameter)) in (0..).zip(&self.private.parameters) {
-            all.push(Callbacks::<T>::describe(index, parameter), GFP_KERNEL)?;
+            all.push(Callbacks::<T>::raw_parameter(index, parameter), GFP_KERNEL)?;
         }
         // SAFETY: The instance is valid, and the array stays in place until `drop` removes it.
         to_result(unsafe {

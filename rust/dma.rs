@@ -23,12 +23,12 @@ pub fn rmb() {
 }
 
 /// Memory that a device may use for as long as it runs. Dropping it first stops the device's DMA.
-pub struct Lent<T> {
+pub struct DeviceOwned<T> {
     binding: Arc<Binding>,
     memory: T,
 }
 
-impl<T> Lent<T> {
+impl<T> DeviceOwned<T> {
     /// Wraps `memory`. Do so before the device learns its addresses.
     pub fn new(binding: &Arc<Binding>, memory: T) -> Self {
         Self {
@@ -38,13 +38,13 @@ impl<T> Lent<T> {
     }
 }
 
-impl<T> Drop for Lent<T> {
+impl<T> Drop for DeviceOwned<T> {
     fn drop(&mut self) {
         self.binding.stop_dma();
     }
 }
 
-impl<T> Deref for Lent<T> {
+impl<T> Deref for DeviceOwned<T> {
     type Target = T;
 
     fn deref(&self) -> &T {

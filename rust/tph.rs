@@ -30,7 +30,7 @@ impl Requester {
         let requester = Self(pdev);
         // A root port may take hints on a machine whose firmware has no tags to give.
         // SAFETY: The device is valid.
-        unsafe { ask_firmware(pdev, CpuId::from_u32(0)?) }.ok()?;
+        unsafe { cpu_steering_tag(pdev, CpuId::from_u32(0)?) }.ok()?;
         Some(requester)
     }
 }
@@ -45,7 +45,7 @@ impl Drop for Requester {
 /// # Safety
 ///
 /// `pdev` must be valid.
-unsafe fn ask_firmware(pdev: *mut bindings::pci_dev, cpu: CpuId) -> Result<u16> {
+unsafe fn cpu_steering_tag(pdev: *mut bindings::pci_dev, cpu: CpuId) -> Result<u16> {
     let memory = bindings::tph_mem_type_TPH_MEM_TYPE_VM;
     let mut tag = 0;
     // SAFETY: The device is valid, and `tag` is valid for writes.
@@ -62,6 +62,6 @@ impl Binding {
             return Err(ENODEV);
         }
         // SAFETY: The device is bound.
-        self.with_bound(|_| unsafe { ask_firmware(self.raw_pci(), cpu) })?
+        self.with_bound(|_| unsafe { cpu_steering_tag(self.raw_pci(), cpu) })?
     }
 }

@@ -21,7 +21,7 @@ use kernel::{
     },
     time::Delta,
 };
-use kext::{binding::Binding, dma::Lent};
+use kext::{binding::Binding, dma::DeviceOwned};
 
 const DEVICE_ID: u16 = 0x903f;
 
@@ -58,7 +58,7 @@ pub(crate) struct Card {
     pub(crate) binding: Arc<Binding>,
     pub(crate) shell: Shell,
     xdma: Xdma,
-    pub(crate) memory: Arc<Lent<Memory>>,
+    pub(crate) memory: Arc<DeviceOwned<Memory>>,
     /// The card was stopped with transfers unfinished, which it may go on with at any later start.
     unsettled: AtomicFlag,
     pub(crate) counters: Counters,
@@ -97,7 +97,7 @@ impl Card {
             ));
         }
 
-        let memory = Arc::new(Lent::new(binding, Memory::new(binding)?), GFP_KERNEL)?;
+        let memory = Arc::new(DeviceOwned::new(binding, Memory::new(binding)?), GFP_KERNEL)?;
         let card = Self {
             binding: binding.clone(),
             counters: Counters::new()?,

@@ -6,7 +6,7 @@
 
 mod ethtool;
 mod interrupt;
-mod poller;
+mod napi;
 mod rx;
 mod session;
 mod stats;
@@ -30,7 +30,7 @@ use kext::net::{
     stats::{LinkStats, RxQueueStats, TxQueueStats},
     Config, Driver, Features, Interface, Locked, MacAddress, Registration,
 };
-use poller::Poller;
+use napi::PortNapi;
 use session::Session;
 use stats::Stats;
 use tx::Transmitter;
@@ -98,7 +98,7 @@ struct Nic(Arc<Port>);
 #[vtable]
 impl Driver for Nic {
     type Transmitter = Transmitter;
-    type Poller = Poller;
+    type Napi = PortNapi;
 
     const ETHTOOL: Ops<Self> = Ops::BASIC.without_link_detection().with_diagnostics();
 
@@ -110,7 +110,7 @@ impl Driver for Nic {
         let session = Session::start(&self.0, builder.trigger())?;
         card.shell.set_address(dev.address());
         let irq = self.0.interrupt.number;
-        let channel = builder.build(Transmitter(session.clone()), Poller::new(session), irq)?;
+        let channel = builder.build(Transmitter(session.clone()), PortNapi::new(session), irq)?;
         let mut channels = KVec::new();
         channels.push(channel, GFP_KERNEL)?;
         dev.start_channels(channels, || Ok(()))?;

@@ -50,7 +50,7 @@ impl Hints {
             _refresh: card
                 .vector_moved()
                 .attach(card.binding(), move || on_move.refresh())?,
-            _provider: hints.dca.watch(move || on_provider.refresh())?,
+            _provider: hints.dca.register_notifier(move || on_provider.refresh())?,
         };
         hints.set_enabled(true);
         Ok((hints, following))

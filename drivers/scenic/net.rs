@@ -6,19 +6,19 @@
 //! accepted it, and is replayed from there after a reset.
 
 mod channel;
-mod completions;
+mod cq_reader;
 mod dcb;
+mod descriptor_ring;
 mod ethtool;
 mod interface;
-mod lanes;
 mod moderation;
-mod poller;
+mod napi;
 mod port;
+mod priority_queues;
 mod rx;
 mod stats;
 mod steering;
 mod tx;
-mod work_ring;
 
 use crate::hw::{Card, Listener, Subscription};
 use channel::Channels;
@@ -30,8 +30,8 @@ use kext::{
     irq,
     net::{Config, Device, Features, Locked, Registration},
 };
-use lanes::{Classifier, MAX_LANES};
 use port::Port;
+use priority_queues::{Classifier, MAX_PRIORITY_QUEUES};
 use scenic_abi::{
     command::{dcb::SetDcb, ethernet::MAX_CHANNELS},
     registers::{self, Link, LINK},
@@ -57,7 +57,7 @@ pub(crate) fn probe(card: &Arc<Card>) -> Result<Ethernet> {
     };
     state.replay(card)?;
     let classifier = Classifier::new()?;
-    let watched = classifier.clone();
+    let shared_classifier = classifier.clone();
     let nic = try_pin_init!(Nic {
         card: card.clone(),
         stats: Stats::new(config.max_queues + config.max_extra_queues)?,
@@ -65,12 +65,12 @@ pub(crate) fn probe(card: &Arc<Card>) -> Result<Ethernet> {
         state <- new_mutex!(state),
     });
     let interface = Registration::new(card.binding(), &config, nic)?;
-    let watcher = Watcher {
+    let listener = CardListener {
         dev: (&*interface).into(),
         card: card.clone(),
-        classifier: watched,
+        classifier: shared_classifier,
     };
-    let link = card.listen(Arc::new(watcher, GFP_KERNEL)?)?;
+    let link = card.listen(Arc::new(listener, GFP_KERNEL)?)?;
     // The interface may have been opened before anything listened.
     interface.schedule_work();
     Ok(Ethernet {
@@ -81,14 +81,14 @@ pub(crate) fn probe(card: &Arc<Card>) -> Result<Ethernet> {
 
 fn config(card: &Card) -> Result<Config> {
     let caps = card.caps();
-    let lanes = match card.has(registers::Features::PRIORITY_PAUSE) {
-        true => MAX_LANES,
+    let priority_queues = match card.has(registers::Features::PRIORITY_PAUSE) {
+        true => MAX_PRIORITY_QUEUES,
         false => 0,
     };
     // Half of the QPs stay free for the set that replaces a running one.
     let max_queues = caps
         .channels
-        .min((caps.ethernet_qps / 2).saturating_sub(lanes.into()))
+        .min((caps.ethernet_qps / 2).saturating_sub(priority_queues.into()))
         .min(MAX_CHANNELS as u32);
     if max_queues == 0 || caps.rss_contexts == 0 || caps.ethernet_depth < channel::MIN_RING {
         dev_err!(card.device(), "the card has too few Ethernet resources\n");
@@ -105,7 +105,7 @@ fn config(card: &Card) -> Result<Config> {
     Ok(Config {
         address: card.identity().mac,
         max_queues: max_queues.try_into()?,
-        max_extra_queues: lanes,
+        max_extra_queues: priority_queues,
         queues: max_queues.min(vectors).min(irq::online_cpus()).try_into()?,
         max_mtu: caps.ethernet_mtu,
         max_segmentation_size: caps.segmentation_size,
@@ -129,7 +129,7 @@ impl Ethernet {
     pub(crate) fn pause(&self) {
         self.interface.with_rtnl(|dev| {
             dev.set_present(false);
-            dev.driver().shut(dev);
+            dev.driver().down(dev);
         });
     }
 
@@ -140,7 +140,7 @@ impl Ethernet {
             nic.stats.card_was_reset();
             nic.state.lock().replay(&nic.card)?;
             if dev.is_running() {
-                nic.start(dev)?;
+                nic.up(dev)?;
             }
             dev.set_present(true);
             Ok(())
@@ -148,19 +148,19 @@ impl Ethernet {
     }
 }
 
-struct Watcher {
+struct CardListener {
     dev: ARef<Device>,
     card: Arc<Card>,
     classifier: Arc<Classifier>,
 }
 
-impl Listener for Watcher {
+impl Listener for CardListener {
     fn link_changed(&self) {
         self.dev.schedule_work();
     }
 
     fn watch(&self) {
-        self.classifier.excuse_waiting(&self.card, &self.dev);
+        self.classifier.defer_tx_watchdog(&self.card, &self.dev);
     }
 
     fn died(&self) {
@@ -198,23 +198,23 @@ impl State {
 }
 
 impl Nic {
-    fn start(&self, dev: &Locked<Self>) -> Result {
+    fn up(&self, dev: &Locked<Self>) -> Result {
         let State { port, channels, .. } = &mut *self.state.lock();
         channels.start(dev, dev.queues(), channels.rings())?;
         port.enable(&self.card)
             .inspect_err(|_| channels.stop(dev))?;
-        self.follow_link(dev);
+        self.update_carrier(dev);
         Ok(())
     }
 
-    fn shut(&self, dev: &Locked<Self>) {
+    fn down(&self, dev: &Locked<Self>) {
         dev.set_carrier(false);
         let State { port, channels, .. } = &mut *self.state.lock();
         port.disable(&self.card);
         channels.stop(dev);
     }
 
-    fn follow_link(&self, dev: &Locked<Self>) {
+    fn update_carrier(&self, dev: &Locked<Self>) {
         let link = Link(self.card.read32(LINK));
         // A vanished card reads as all ones, which is not valid.
         let up = link.is_valid() && link.contains(Link::UP) && !self.card.is_dead();

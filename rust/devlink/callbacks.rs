@@ -32,7 +32,7 @@ impl<T: Operations> Callbacks<T> {
             ..pin_init::zeroed()
         };
 
-    pub(super) fn describe(index: u32, parameter: &Parameter) -> bindings::devlink_param {
+    pub(super) fn raw_parameter(index: u32, parameter: &Parameter) -> bindings::devlink_param {
         bindings::devlink_param {
             id: FIRST_ID + index,
             name: parameter.name.as_char_ptr(),
@@ -44,7 +44,7 @@ impl<T: Operations> Callbacks<T> {
         }
     }
 
-    /// The key and the kind of the parameter that was described with `id`.
+    /// The key and the kind of the parameter that was registered with `id`.
     fn find(private: &Private<T>, id: u32) -> Result<(T::Key, Kind)> {
         let index = usize::try_from(id.checked_sub(FIRST_ID).ok_or(EINVAL)?)?;
         let (key, parameter) = private.parameters.get(index).ok_or(EINVAL)?;
@@ -141,7 +141,7 @@ impl<T: Operations> Callbacks<T> {
         let (private, mut extack) = unsafe { (Self::private(devlink), ExtAck::from_raw(extack)) };
         from_result(|| {
             let (key, kind) = Self::find(private, id)?;
-            // SAFETY: The core lends a value of the type that the parameter was described with.
+            // SAFETY: The core lends a value of the type that the parameter was registered with.
             let value = unsafe { Value::read(kind, &raw const (*context).val) };
             private.driver.set_parameter(key, value, &mut extack)?;
             Ok(0)

@@ -6,7 +6,7 @@
 //! part of the interface. A set that runs is only disturbed once its successor is complete.
 
 use super::{
-    napi::{self, Poller},
+    napi::{self, Handler},
     page_pool::{Page, Pool},
     skb::SkBuff,
     tx, xdp, Device, Driver, Interface, Locked,
@@ -90,13 +90,13 @@ impl Builder {
     pub fn build<T: Driver>(
         self,
         transmitter: T::Transmitter,
-        poller: T::Poller,
+        handler: T::Napi,
         irq: u32,
     ) -> Result<Channel<T>> {
         let slot = KBox::new_uninit(GFP_KERNEL)?;
-        let init = pin_init!(Parts {
+        let init = pin_init!(Inner {
             transmitter: UnsafeCell::new(transmitter),
-            polled <- new_spinlock!(Polled { poller, program: None, pool: self.pool }),
+            state <- new_spinlock!(NapiState { handler, program: None, pool: self.pool }),
             ring: self.ring,
             napi: self.napi,
             index: self.index,
@@ -109,24 +109,24 @@ impl Builder {
 }
 
 /// A transmit queue, a receive queue, and the NAPI instance that serves both.
-pub struct Channel<T: Driver>(Pin<KBox<Parts<T>>>);
+pub struct Channel<T: Driver>(Pin<KBox<Inner<T>>>);
 
 /// What only the poll uses.
-struct Polled<P> {
-    poller: P,
+struct NapiState<P> {
+    handler: P,
     program: Option<ARef<xdp::Program>>,
     pool: Pool,
 }
 
 /// The order of the fields is that of teardown.
 #[pin_data(PinnedDrop)]
-struct Parts<T: Driver> {
+struct Inner<T: Driver> {
     /// Protected by the transmit queue's lock.
     transmitter: UnsafeCell<T::Transmitter>,
     /// NAPI alone does not give exclusion: once a poll has completed, the next may start on another
     /// CPU while the first still rearms. Taken with bottom halves off, and all but uncontended.
     #[pin]
-    polled: SpinLock<Polled<T::Poller>>,
+    state: SpinLock<NapiState<T::Napi>>,
     ring: tx::Ring,
     napi: Arc<napi::Instance>,
     index: u32,
@@ -137,14 +137,14 @@ struct Parts<T: Driver> {
 }
 
 #[pinned_drop]
-impl<T: Driver> PinnedDrop for Parts<T> {
+impl<T: Driver> PinnedDrop for Inner<T> {
     fn drop(self: Pin<&mut Self>) {
         self.napi.wait_for_readers();
     }
 }
 
 /// Runs `f` with bottom halves off.
-fn without_bottom_halves<R>(f: impl FnOnce() -> R) -> R {
+fn with_bh_disabled<R>(f: impl FnOnce() -> R) -> R {
     // SAFETY: Balanced below.
     unsafe { bindings::local_bh_disable() };
     let result = f();
@@ -153,10 +153,10 @@ fn without_bottom_halves<R>(f: impl FnOnce() -> R) -> R {
     result
 }
 
-impl<T: Driver> Parts<T> {
+impl<T: Driver> Inner<T> {
     /// # Safety
     ///
-    /// Only for the poll of an instance that [`Parts::attach`] added.
+    /// Only for the poll of an instance that [`Inner::attach`] added.
     unsafe extern "C" fn poll(napi: *mut bindings::napi_struct, budget: c_int) -> c_int {
         // SAFETY: `napi` starts an `Instance`, which points to its channel while it is enabled.
         let this = unsafe {
@@ -166,42 +166,42 @@ impl<T: Driver> Parts<T> {
                 .cast::<Self>()
         };
         // Netpoll may have interrupted the lock's holder.
-        let polled = match budget {
-            0 => this.polled.try_lock(),
-            _ => Some(this.polled.lock()),
+        let state = match budget {
+            0 => this.state.try_lock(),
+            _ => Some(this.state.lock()),
         };
-        let Some(mut polled) = polled else { return 0 };
+        let Some(mut state) = state else { return 0 };
         // SAFETY: Nothing is moved out of the lock.
-        let polled = unsafe { polled.as_mut().get_unchecked_mut() };
+        let state = unsafe { state.as_mut().get_unchecked_mut() };
 
         let mut poll = napi::Poll {
             dev: &this.dev,
             napi: &this.napi,
             budget,
-            pool: &mut polled.pool,
-            program: polled.program.as_deref(),
+            pool: &mut state.pool,
+            program: state.program.as_deref(),
             ring: &this.ring,
             transmitter: &this.transmitter,
-            bounced: false,
-            redirected: false,
+            needs_doorbell: false,
+            needs_redirect_flush: false,
         };
-        let done = polled.poller.poll(&mut poll).min(poll.budget()) as c_int;
+        let done = state.handler.poll(&mut poll).min(poll.budget()) as c_int;
         poll.flush();
         // SAFETY: This is the instance's poll, and it has not used up its budget.
         if done < budget && unsafe { bindings::napi_complete_done(napi, done) } {
-            polled.poller.rearm();
+            state.handler.rearm();
         }
         done
     }
 
     /// Gives `f` what the poll uses. `f` must neither sleep nor allocate from the pool.
-    fn with_polled<R>(&self, f: impl FnOnce(&mut Polled<T::Poller>) -> R) -> R {
-        // SAFETY: Nothing that is pinned is moved out of the lock: the driver's poller never is.
-        without_bottom_halves(|| f(unsafe { self.polled.lock().as_mut().get_unchecked_mut() }))
+    fn with_napi_state<R>(&self, f: impl FnOnce(&mut NapiState<T::Napi>) -> R) -> R {
+        // SAFETY: Nothing that is pinned is moved out of the lock: the driver's handler never is.
+        with_bh_disabled(|| f(unsafe { self.state.lock().as_mut().get_unchecked_mut() }))
     }
 
     fn set_program(&self, program: Option<ARef<xdp::Program>>) {
-        drop(self.with_polled(|polled| mem::replace(&mut polled.program, program)));
+        drop(self.with_napi_state(|state| mem::replace(&mut state.program, program)));
     }
 
     /// Names `napi` to user space as the instance that serves the channel's queues.
@@ -230,7 +230,7 @@ impl<T: Driver> Parts<T> {
         let queue = self.ring.queue();
         // SAFETY: The queue is valid. The limits restart along with the ring, and the ring that
         // goes will never report a completion again.
-        without_bottom_halves(|| unsafe {
+        with_bh_disabled(|| unsafe {
             tx::with_lock(queue, || {
                 slot.store(channel.cast_mut().cast(), Relaxed);
                 bindings::netdev_tx_reset_queue(queue);
@@ -249,7 +249,7 @@ impl<T: Driver> Parts<T> {
         self.napi
             .channel
             .store(ptr::from_ref(self).cast_mut().cast(), Relaxed);
-        let pool = self.with_polled(|polled| polled.pool.as_raw());
+        let pool = self.with_napi_state(|state| state.pool.as_raw());
         // SAFETY: The instance is pinned and has never been added, the device has a configuration
         // for each of its queues, and from here on only the poll allocates from the pool.
         unsafe {
@@ -265,7 +265,7 @@ impl<T: Driver> Parts<T> {
     ///
     /// The RTNL must be held, and the channel must be attached to `slot` and disabled.
     unsafe fn detach(&self, slot: &Atomic<*mut c_void>) {
-        let pool = self.with_polled(|polled| polled.pool.as_raw());
+        let pool = self.with_napi_state(|state| state.pool.as_raw());
         // SAFETY: Guaranteed by the caller. Every way to the instance is cut before it is deleted,
         // so the grace period that follows covers them all.
         unsafe {
@@ -283,7 +283,7 @@ impl<T: Driver> Parts<T> {
         // SAFETY: Guaranteed by the caller.
         unsafe { bindings::napi_enable(self.napi.as_raw()) };
         // An interrupt that came while it was disabled is lost.
-        without_bottom_halves(|| napi::Trigger(self.napi.clone()).schedule());
+        with_bh_disabled(|| napi::Trigger(self.napi.clone()).schedule());
     }
 }
 
@@ -298,7 +298,7 @@ struct Running<T: Driver> {
 /// # Invariants
 ///
 /// - While `running` is unlocked, its channels are attached and enabled.
-/// - `slots` has an entry for each transmit queue: null, or the `Parts<T>` attached there. The
+/// - `slots` has an entry for each transmit queue: null, or the `Inner<T>` attached there. The
 ///   queue's lock protects it.
 #[pin_data]
 pub(super) struct Set<T: Driver> {
@@ -330,12 +330,12 @@ impl<T: Driver> Interface<T> {
     /// # Safety
     ///
     /// The queue's lock must be held for as long as the result lives.
-    unsafe fn sender(&self, index: usize) -> Option<tx::Sender<'_, T::Transmitter>> {
+    unsafe fn producer(&self, index: usize) -> Option<tx::Producer<'_, T::Transmitter>> {
         let channel = self.private().channels.slots.get(index)?.load(Relaxed);
         // SAFETY: The lock keeps the channel installed, and protects its transmitter.
         unsafe {
-            let channel = channel.cast::<Parts<T>>().as_ref()?;
-            Some(tx::Sender::new(&channel.ring, &channel.transmitter))
+            let channel = channel.cast::<Inner<T>>().as_ref()?;
+            Some(tx::Producer::new(&channel.ring, &channel.transmitter))
         }
     }
 
@@ -346,7 +346,7 @@ impl<T: Driver> Interface<T> {
     /// The lock of the queue that `skb` names must be held.
     pub(super) unsafe fn transmit(&self, skb: SkBuff) -> Result<(), SkBuff> {
         // SAFETY: Guaranteed by the caller.
-        unsafe { self.sender(skb.queue()) }.map_or(Ok(()), |mut sender| sender.send(skb))
+        unsafe { self.producer(skb.queue()) }.map_or(Ok(()), |mut producer| producer.send(skb))
     }
 
     /// Posts `frames` up to the first that is refused, which is forgotten, and returns how many.
@@ -365,13 +365,13 @@ impl<T: Driver> Interface<T> {
             .ok_or(ENETDOWN)?;
         let send = || {
             // SAFETY: This runs under the queue's lock.
-            let mut sender = unsafe { self.sender(index as usize) }.ok_or(ENETDOWN)?;
+            let mut producer = unsafe { self.producer(index as usize) }.ok_or(ENETDOWN)?;
             let sent = frames
-                .map(|frame| sender.post_frame(frame).map(xdp::Frame::into_raw))
+                .map(|frame| producer.post_frame(frame).map(xdp::Frame::into_raw))
                 .take_while(Option::is_none)
                 .count();
             if flush {
-                sender.ring_doorbell();
+                producer.ring_doorbell();
             }
             Ok(sent as c_int)
         };
@@ -387,7 +387,7 @@ impl<T: Driver> Locked<T> {
         to_result(unsafe {
             bindings::netif_set_real_num_queues(self.as_raw(), transmit_queues, pairs)
         })?;
-        self.spread_transmit_queues(before);
+        self.set_default_xps(before);
         Ok(())
     }
 

@@ -165,7 +165,7 @@ impl Device {
 
     /// Sends each CPU's traffic to the queue that the same CPU is likeliest to serve (XPS), for
     /// the queues from `first` on.
-    pub(super) fn spread_transmit_queues(&self, first: u32) {
+    pub(super) fn set_default_xps(&self, first: u32) {
         // SAFETY: The parent is valid.
         let node = unsafe { bindings::dev_to_node(self.raw_parent()) };
         for queue in first..self.queues() {

@@ -25,7 +25,7 @@ pub trait Driver: Send + Sync + Sized + 'static {
     type Transmitter: tx::Transmitter;
 
     /// The side of a channel that runs in NAPI.
-    type Poller: napi::Poller;
+    type Napi: napi::Handler;
 
     /// The groups of ethtool operations that the driver implements.
     const ETHTOOL: ethtool::Ops<Self>;
@@ -260,7 +260,7 @@ impl<T: Driver> Callbacks<T> {
             // SAFETY: The device is valid, and the RTNL excludes other writers.
             unsafe { atomic_store(&raw mut (*dev.as_raw()).mtu, mtu, Relaxed) };
         }
-        Refusal::answer_in_log(outcome, dev)
+        Refusal::log_errno(outcome, dev)
     }
 
     /// # Safety
@@ -421,7 +421,7 @@ impl<T: Driver> Callbacks<T> {
             }
         }
         // SAFETY: The request's `extack` is null or valid.
-        unsafe { Refusal::answer(outcome, dev, setup.extack) }
+        unsafe { Refusal::report_errno(outcome, dev, setup.extack) }
     }
 
     /// # Safety

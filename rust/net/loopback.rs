@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A probe for a port that is looped back.
+//! A self-test for a port that is looped back.
 
 use super::{skb::SkBuff, Driver, Locked};
 use crate::{bindings, sync::Completion};
@@ -15,17 +15,17 @@ const TIMEOUT: Delta = Delta::from_secs(1);
 
 #[repr(C)]
 #[pin_data]
-struct Listener {
+struct PacketHandler {
     #[pin]
     handler: Opaque<bindings::packet_type>,
     #[pin]
-    heard: Completion,
+    received: Completion,
 }
 
-impl Listener {
+impl PacketHandler {
     /// # Safety
     ///
-    /// Only for the handler of a `Listener`.
+    /// Only for the handler of a `PacketHandler`.
     unsafe extern "C" fn receive(
         skb: *mut bindings::sk_buff,
         _dev: *mut bindings::net_device,
@@ -33,8 +33,8 @@ impl Listener {
         _origin: *mut bindings::net_device,
     ) -> c_int {
         let mut payload = [0; PAYLOAD.len()];
-        // SAFETY: The handler starts a live `Listener` and owns a reference to the buffer, and the
-        // copy checks the buffer's length.
+        // SAFETY: The handler starts a live `PacketHandler` and owns a reference to the buffer,
+        // and the copy checks the buffer's length.
         unsafe {
             let status = bindings::skb_copy_bits(
                 skb,
@@ -43,7 +43,7 @@ impl Listener {
                 payload.len() as c_int,
             );
             if status == 0 && payload == *PAYLOAD {
-                (*handler.cast::<Self>()).heard.complete();
+                (*handler.cast::<Self>()).received.complete();
             }
             bindings::consume_skb(skb);
         }
@@ -53,7 +53,7 @@ impl Listener {
 
 impl<T: Driver> Locked<T> {
     /// A frame from the interface to itself.
-    fn probe_frame(&self) -> Result<SkBuff> {
+    fn test_frame(&self) -> Result<SkBuff> {
         let address = self.address();
         let parts = [&address[..], &address, &ETHER_TYPE.to_be_bytes(), PAYLOAD];
         // SAFETY: The device is valid.
@@ -70,26 +70,26 @@ impl<T: Driver> Locked<T> {
     }
 
     /// Sends a frame to the interface's own address, and waits for it to come back whole.
-    pub fn probe_loopback(&self) -> Result {
-        let frame = self.probe_frame()?;
+    pub fn test_loopback(&self) -> Result {
+        let frame = self.test_frame()?;
         let handler = bindings::packet_type {
             type_: ETHER_TYPE.to_be(),
             dev: self.as_raw(),
-            func: Some(Listener::receive),
+            func: Some(PacketHandler::receive),
             ..pin_init::zeroed()
         };
-        pin_init::stack_pin_init!(let listener = pin_init!(Listener {
+        pin_init::stack_pin_init!(let receiver = pin_init!(PacketHandler {
             handler: Opaque::new(handler),
-            heard <- Completion::new(),
+            received <- Completion::new(),
         }));
-        // SAFETY: The listener is pinned, and removing it waits for its handler. The frame is given
-        // up, to a queue that every interface has.
+        // SAFETY: The handler is pinned, and removing it waits for its callback. The frame is
+        // given up, to a queue that every interface has.
         unsafe {
-            bindings::dev_add_pack(listener.handler.get());
+            bindings::dev_add_pack(receiver.handler.get());
             bindings::dev_direct_xmit(frame.into_raw(), 0);
-            let heard = listener.heard.wait_timeout(TIMEOUT);
-            bindings::dev_remove_pack(listener.handler.get());
-            heard
+            let received = receiver.received.wait_timeout(TIMEOUT);
+            bindings::dev_remove_pack(receiver.handler.get());
+            received
         }
     }
 }

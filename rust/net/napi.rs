@@ -21,7 +21,7 @@ use kernel::{
 };
 
 /// The side of a driver's channel that handles completions. It must not sleep.
-pub trait Poller: Send + 'static {
+pub trait Handler: Send + 'static {
     /// Reaps what was sent, receives up to [`Poll::budget`] frames, and returns how many it did.
     ///
     /// Returning the whole budget asks to be polled again.
@@ -114,8 +114,8 @@ pub enum Verdict<'a> {
     Pass(Received<'a>),
     /// The XDP program dropped it.
     Dropped,
-    /// The XDP program sent it back.
-    Bounced,
+    /// The XDP program sent it back with `XDP_TX`.
+    Transmitted,
     /// The XDP program redirected it.
     Redirected,
     /// The XDP program aborted, or what it asked for failed.
@@ -137,8 +137,8 @@ pub struct Poll<'a> {
     pub(super) program: Option<&'a xdp::Program>,
     pub(super) ring: &'a tx::Ring,
     pub(super) transmitter: &'a UnsafeCell<dyn tx::Transmitter>,
-    pub(super) bounced: bool,
-    pub(super) redirected: bool,
+    pub(super) needs_doorbell: bool,
+    pub(super) needs_redirect_flush: bool,
 }
 
 impl<'a> Poll<'a> {
@@ -193,21 +193,21 @@ impl<'a> Poll<'a> {
         frame.append(self.pool()?, page, len)
     }
 
-    /// Puts a whole frame to the XDP program, if there is one, and does as it says.
-    pub fn judge(&mut self, mut frame: xdp::Buff) -> Verdict<'a> {
+    /// Runs the XDP program, if there is one, on a whole frame, and carries out its action.
+    pub fn run_xdp(&mut self, mut frame: xdp::Buff) -> Verdict<'a> {
         let fragmented = frame.has_fragments();
-        let Ok(raw) = self.pool().and_then(|pool| frame.bind(pool)) else {
+        let Ok(raw) = self.pool().and_then(|pool| frame.set_rxq(pool)) else {
             return Verdict::Failed;
         };
         let Some(program) = self.program else {
             // SAFETY: `raw` is `frame`, bound to this poll's pool.
-            return unsafe { Self::pass(raw) }.consuming(frame);
+            return unsafe { Self::pass(raw) }.finish(frame);
         };
         if fragmented && !program.handles_fragments() {
             return Verdict::Failed;
         }
         // SAFETY: `raw` is `frame`, bound to this poll's pool.
-        unsafe { self.run(program, raw) }.consuming(frame)
+        unsafe { self.run(program, raw) }.finish(frame)
     }
 
     /// # Safety
@@ -227,18 +227,18 @@ impl<'a> Poll<'a> {
                 bindings::xdp_action_XDP_PASS => return Self::pass(frame),
                 bindings::xdp_action_XDP_DROP => {
                     bindings::xdp_return_buff(frame);
-                    return Outcome::Taken(Verdict::Dropped);
+                    return Outcome::Consumed(Verdict::Dropped);
                 }
                 bindings::xdp_action_XDP_TX => {
-                    if self.bounce(frame) {
-                        return Outcome::Taken(Verdict::Bounced);
+                    if self.xdp_tx(frame) {
+                        return Outcome::Consumed(Verdict::Transmitted);
                     }
                 }
                 bindings::xdp_action_XDP_REDIRECT => {
                     // A broadcast that fails may have queued some copies, which need the flush.
-                    self.redirected = true;
+                    self.needs_redirect_flush = true;
                     if bindings::xdp_do_redirect(dev, frame, program) == 0 {
-                        return Outcome::Taken(Verdict::Redirected);
+                        return Outcome::Consumed(Verdict::Redirected);
                     }
                 }
                 bindings::xdp_action_XDP_ABORTED => {}
@@ -246,7 +246,7 @@ impl<'a> Poll<'a> {
             }
             bindings::trace_xdp_exception(dev, program, action);
         }
-        Outcome::Left(Verdict::Failed)
+        Outcome::NotConsumed(Verdict::Failed)
     }
 
     /// # Safety
@@ -255,11 +255,11 @@ impl<'a> Poll<'a> {
     unsafe fn pass(frame: *mut bindings::xdp_buff) -> Outcome<'a> {
         // SAFETY: Guaranteed by the caller.
         let Some(skb) = NonNull::new(unsafe { bindings::xdp_build_skb_from_buff(frame) }) else {
-            return Outcome::Left(Verdict::NoMemory);
+            return Outcome::NotConsumed(Verdict::NoMemory);
         };
         // SAFETY: The buffer is new, and its Ethernet header has been pulled.
         let skb = unsafe { SkBuff::from_raw(skb) };
-        Outcome::Taken(Verdict::Pass(Received(skb, PhantomData)))
+        Outcome::Consumed(Verdict::Pass(Received(skb, PhantomData)))
     }
 
     /// Posts `frame` to the channel's own ring, and returns whether the ring took its pages.
@@ -267,7 +267,7 @@ impl<'a> Poll<'a> {
     /// # Safety
     ///
     /// `frame` must be valid and bound to this poll's pool.
-    unsafe fn bounce(&mut self, frame: *mut bindings::xdp_buff) -> bool {
+    unsafe fn xdp_tx(&mut self, frame: *mut bindings::xdp_buff) -> bool {
         // SAFETY: Guaranteed by the caller.
         let Some(frame) = NonNull::new(unsafe { bindings::xdp_convert_buff_to_frame(frame) })
         else {
@@ -275,17 +275,20 @@ impl<'a> Poll<'a> {
         };
         // SAFETY: The frame takes over the pages, and gives them back below if it is refused.
         let frame = unsafe { xdp::Frame::from_raw(frame) };
-        let refused = self.with_sender(|sender| sender.post_frame(frame));
-        self.bounced = true;
+        let refused = self.with_producer(|producer| producer.post_frame(frame));
+        self.needs_doorbell = true;
         refused.map(xdp::Frame::into_raw).is_none()
     }
 
-    fn with_sender<R>(&self, f: impl FnOnce(&mut tx::Sender<'_, dyn tx::Transmitter>) -> R) -> R {
+    fn with_producer<R>(
+        &self,
+        f: impl FnOnce(&mut tx::Producer<'_, dyn tx::Transmitter>) -> R,
+    ) -> R {
         // SAFETY: Bottom halves are off in a poll. A channel is only polled while it is installed,
         // and its queue's lock protects the transmitter.
         unsafe {
             tx::with_lock(self.ring.queue(), || {
-                f(&mut tx::Sender::new(self.ring, self.transmitter))
+                f(&mut tx::Producer::new(self.ring, self.transmitter))
             })
         }
     }
@@ -300,10 +303,10 @@ impl<'a> Poll<'a> {
 
     /// Sends on what the XDP program has queued during this poll.
     pub(super) fn flush(&mut self) {
-        if self.bounced {
-            self.with_sender(|sender| sender.ring_doorbell());
+        if self.needs_doorbell {
+            self.with_producer(|producer| producer.ring_doorbell());
         }
-        if self.redirected {
+        if self.needs_redirect_flush {
             // SAFETY: This is the poll that redirected.
             unsafe { bindings::xdp_do_flush() };
         }
@@ -312,18 +315,18 @@ impl<'a> Poll<'a> {
 
 /// A verdict, and whether the frame's pages went with it.
 enum Outcome<'a> {
-    Taken(Verdict<'a>),
-    Left(Verdict<'a>),
+    Consumed(Verdict<'a>),
+    NotConsumed(Verdict<'a>),
 }
 
 impl<'a> Outcome<'a> {
-    fn consuming(self, frame: xdp::Buff) -> Verdict<'a> {
+    fn finish(self, frame: xdp::Buff) -> Verdict<'a> {
         match self {
-            Self::Taken(verdict) => {
-                frame.release();
+            Self::Consumed(verdict) => {
+                frame.forget();
                 verdict
             }
-            Self::Left(verdict) => verdict,
+            Self::NotConsumed(verdict) => verdict,
         }
     }
 }

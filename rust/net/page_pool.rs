@@ -60,7 +60,7 @@ impl Page {
 impl Drop for Page {
     fn drop(&mut self) {
         // SAFETY: The page is owned and from this pool.
-        unsafe { give_back(self.pool.as_ptr(), self.as_raw()) };
+        unsafe { put_page(self.pool.as_ptr(), self.as_raw()) };
     }
 }
 
@@ -72,7 +72,7 @@ impl Drop for Page {
 /// # Safety
 ///
 /// The caller must give up a whole page from `pool`.
-pub(super) unsafe fn give_back(pool: *mut bindings::page_pool, page: *mut bindings::page) {
+pub(super) unsafe fn put_page(pool: *mut bindings::page_pool, page: *mut bindings::page) {
     // SAFETY: These only read the state of this CPU.
     if unsafe { bindings::in_hardirq() || bindings::irqs_disabled() } {
         pr_warn!("leaking a receive buffer that was dropped with interrupts off\n");
@@ -169,7 +169,7 @@ impl Pool {
     /// Makes the `len` bytes that the device wrote to `page` visible to the CPU.
     ///
     /// Fails if they do not fit, or if the page is another pool's.
-    pub(super) fn accept(&self, page: &Page, len: u32) -> Result {
+    pub(super) fn sync_for_cpu(&self, page: &Page, len: u32) -> Result {
         if page.pool != self.pool || len > Page::CAPACITY {
             return Err(EINVAL);
         }

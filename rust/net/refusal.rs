@@ -42,7 +42,7 @@ impl Refusal {
     /// # Safety
     ///
     /// `extack` must be null or valid for writes.
-    pub(super) unsafe fn answer(
+    pub(super) unsafe fn report_errno(
         outcome: Result<(), Self>,
         dev: &Device,
         extack: *mut bindings::netlink_ext_ack,
@@ -51,10 +51,10 @@ impl Refusal {
         outcome.map_or_else(|refusal| unsafe { refusal.report(dev, extack) }, |()| 0)
     }
 
-    /// Like [`Self::answer`], for a callback that the kernel gives no extended acknowledgement.
-    pub(super) fn answer_in_log(outcome: Result<(), Self>, dev: &Device) -> c_int {
+    /// Like [`Self::report_errno`], for a callback that has no extended acknowledgement.
+    pub(super) fn log_errno(outcome: Result<(), Self>, dev: &Device) -> c_int {
         // SAFETY: Null is allowed.
-        unsafe { Self::answer(outcome, dev, core::ptr::null_mut()) }
+        unsafe { Self::report_errno(outcome, dev, core::ptr::null_mut()) }
     }
 }
 

@@ -84,7 +84,7 @@ impl<T: Driver> Guard<T> {
         })
     }
 
-    fn describe(&mut self, parent: *mut bindings::device, config: &Config) {
+    fn set_up(&mut self, parent: *mut bindings::device, config: &Config) {
         // SAFETY: Nothing else knows the device yet.
         let dev = unsafe { self.dev.as_mut() };
         dev.dev.parent = parent;
@@ -126,7 +126,7 @@ impl<T: Driver> Guard<T> {
 
     fn register(&mut self, queues: u32) -> Result<ARef<Device>> {
         let dev = self.dev.as_ptr();
-        // SAFETY: The device is described, and not registered.
+        // SAFETY: The device is set up, and not registered.
         unsafe {
             to_result(bindings::netif_set_real_num_queues(dev, queues, queues))?;
             to_result(bindings::register_netdev(dev))?;
@@ -134,7 +134,7 @@ impl<T: Driver> Guard<T> {
         self.registered = true;
         // SAFETY: The device belongs to this guard.
         let dev: &Device = unsafe { Interface::<T>::from_raw(dev) };
-        dev.spread_transmit_queues(0);
+        dev.set_default_xps(0);
         Ok(dev.into())
     }
 }
@@ -177,7 +177,7 @@ impl<T: Driver> Registration<T> {
         let mut dev = None;
         let registered = binding.register(|_| {
             let mut guard = Guard::allocate(config, driver)?;
-            guard.describe(binding.raw_device(), config);
+            guard.set_up(binding.raw_device(), config);
             dev = Some(guard.register(config.queues.into())?);
             Ok(guard)
         })?;

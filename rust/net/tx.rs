@@ -29,7 +29,7 @@ const DIRECTION: bindings::dma_data_direction = bindings::dma_data_direction::DM
 
 /// The free slots that wake a stopped queue. XDP sends only while there are as many, so it never
 /// has to stop the queue.
-const SPARE_ROOM: u32 = 8;
+const WAKE_THRESHOLD: u32 = 8;
 
 /// The transmit side of a driver's channel. It runs under the queue's lock, and must not sleep.
 pub trait Transmitter: Send + 'static {
@@ -199,7 +199,7 @@ impl Slot {
 /// - `head` and `tail` count packets, and `head - tail` is at most the number of slots, a power
 ///   of two.
 /// - The slots from `tail` up to `head` belong to whoever calls [`Ring::reap`], the others to the
-///   [`Sender`].
+///   [`Producer`].
 /// - Every socket buffer in the former has been reported to the byte queue limits of `queue`.
 pub(super) struct Ring {
     slots: KVVec<UnsafeCell<Slot>>,
@@ -218,7 +218,10 @@ unsafe impl Sync for Ring {}
 impl Ring {
     /// Makes a ring of `size` packets, a power of two, for queue `index`.
     pub(super) fn new(dev: &Device, index: u32, size: u32) -> Result<Self> {
-        if !size.is_power_of_two() || size < 2 * SPARE_ROOM || index >= dev.max_transmit_queues() {
+        if !size.is_power_of_two()
+            || size < 2 * WAKE_THRESHOLD
+            || index >= dev.max_transmit_queues()
+        {
             return Err(EINVAL);
         }
         let mut slots = KVVec::with_capacity(size as usize, GFP_KERNEL)?;
@@ -244,7 +247,7 @@ impl Ring {
     }
 
     /// The free slots. Only an estimate for anyone but the two owners.
-    fn room(&self) -> u32 {
+    fn free_slots(&self) -> u32 {
         let used = self
             .head
             .load(Relaxed)
@@ -252,8 +255,8 @@ impl Ring {
         (self.slots.len() as u32).saturating_sub(used)
     }
 
-    fn has_spare_room(&self) -> bool {
-        self.room() >= SPARE_ROOM
+    fn is_above_wake_threshold(&self) -> bool {
+        self.free_slots() >= WAKE_THRESHOLD
     }
 
     /// How many of the oldest packets a poll with `budget` may free.
@@ -302,11 +305,12 @@ impl Ring {
         // SAFETY: The queue is valid, and these bytes were reported as sent.
         unsafe { bindings::netdev_tx_completed_queue(self.queue, packets, bytes) };
 
-        // Pairs with the barrier in `Sender::stop_if_full`: either the sender sees the new tail, or
-        // this sees the stop.
+        // Pairs with the barrier in `Producer::stop_if_full`: either the producer sees the new tail,
+        // or this sees the stop.
         smp_mb(Full);
         // SAFETY: The queue is valid.
-        let wake = unsafe { bindings::netif_tx_queue_stopped(self.queue) } && self.has_spare_room();
+        let wake = unsafe { bindings::netif_tx_queue_stopped(self.queue) }
+            && self.is_above_wake_threshold();
         if wake {
             // SAFETY: The queue is valid.
             unsafe { bindings::netif_tx_wake_queue(self.queue) };
@@ -328,12 +332,12 @@ impl Drop for Ring {
 /// # Invariants
 ///
 /// This CPU holds the lock of the ring's queue, and the ring's channel is the one installed there.
-pub(super) struct Sender<'a, X: ?Sized> {
+pub(super) struct Producer<'a, X: ?Sized> {
     ring: &'a Ring,
     transmitter: &'a mut X,
 }
 
-impl<'a, X: Transmitter + ?Sized> Sender<'a, X> {
+impl<'a, X: Transmitter + ?Sized> Producer<'a, X> {
     /// # Safety
     ///
     /// The type invariant must hold for `'a`, and the queue's lock must protect `transmitter`.
@@ -349,7 +353,7 @@ impl<'a, X: Transmitter + ?Sized> Sender<'a, X> {
     fn post(&mut self, payload: Payload) -> Result<u32, Option<Payload>> {
         let Ring { head, dev, .. } = self.ring;
         let head = head.load(Relaxed);
-        // SAFETY: As the ring is not full, the slot at `head` is the sender's.
+        // SAFETY: As the ring is not full, the slot at `head` is the producer's.
         let slot = unsafe { &mut *self.ring.slot(head) };
         if let Payload::Stack(skb) = &payload {
             // SAFETY: The buffer is owned and not yet mapped. That matters, as a timestamp clones
@@ -371,14 +375,14 @@ impl<'a, X: Transmitter + ?Sized> Sender<'a, X> {
     /// Stops the queue if the ring is full, and returns whether it did.
     fn stop_if_full(&mut self) -> bool {
         let ring = self.ring;
-        if ring.room() > 0 {
+        if ring.free_slots() > 0 {
             return false;
         }
         // SAFETY: The queue is valid.
         unsafe { bindings::netif_tx_stop_queue(ring.queue) };
         // Pairs with the barrier in `Ring::reap`.
         smp_mb(Full);
-        if ring.has_spare_room() {
+        if ring.is_above_wake_threshold() {
             // SAFETY: The queue is valid.
             unsafe { bindings::netif_tx_start_queue(ring.queue) };
             return false;
@@ -412,7 +416,7 @@ impl<'a, X: Transmitter + ?Sized> Sender<'a, X> {
 
     /// Posts an XDP frame, or returns it.
     pub(super) fn post_frame(&mut self, frame: xdp::Frame) -> Option<xdp::Frame> {
-        if !self.ring.has_spare_room() {
+        if !self.ring.is_above_wake_threshold() {
             self.transmitter.dropped();
             return Some(frame);
         }

@@ -4,7 +4,7 @@
 //!
 //! C header: `include/net/xdp.h`
 
-use super::page_pool::{give_back, Page, Pool};
+use super::page_pool::{put_page, Page, Pool};
 use crate::bindings;
 use core::{mem::ManuallyDrop, ptr::NonNull};
 use kernel::{prelude::*, sync::aref::AlwaysRefCounted, types::Opaque};
@@ -67,7 +67,7 @@ impl Buff {
         if len < bindings::ETH_HLEN {
             return Err(EINVAL);
         }
-        pool.accept(&page, len)?;
+        pool.sync_for_cpu(&page, len)?;
         let mut raw: bindings::xdp_buff = pin_init::zeroed();
         // SAFETY: The page is owned and in low memory, and holds `len` bytes after the headroom.
         unsafe {
@@ -88,7 +88,7 @@ impl Buff {
     }
 
     /// The C structure, valid while `pool` is borrowed. Fails if the frame is another pool's.
-    pub(super) fn bind(&mut self, pool: &Pool) -> Result<*mut bindings::xdp_buff> {
+    pub(super) fn set_rxq(&mut self, pool: &Pool) -> Result<*mut bindings::xdp_buff> {
         if self.pool != pool.as_raw() {
             return Err(EINVAL);
         }
@@ -97,8 +97,8 @@ impl Buff {
     }
 
     pub(super) fn append(&mut self, pool: &Pool, page: Page, len: u32) -> Result {
-        pool.accept(&page, len)?;
-        let raw = self.bind(pool)?;
+        pool.sync_for_cpu(&page, len)?;
+        let raw = self.set_rxq(pool)?;
         // SAFETY: The frame is valid, and the page is owned, holds `len` bytes after the headroom
         // and is not yet part of the frame.
         let added = unsafe {
@@ -124,7 +124,7 @@ impl Buff {
     }
 
     /// Gives up the pages, which something else now owns.
-    pub(super) fn release(self) {
+    pub(super) fn forget(self) {
         core::mem::forget(self);
     }
 }
@@ -138,11 +138,11 @@ impl Drop for Buff {
             if self.has_fragments() {
                 for fragment in fragments(bindings::xdp_get_shared_info_from_buff(&self.raw)) {
                     let page = bindings::skb_frag_page(fragment);
-                    give_back(self.pool, page);
+                    put_page(self.pool, page);
                 }
             }
             let first = bindings::virt_to_head_page(self.raw.data);
-            give_back(self.pool, first);
+            put_page(self.pool, first);
         }
     }
 }

@@ -5,7 +5,7 @@
 //! The channel's ring has as many entries as there are slots, and frees one only when the card has
 //! counted its read. That is what keeps the command FIFO from overflowing.
 
-use super::{poller::FOLLOW_UP, session::Session};
+use super::{napi::FOLLOW_UP, session::Session};
 use crate::memory::{SLOT_SIZE, TX_BASE, TX_SLOTS};
 use kernel::{
     prelude::*,

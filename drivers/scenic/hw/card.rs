@@ -20,7 +20,7 @@ use kernel::{
 };
 use kext::{
     binding::{Binding, Registered},
-    dma::{Buffer, Lent},
+    dma::{Buffer, DeviceOwned},
     irq,
     pci::{Bar, Window},
     work::Work,
@@ -43,7 +43,7 @@ pub(crate) struct Card {
     generation: AtomicGeneration,
     pub(super) registers: Bar,
     #[pin]
-    pub(super) mailbox: Mutex<Lent<Buffer>>,
+    pub(super) mailbox: Mutex<DeviceOwned<Buffer>>,
     #[pin]
     pub(super) history: Mutex<History>,
     doorbells: Arc<Doorbells>,
@@ -138,7 +138,7 @@ impl Card {
                     index,
                     irq,
                     cpu,
-                    ring: Lent::new(binding, Ring::allocate(binding, eq)?),
+                    ring: DeviceOwned::new(binding, Ring::allocate(binding, eq)?),
                     doorbell: doorbells.take()?,
                     routes: routes.clone(),
                     signals: signals.clone(),
@@ -152,7 +152,7 @@ impl Card {
             })
             .inspect_err(|error| dev_err!(dev, "cannot set up MSI-X vectors: {:?}\n", error))?;
 
-        let mailbox = Lent::new(binding, Buffer::new(binding, PAGE_SIZE)?);
+        let mailbox = DeviceOwned::new(binding, Buffer::new(binding, PAGE_SIZE)?);
         let numbers = QueueNumbers::new(&identity)?;
         let card = pin_init!(Self {
             binding: binding.clone(),

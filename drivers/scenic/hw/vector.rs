@@ -17,7 +17,7 @@ use kernel::{
         new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq,
     },
 };
-use kext::{dma::Lent, irq};
+use kext::{dma::DeviceOwned, irq};
 use scenic_abi::{
     command::{
         qp::HintQp,
@@ -37,7 +37,7 @@ pub(crate) struct Vector {
     irq: u32,
     /// Where it was last seen.
     cpu: Atomic<u32>,
-    ring: Lent<Ring>,
+    ring: DeviceOwned<Ring>,
     doorbell: Arc<Doorbell>,
     routes: Arc<Routes>,
     signals: Arc<Signals>,
@@ -71,7 +71,7 @@ pub(super) struct Parts {
     pub(super) index: u32,
     pub(super) irq: u32,
     pub(super) cpu: CpuId,
-    pub(super) ring: Lent<Ring>,
+    pub(super) ring: DeviceOwned<Ring>,
     pub(super) doorbell: Arc<Doorbell>,
     pub(super) routes: Arc<Routes>,
     pub(super) signals: Arc<Signals>,

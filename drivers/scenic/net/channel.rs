@@ -3,16 +3,17 @@
 //! Building a set of channels, and moving the traffic to it (§10.4).
 //!
 //! A channel is an Ethernet QP with a CQ for each direction, both on one vector. A
-//! [lane](super::lanes) is built like one, but gets no receive buffers and is not in the card's map.
+//! [dedicated queue](super::priority_queues) is built like one, but gets no receive buffers and is
+//! not in the card's map.
 
 use super::{
-    completions::Completions,
-    lanes::Lanes,
-    moderation::{Adaptive, Cqs, Policy},
-    poller::Poller,
-    rx::Receiver,
-    tx::Sender,
-    work_ring::WorkRing,
+    cq_reader::CqReader,
+    descriptor_ring::DescriptorRing,
+    moderation::{Adaptive, Cqs, ModerationConfig},
+    napi::ChannelNapi,
+    priority_queues::PriorityQueues,
+    rx::RxQueue,
+    tx::TxQueue,
     Nic,
 };
 use crate::hw::{Card, Events, Qp, QpSpec};
@@ -60,20 +61,20 @@ impl Events for Interrupt {
 }
 
 /// A channel that is ready to run.
-struct Built {
+struct NewChannel {
     channel: Channel<Nic>,
     qp: u32,
     cqs: Arc<Cqs>,
 }
 
-/// Builds a channel or, if `rings` has no receive entries, a lane.
+/// Builds a channel or, if `rings` has no receive entries, a dedicated queue.
 fn build(
     dev: &Locked<Nic>,
     index: u32,
     priority: u8,
     rings: Rings,
-    policy: &Policy,
-) -> Result<Built> {
+    config: &ModerationConfig,
+) -> Result<NewChannel> {
     let Nic { card, stats, .. } = dev.driver();
     let stats = stats.channel(index).ok_or(EINVAL)?;
     let vector = card
@@ -90,7 +91,7 @@ fn build(
     let events = Arc::new(interrupt, GFP_KERNEL)?;
 
     let create_cq = |kind, entries, moderation| {
-        Completions::create(
+        CqReader::create(
             card,
             kind,
             entries,
@@ -99,15 +100,15 @@ fn build(
             events.clone(),
         )
     };
-    let (send_cq, sent) = create_cq(CompletionKind::Send, rings.tx, policy.send)?;
+    let (send_cq, sent) = create_cq(CompletionKind::Send, rings.tx, config.send)?;
     let receives = rings.rx.max(MIN_RING);
-    let (receive_cq, received) = create_cq(CompletionKind::Receive, receives, policy.receive)?;
-    let cqs = Cqs::new(send_cq, receive_cq, policy)?;
+    let (receive_cq, received) = create_cq(CompletionKind::Receive, receives, config.receive)?;
+    let cqs = Cqs::new(send_cq, receive_cq, config)?;
 
     let doorbell = card.doorbells().take()?;
     let sends = WorkQueue::for_sends(QpType::Ethernet, rings.tx, MAX_BUFFERS as u32, 0);
-    let send_ring = WorkRing::new(card, sends, &doorbell)?;
-    let receive_ring = WorkRing::new(card, WorkQueue::for_receives(receives, 1), &doorbell)?;
+    let send_ring = DescriptorRing::new(card, sends, &doorbell)?;
+    let receive_ring = DescriptorRing::new(card, WorkQueue::for_receives(receives, 1), &doorbell)?;
     let spec = QpSpec {
         qp_type: QpType::Ethernet,
         gsi: false,
@@ -122,10 +123,10 @@ fn build(
         doorbell,
         events,
     };
-    let mut poller = Poller {
+    let mut napi = ChannelNapi {
         qp: Qp::create(card, spec)?,
-        receiver: (rings.rx > 0)
-            .then(|| Receiver::new(receive_ring, received))
+        rx: (rings.rx > 0)
+            .then(|| RxQueue::new(receive_ring, received))
             .transpose()?,
         sent,
         send_depth: rings.tx,
@@ -134,17 +135,17 @@ fn build(
         stats: stats.clone(),
         card: card.clone(),
     };
-    if let Some(receiver) = &mut poller.receiver {
-        receiver.refill(|| builder.alloc_page())?;
+    if let Some(rx) = &mut napi.rx {
+        rx.refill(|| builder.alloc_page())?;
     }
 
-    let sender = Sender {
+    let tx = TxQueue {
         ring: send_ring,
         stats: stats.clone(),
     };
-    Ok(Built {
-        qp: poller.qp.number(),
-        channel: builder.build(sender, poller, vector.irq())?,
+    Ok(NewChannel {
+        qp: napi.qp.number(),
+        channel: builder.build(tx, napi, vector.irq())?,
         cqs,
     })
 }
@@ -152,8 +153,8 @@ fn build(
 /// What channels are built with, and the CQs of those that run.
 pub(super) struct Channels {
     rings: Rings,
-    lanes: Lanes,
-    policy: Policy,
+    priority_queues: PriorityQueues,
+    moderation: ModerationConfig,
     running: KVec<Arc<Cqs>>,
 }
 
@@ -164,8 +165,8 @@ impl Channels {
                 rx: DEFAULT_RINGS.rx.min(max_ring(caps)),
                 tx: DEFAULT_RINGS.tx.min(max_ring(caps)),
             },
-            lanes: Lanes::default(),
-            policy: Policy::DEFAULT,
+            priority_queues: PriorityQueues::default(),
+            moderation: ModerationConfig::DEFAULT,
             running: KVec::new(),
         }
     }
@@ -174,16 +175,16 @@ impl Channels {
         self.rings
     }
 
-    pub(super) fn policy(&self) -> Policy {
-        self.policy
+    pub(super) fn moderation(&self) -> ModerationConfig {
+        self.moderation
     }
 
-    /// Builds `count` channels and the lanes, and swaps them in. After a failure those that ran
-    /// still do.
+    /// Builds `count` channels and the dedicated queues, and swaps them in. After a failure those
+    /// that ran still do.
     pub(super) fn start(&mut self, dev: &Locked<Nic>, count: u32, rings: Rings) -> Result {
         let (mut channels, mut running) = (KVec::new(), KVec::new());
         let mut add = |index, priority, rings| -> Result<u32> {
-            let built = build(dev, index, priority, rings, &self.policy)?;
+            let built = build(dev, index, priority, rings, &self.moderation)?;
             channels.push(built.channel, GFP_KERNEL)?;
             running.push(built.cqs, GFP_KERNEL)?;
             Ok(built.qp)
@@ -193,10 +194,10 @@ impl Channels {
             ..Default::default()
         };
         for (index, qp) in (0..count).zip(&mut map.qps) {
-            let number = add(index, self.lanes.default, rings)?;
+            let number = add(index, self.priority_queues.default, rings)?;
             *qp = number.wrapping_sub(FIRST_ETHERNET_QP).try_into()?;
         }
-        for (index, priority) in (count..).zip(self.lanes.priorities()) {
+        for (index, priority) in (count..).zip(self.priority_queues.priorities()) {
             add(index, priority, Rings { rx: 0, ..rings })?;
         }
         dev.start_channels(channels, || Ok(dev.driver().card.command(0, &map)?))?;
@@ -212,30 +213,34 @@ impl Channels {
     }
 
     /// Changes the number of channels and the size of their rings, at once if they run.
-    pub(super) fn reshape(&mut self, dev: &Locked<Nic>, count: u32, rings: Rings) -> Result {
+    pub(super) fn reconfigure(&mut self, dev: &Locked<Nic>, count: u32, rings: Rings) -> Result {
         if !self.running.is_empty() {
             return self.start(dev, count, rings);
         }
-        dev.set_queues(count, self.lanes.count())?;
+        dev.set_queues(count, self.priority_queues.count())?;
         self.rings = rings;
         Ok(())
     }
 
     /// Changes the priorities of the queues, at once if they run.
-    pub(super) fn set_lanes(&mut self, dev: &Locked<Nic>, lanes: Lanes) -> Result {
-        let old = core::mem::replace(&mut self.lanes, lanes);
-        if lanes == old {
+    pub(super) fn set_priority_queues(
+        &mut self,
+        dev: &Locked<Nic>,
+        priority_queues: PriorityQueues,
+    ) -> Result {
+        let old = core::mem::replace(&mut self.priority_queues, priority_queues);
+        if priority_queues == old {
             return Ok(());
         }
-        self.reshape(dev, dev.queues(), self.rings)
-            .inspect_err(|_| self.lanes = old)
+        self.reconfigure(dev, dev.queues(), self.rings)
+            .inspect_err(|_| self.priority_queues = old)
     }
 
-    pub(super) fn set_policy(&mut self, policy: Policy) -> Result {
-        let apply = |policy| self.running.iter().try_for_each(|cqs| cqs.apply(policy));
+    pub(super) fn set_moderation(&mut self, config: ModerationConfig) -> Result {
+        let apply = |config| self.running.iter().try_for_each(|cqs| cqs.apply(config));
         // If going back fails too, the card is dead, and its queues are about to be rebuilt.
-        apply(&policy).inspect_err(|_| _ = apply(&self.policy))?;
-        self.policy = policy;
+        apply(&config).inspect_err(|_| _ = apply(&self.moderation))?;
+        self.moderation = config;
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 //! Priorities (§11): their pauses, classes and buffers, and the watchdog for pause storms.
 
-use super::{lanes::Lanes, Nic, State};
+use super::{priority_queues::PriorityQueues, Nic, State};
 use core::iter;
 use kernel::prelude::*;
 use kext::net::{
@@ -23,7 +23,7 @@ impl Nic {
         self.state.lock().dcb
     }
 
-    /// Makes `change` to the settings, and rebuilds the queues if they need other lanes.
+    /// Makes `change` to the settings, and rebuilds the queues if other priorities need their own.
     fn update_dcb(&self, dev: &Locked<Self>, change: impl FnOnce(&mut SetDcb)) -> Result {
         let State { dcb, channels, .. } = &mut *self.state.lock();
         let mut new = *dcb;
@@ -32,19 +32,19 @@ impl Nic {
             return Ok(());
         }
         self.card.command(0, &new)?;
-        if let Err(error) = channels.set_lanes(dev, Lanes::of(&new)) {
+        if let Err(error) = channels.set_priority_queues(dev, PriorityQueues::of(&new)) {
             if self.card.command(0, dcb).is_err() {
                 self.card.report_fault(c"it refused its former priorities");
             }
             return Err(error);
         }
-        self.classifier.follow(&new);
+        self.classifier.update(&new);
         *dcb = new;
         Ok(())
     }
 
     /// The DSCP is trusted for as long as one has an entry.
-    pub(super) fn follow_applications(&self, dev: &Locked<Self>, table: &Applications) -> Result {
+    pub(super) fn apply_app_table(&self, dev: &Locked<Self>, table: &Applications) -> Result {
         let default = table.default.unwrap_or(0);
         let trust = match table.dscp.iter().any(Option::is_some) {
             true => Trust::Dscp,
@@ -151,7 +151,7 @@ impl Dcb for Nic {
     }
 
     fn set_applications(&self, dev: &Locked<Self>, table: &Applications) -> Result<(), Refusal> {
-        Ok(self.follow_applications(dev, table)?)
+        Ok(self.apply_app_table(dev, table)?)
     }
 }
 

@@ -37,8 +37,8 @@ impl Queues for Nic {
         };
         // During the swap the table names only channels that both sets have.
         spread(count.min(dev.queues()))?;
-        let reshaped = channels.reshape(dev, count, channels.rings());
-        Ok(reshaped.and(spread(dev.queues()))?)
+        let reconfigured = channels.reconfigure(dev, count, channels.rings());
+        Ok(reconfigured.and(spread(dev.queues()))?)
     }
 
     fn max_rings(&self) -> Rings {
@@ -64,11 +64,11 @@ impl Queues for Nic {
             .state
             .lock()
             .channels
-            .reshape(dev, dev.queues(), rings)?)
+            .reconfigure(dev, dev.queues(), rings)?)
     }
 
     fn coalescing(&self) -> Coalescing {
-        self.state.lock().channels.policy().into()
+        self.state.lock().channels.moderation().into()
     }
 
     fn set_coalescing(&self, _dev: &Locked<Self>, coalescing: Coalescing) -> Result<(), Refusal> {
@@ -76,7 +76,7 @@ impl Queues for Nic {
             .state
             .lock()
             .channels
-            .set_policy(coalescing.try_into()?)?)
+            .set_moderation(coalescing.try_into()?)?)
     }
 }
 
@@ -180,16 +180,16 @@ const COUNTERS: [(&CStr, Reader); 10] = [
     (c"tx_no_link", |_, port| port.tx_no_link),
     (c"tx_oversize", |_, port| port.tx_oversize),
     (c"xdp_drop", |stats, _| {
-        stats.total(|channel| &channel.polled.xdp_dropped)
+        stats.total(|channel| &channel.napi.xdp_dropped)
     }),
     (c"xdp_tx", |stats, _| {
-        stats.total(|channel| &channel.polled.xdp_bounced)
+        stats.total(|channel| &channel.napi.xdp_tx)
     }),
     (c"xdp_redirect", |stats, _| {
-        stats.total(|channel| &channel.polled.xdp_redirected)
+        stats.total(|channel| &channel.napi.xdp_redirected)
     }),
     (c"xdp_errors", |stats, _| {
-        stats.total(|channel| &channel.polled.xdp_failed)
+        stats.total(|channel| &channel.napi.xdp_failed)
     }),
 ];
 
@@ -237,8 +237,8 @@ fn test_loopback(dev: &Locked<Nic>) -> Result {
     test_link(dev)?;
     let nic = dev.driver();
     nic.update_port(|port| port.loopback = true)?;
-    let heard = dev.probe_loopback();
-    nic.update_port(|port| port.loopback = false).and(heard)
+    let received = dev.test_loopback();
+    nic.update_port(|port| port.loopback = false).and(received)
 }
 
 impl Diagnostics for Nic {

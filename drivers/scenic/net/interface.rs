@@ -3,9 +3,9 @@
 //! What the network stack asks of the interface.
 
 use super::{
-    poller::Poller,
+    napi::ChannelNapi,
     port::{Settings, Xdp},
-    tx::{self, Sender},
+    tx::{self, TxQueue},
     Nic,
 };
 use kernel::prelude::*;
@@ -31,8 +31,8 @@ impl Nic {
 
 #[vtable]
 impl Driver for Nic {
-    type Transmitter = Sender;
-    type Poller = Poller;
+    type Transmitter = TxQueue;
+    type Napi = ChannelNapi;
 
     const ETHTOOL: Ops<Self> = Ops::BASIC
         .with_diagnostics()
@@ -51,13 +51,13 @@ impl Driver for Nic {
     fn open(&self, dev: &Locked<Self>) -> Result {
         // The interface may have lost its table on the way to this namespace.
         if self.card.has(registers::Features::PRIORITY_PAUSE) {
-            self.follow_applications(dev, &dcb::Applications::of(dev))?;
+            self.apply_app_table(dev, &dcb::Applications::of(dev))?;
         }
-        self.start(dev)
+        self.up(dev)
     }
 
     fn stop(&self, dev: &Locked<Self>) {
-        self.shut(dev);
+        self.down(dev);
     }
 
     fn link_stats(&self) -> LinkStats {
@@ -117,7 +117,7 @@ impl Driver for Nic {
     }
 
     fn select_queue(&self, skb: &SkBuff) -> Option<u32> {
-        self.classifier.lane(skb)
+        self.classifier.select_queue(skb)
     }
 
     fn set_xdp(&self, dev: &Locked<Self>, program: Option<&Program>) -> Result<(), Refusal> {
@@ -138,6 +138,6 @@ impl Driver for Nic {
     }
 
     fn work(&self, dev: &Locked<Self>) {
-        self.follow_link(dev);
+        self.update_carrier(dev);
     }
 }

@@ -19,13 +19,13 @@ use scenic_abi::command::queue::Moderation;
 
 /// The moderation of every channel, as the card takes it.
 #[derive(Clone, Copy)]
-pub(super) struct Policy {
+pub(super) struct ModerationConfig {
     pub(super) receive: Moderation,
     pub(super) send: Moderation,
     adaptive: bool,
 }
 
-impl Policy {
+impl ModerationConfig {
     /// Nothing waits for a send's completion but its memory, so those can be held back for longer.
     pub(super) const DEFAULT: Self = Self {
         receive: Moderation {
@@ -40,7 +40,7 @@ impl Policy {
     };
 }
 
-impl TryFrom<Coalescing> for Policy {
+impl TryFrom<Coalescing> for ModerationConfig {
     type Error = Refusal;
 
     fn try_from(coalescing: Coalescing) -> Result<Self, Refusal> {
@@ -59,16 +59,16 @@ impl TryFrom<Coalescing> for Policy {
     }
 }
 
-impl From<Policy> for Coalescing {
-    fn from(policy: Policy) -> Self {
+impl From<ModerationConfig> for Coalescing {
+    fn from(config: ModerationConfig) -> Self {
         let delay = |moderation: Moderation| Delay {
             usecs: moderation.period_us.into(),
             frames: moderation.count.into(),
         };
         Self {
-            rx: delay(policy.receive),
-            tx: delay(policy.send),
-            adaptive_rx: policy.adaptive,
+            rx: delay(config.receive),
+            tx: delay(config.send),
+            adaptive_rx: config.adaptive,
         }
     }
 }
@@ -85,12 +85,12 @@ pub(super) struct Cqs {
 }
 
 impl Cqs {
-    /// Takes CQs that were created with `policy`.
-    pub(super) fn new(send: Cq, receive: Cq, policy: &Policy) -> Result<Arc<Self>> {
+    /// Takes CQs that were created with `config`.
+    pub(super) fn new(send: Cq, receive: Cq, config: &ModerationConfig) -> Result<Arc<Self>> {
         let cqs = pin_init!(Self {
             send,
             receive,
-            adaptive: AtomicFlag::new(policy.adaptive),
+            adaptive: AtomicFlag::new(config.adaptive),
             changing <- new_mutex!(()),
         });
         Arc::pin_init(cqs, GFP_KERNEL)
@@ -100,11 +100,11 @@ impl Cqs {
         self.adaptive.load(Relaxed)
     }
 
-    pub(super) fn apply(&self, policy: &Policy) -> Result {
+    pub(super) fn apply(&self, config: &ModerationConfig) -> Result {
         let _changing = self.changing.lock();
-        self.adaptive.store(policy.adaptive, Relaxed);
-        self.send.moderate(policy.send)?;
-        self.receive.moderate(policy.receive)
+        self.adaptive.store(config.adaptive, Relaxed);
+        self.send.moderate(config.send)?;
+        self.receive.moderate(config.receive)
     }
 }
 

@@ -3,9 +3,9 @@
 //! Receiving (§10.3).
 
 use super::{
-    completions::{Completions, Fault},
-    stats::Polled,
-    work_ring::WorkRing,
+    cq_reader::{CqReader, Fault},
+    descriptor_ring::DescriptorRing,
+    stats::NapiStats,
 };
 use kernel::prelude::*;
 use kext::net::{
@@ -32,17 +32,17 @@ enum Assembly {
 }
 
 /// The receive queue of a channel.
-pub(super) struct Receiver {
-    ring: WorkRing,
-    pub(super) completions: Completions,
+pub(super) struct RxQueue {
+    ring: DescriptorRing,
+    pub(super) completions: CqReader,
     /// The buffer of each request that is posted.
     pages: KVVec<Option<Page>>,
     posted: u32,
     assembly: Assembly,
 }
 
-impl Receiver {
-    pub(super) fn new(ring: WorkRing, completions: Completions) -> Result<Self> {
+impl RxQueue {
+    pub(super) fn new(ring: DescriptorRing, completions: CqReader) -> Result<Self> {
         let depth = ring.geometry().depth() as usize;
         let mut pages = KVVec::with_capacity(depth, GFP_KERNEL)?;
         for _ in 0..depth {
@@ -84,7 +84,7 @@ impl Receiver {
     }
 
     /// Receives frames within the poll's budget, and returns how many.
-    pub(super) fn receive(&mut self, poll: &mut Poll<'_>, stats: &Polled) -> Result<u32, Fault> {
+    pub(super) fn receive(&mut self, poll: &mut Poll<'_>, stats: &NapiStats) -> Result<u32, Fault> {
         let mut frames = 0;
         while frames < poll.budget() {
             let Some((cqe, succeeded)) = self.completions.next()? else {
@@ -122,18 +122,18 @@ impl Receiver {
     }
 }
 
-fn deliver(poll: &mut Poll<'_>, frame: Buff, cqe: &Cqe, stats: &Polled) {
+fn deliver(poll: &mut Poll<'_>, frame: Buff, cqe: &Cqe, stats: &NapiStats) {
     stats
         .packets
         .add(cqe.coalesced().map_or(1, |coalesced| coalesced.segments));
     stats.bytes.add(frame.size());
-    match poll.judge(frame) {
-        Verdict::Pass(mut packet) => match describe(poll, &mut packet, cqe, stats) {
+    match poll.run_xdp(frame) {
+        Verdict::Pass(mut packet) => match set_metadata(poll, &mut packet, cqe, stats) {
             Ok(()) => poll.receive(packet),
             Err(_) => stats.errors.increment(),
         },
         Verdict::Dropped => stats.xdp_dropped.increment(),
-        Verdict::Bounced => stats.xdp_bounced.increment(),
+        Verdict::Transmitted => stats.xdp_tx.increment(),
         Verdict::Redirected => stats.xdp_redirected.increment(),
         Verdict::Failed => stats.xdp_failed.increment(),
         Verdict::NoMemory => {
@@ -144,7 +144,12 @@ fn deliver(poll: &mut Poll<'_>, frame: Buff, cqe: &Cqe, stats: &Polled) {
 }
 
 /// Gives `packet` what its completion says of it.
-fn describe(poll: &Poll<'_>, packet: &mut Received<'_>, cqe: &Cqe, stats: &Polled) -> Result {
+fn set_metadata(
+    poll: &Poll<'_>,
+    packet: &mut Received<'_>,
+    cqe: &Cqe,
+    stats: &NapiStats,
+) -> Result {
     let features = poll.device().features();
     let hashed = cqe
         .flags

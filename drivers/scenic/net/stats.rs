@@ -43,7 +43,7 @@ impl Default for Counter {
 /// What is counted under a transmit queue's lock.
 #[derive(Default)]
 #[repr(align(64))]
-pub(super) struct Sent {
+pub(super) struct XmitStats {
     pub(super) packets: Counter,
     pub(super) bytes: Counter,
     pub(super) dropped: Counter,
@@ -56,7 +56,7 @@ pub(super) struct Sent {
 /// What is counted in a channel's poll.
 #[derive(Default)]
 #[repr(align(64))]
-pub(super) struct Polled {
+pub(super) struct NapiStats {
     pub(super) packets: Counter,
     pub(super) bytes: Counter,
     pub(super) errors: Counter,
@@ -67,7 +67,7 @@ pub(super) struct Polled {
     pub(super) coalesced_packets: Counter,
     pub(super) coalesced_frames: Counter,
     pub(super) xdp_dropped: Counter,
-    pub(super) xdp_bounced: Counter,
+    pub(super) xdp_tx: Counter,
     pub(super) xdp_redirected: Counter,
     pub(super) xdp_failed: Counter,
     pub(super) send_errors: Counter,
@@ -77,8 +77,8 @@ pub(super) struct Polled {
 /// The counters of one channel, in a cache line for each writer.
 #[derive(Default)]
 pub(super) struct ChannelStats {
-    pub(super) sent: Sent,
-    pub(super) polled: Polled,
+    pub(super) xmit: XmitStats,
+    pub(super) napi: NapiStats,
 }
 
 pub(super) struct Stats {
@@ -128,43 +128,43 @@ impl Stats {
 
     pub(super) fn link(&self, card: &Card) -> LinkStats {
         LinkStats {
-            rx_packets: self.total(|channel| &channel.polled.packets),
-            rx_bytes: self.total(|channel| &channel.polled.bytes),
-            rx_errors: self.total(|channel| &channel.polled.errors),
-            rx_dropped: self.total(|channel| &channel.polled.dropped),
+            rx_packets: self.total(|channel| &channel.napi.packets),
+            rx_bytes: self.total(|channel| &channel.napi.bytes),
+            rx_errors: self.total(|channel| &channel.napi.errors),
+            rx_dropped: self.total(|channel| &channel.napi.dropped),
             rx_missed: self.missed(card),
-            tx_packets: self.total(|channel| &channel.sent.packets),
-            tx_bytes: self.total(|channel| &channel.sent.bytes),
-            tx_errors: self.total(|channel| &channel.polled.send_errors),
-            tx_dropped: self.total(|channel| &channel.sent.dropped),
+            tx_packets: self.total(|channel| &channel.xmit.packets),
+            tx_bytes: self.total(|channel| &channel.xmit.bytes),
+            tx_errors: self.total(|channel| &channel.napi.send_errors),
+            tx_dropped: self.total(|channel| &channel.xmit.dropped),
         }
     }
 }
 
 impl ChannelStats {
     pub(super) fn rx(&self) -> RxQueueStats {
-        let polled = &self.polled;
+        let napi = &self.napi;
         RxQueueStats {
-            packets: polled.packets.get(),
-            bytes: polled.bytes.get(),
-            alloc_failures: polled.alloc_failures.get(),
-            checksum_complete: polled.checksum_complete.get(),
-            checksum_none: polled.checksum_none.get(),
-            coalesced_packets: polled.coalesced_packets.get(),
-            coalesced_frames: polled.coalesced_frames.get(),
+            packets: napi.packets.get(),
+            bytes: napi.bytes.get(),
+            alloc_failures: napi.alloc_failures.get(),
+            checksum_complete: napi.checksum_complete.get(),
+            checksum_none: napi.checksum_none.get(),
+            coalesced_packets: napi.coalesced_packets.get(),
+            coalesced_frames: napi.coalesced_frames.get(),
         }
     }
 
     pub(super) fn tx(&self) -> TxQueueStats {
-        let sent = &self.sent;
+        let xmit = &self.xmit;
         TxQueueStats {
-            packets: sent.packets.get(),
-            bytes: sent.bytes.get(),
-            needs_checksum: sent.needs_checksum.get(),
-            segmented_packets: sent.segmented_packets.get(),
-            segmented_frames: sent.segmented_frames.get(),
-            stops: sent.stops.get(),
-            wakes: self.polled.wakes.get(),
+            packets: xmit.packets.get(),
+            bytes: xmit.bytes.get(),
+            needs_checksum: xmit.needs_checksum.get(),
+            segmented_packets: xmit.segmented_packets.get(),
+            segmented_frames: xmit.segmented_frames.get(),
+            stops: xmit.stops.get(),
+            wakes: self.napi.wakes.get(),
         }
     }
 }

@@ -305,7 +305,7 @@ impl Flows for Nic {
             return Err(Refusal::new(EOPNOTSUPP, c"ntuple-filters is off"));
         }
         let steering = &mut self.state.lock().steering;
-        let (action, channel, context, reach) = match rule.action()? {
+        let (action, channel, context, last_channel) = match rule.action()? {
             Action::Drop => (FlowAction::Drop, 0, 0, 0),
             Action::Queue(queue) => (FlowAction::Channel, queue, 0, 0),
             Action::Rss { context, offset } => (
@@ -315,7 +315,7 @@ impl Flows for Nic {
                 steering.last_channel(context).ok_or(ENOENT)?,
             ),
         };
-        if channel.saturating_add(reach) >= dev.queues() {
+        if channel.saturating_add(last_channel) >= dev.queues() {
             return Err(Refusal::new(
                 EINVAL,
                 c"the rule leads to a queue that does not exist",

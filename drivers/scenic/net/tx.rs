@@ -2,7 +2,7 @@
 
 //! Sending (§10.2).
 
-use super::{stats::ChannelStats, work_ring::WorkRing};
+use super::{descriptor_ring::DescriptorRing, stats::ChannelStats};
 use kernel::{prelude::*, sync::Arc};
 use kext::net::{
     skb::{Segmentation, SkBuff},
@@ -72,15 +72,15 @@ fn operands(skb: &SkBuff, segmentation: Option<&Segmentation>) -> Result<Frame> 
 }
 
 /// The send queue of a channel.
-pub(super) struct Sender {
-    pub(super) ring: WorkRing,
+pub(super) struct TxQueue {
+    pub(super) ring: DescriptorRing,
     pub(super) stats: Arc<ChannelStats>,
 }
 
-impl Sender {
+impl TxQueue {
     /// Counts a packet as the frames that it becomes.
     fn count(&self, size: u32, frame: &Frame, segmentation: Option<&Segmentation>) {
-        let stats = &self.stats.sent;
+        let stats = &self.stats.xmit;
         stats.bytes.add(size);
         if frame.offloads.contains(Offloads::CHECKSUM) {
             stats.needs_checksum.increment();
@@ -102,7 +102,7 @@ impl Sender {
     }
 }
 
-impl Transmitter for Sender {
+impl Transmitter for TxQueue {
     fn post(&mut self, packet: &Packet<'_>) -> Result {
         let segmentation = packet.skb().and_then(SkBuff::segmentation);
         let frame = match packet.skb() {
@@ -124,10 +124,10 @@ impl Transmitter for Sender {
     }
 
     fn dropped(&mut self) {
-        self.stats.sent.dropped.increment();
+        self.stats.xmit.dropped.increment();
     }
 
     fn stopped(&mut self) {
-        self.stats.sent.stops.increment();
+        self.stats.xmit.stops.increment();
     }
 }

@@ -102,7 +102,7 @@ impl<T: Dcb> Callbacks<T> {
             (0, 0) => dev.driver().set_pfc(dev, wanted.pfc_en),
             _ => Err(Refusal::new(EOPNOTSUPP, c"PFC can set only prio-pfc")),
         };
-        Refusal::answer_in_log(outcome, dev)
+        Refusal::log_errno(outcome, dev)
     }
 
     /// # Safety
@@ -131,7 +131,7 @@ impl<T: Dcb> Callbacks<T> {
         // SAFETY: By the contract. The netlink policy has checked the length, and it is all bytes.
         let (dev, wanted) = unsafe { (Locked::<T>::from_raw(dev), &*wanted) };
         let outcome = Ets::try_from(wanted).and_then(|ets| dev.driver().set_ets(dev, &ets));
-        Refusal::answer_in_log(outcome, dev)
+        Refusal::log_errno(outcome, dev)
     }
 
     /// # Safety
@@ -163,7 +163,7 @@ impl<T: Dcb> Callbacks<T> {
             of_priority: wanted.prio2buffer,
             sizes: wanted.buffer_size,
         };
-        Refusal::answer_in_log(dev.driver().set_buffers(dev, &buffers), dev)
+        Refusal::log_errno(dev.driver().set_buffers(dev, &buffers), dev)
     }
 
     /// Entering can fail and removing cannot, so the table changes before the device here, and
@@ -183,7 +183,7 @@ impl<T: Dcb> Callbacks<T> {
                 unsafe { bindings::dcb_ieee_delapp(dev.as_raw(), &mut entry) };
             })
         });
-        Refusal::answer_in_log(outcome, dev)
+        Refusal::log_errno(outcome, dev)
     }
 
     /// # Safety
@@ -198,7 +198,7 @@ impl<T: Dcb> Callbacks<T> {
             let deleted = unsafe { bindings::dcb_ieee_delapp(dev.as_raw(), &mut entry) };
             Ok(to_result(deleted)?)
         });
-        Refusal::answer_in_log(outcome, dev)
+        Refusal::log_errno(outcome, dev)
     }
 
     /// Without this the core would put a CEE entry in the same table, and not tell the driver.
@@ -214,7 +214,7 @@ impl<T: Dcb> Callbacks<T> {
     unsafe extern "C" fn add_rewrite(dev: *mut net_device, _rule: *mut dcb_app) -> c_int {
         let refusal = Refusal::new(EOPNOTSUPP, c"the PCP and the DSCP cannot be rewritten");
         // SAFETY: By the contract.
-        Refusal::answer_in_log(Err(refusal), unsafe { Locked::<T>::from_raw(dev) })
+        Refusal::log_errno(Err(refusal), unsafe { Locked::<T>::from_raw(dev) })
     }
 
     extern "C" fn get_mode(_: *mut net_device) -> u8 {

@@ -321,6 +321,6 @@ impl<T: Flows> Ops<T> {
             }
             _ => Err(EOPNOTSUPP.into()),
         };
-        Refusal::answer_in_log(outcome, dev)
+        Refusal::log_errno(outcome, dev)
     }
 }

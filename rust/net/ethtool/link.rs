@@ -188,7 +188,7 @@ impl<T: Link> Ops<T> {
                 c"the link does not negotiate flow control",
             )),
         };
-        Refusal::answer_in_log(outcome, dev)
+        Refusal::log_errno(outcome, dev)
     }
 
     /// # Safety
@@ -222,7 +222,7 @@ impl<T: Link> Ops<T> {
                 c"FEC must be one of auto, off and rs",
             ))
             .and_then(|fec| Ok(dev.driver().set_fec(fec)?));
-        Refusal::answer_in_log(outcome, dev)
+        Refusal::log_errno(outcome, dev)
     }
 
     /// Has `fill` copy the port's counters to `out`, if there are any.

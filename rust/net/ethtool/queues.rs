@@ -95,7 +95,7 @@ impl<T: Queues> Ops<T> {
     ) -> c_int {
         // SAFETY: By the contract.
         let (dev, wanted) = unsafe { (Locked::<T>::from_raw(dev), &*wanted) };
-        Refusal::answer_in_log(dev.driver().set_channels(dev, wanted.combined_count), dev)
+        Refusal::log_errno(dev.driver().set_channels(dev, wanted.combined_count), dev)
     }
 
     /// # Safety
@@ -139,7 +139,7 @@ impl<T: Queues> Ops<T> {
         };
         let outcome = dev.driver().set_rings(dev, rings);
         // SAFETY: By the contract.
-        unsafe { Refusal::answer(outcome, dev, extack) }
+        unsafe { Refusal::report_errno(outcome, dev, extack) }
     }
 
     /// # Safety
@@ -184,6 +184,6 @@ impl<T: Queues> Ops<T> {
         };
         let outcome = dev.driver().set_coalescing(dev, coalescing);
         // SAFETY: By the contract.
-        unsafe { Refusal::answer(outcome, dev, extack) }
+        unsafe { Refusal::report_errno(outcome, dev, extack) }
     }
 }

@@ -213,7 +213,7 @@ impl<T: Rss> Ops<T> {
             ))
         };
         // SAFETY: By the contract.
-        unsafe { Refusal::answer(outcome, dev, extack) }
+        unsafe { Refusal::report_errno(outcome, dev, extack) }
     }
 
     /// # Safety
@@ -294,6 +294,6 @@ impl<T: Rss> Ops<T> {
                 .set_hash_fields(wanted.rss_context, class, fields),
         };
         // SAFETY: By the contract.
-        unsafe { Refusal::answer(outcome, dev, extack) }
+        unsafe { Refusal::report_errno(outcome, dev, extack) }
     }
 }

@@ -80,6 +80,6 @@ impl<T: Tunables> Ops<T> {
             AUTO => StormTimeout::Auto,
             millis => NonZeroU16::new(millis).map_or(StormTimeout::Off, StormTimeout::Millis),
         };
-        Refusal::answer_in_log(dev.driver().set_storm_timeout(dev, timeout), dev)
+        Refusal::log_errno(dev.driver().set_storm_timeout(dev, timeout), dev)
     }
 }

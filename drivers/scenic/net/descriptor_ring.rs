@@ -13,15 +13,15 @@ use scenic_abi::{
 };
 
 /// The producer's side of a send or receive queue. Its user sees to it that there is room.
-pub(super) struct WorkRing {
+pub(super) struct DescriptorRing {
     queue: WorkQueue,
     memory: Arc<Ring>,
     doorbell: Arc<Doorbell>,
     producer: u32,
-    rung: u32,
+    last_doorbell: u32,
 }
 
-impl WorkRing {
+impl DescriptorRing {
     pub(super) fn new(
         card: &Card,
         queue: Option<WorkQueue>,
@@ -33,7 +33,7 @@ impl WorkRing {
             memory: Ring::new(card, queue.geometry())?,
             doorbell: doorbell.clone(),
             producer: FIRST_INDEX,
-            rung: FIRST_INDEX,
+            last_doorbell: FIRST_INDEX,
         })
     }
 
@@ -75,8 +75,8 @@ impl WorkRing {
     /// Tells the card of the requests since the last time, if there are any.
     #[inline]
     pub(super) fn ring_doorbell(&mut self, slot: Slot) {
-        if self.rung != self.producer {
-            self.rung = self.producer;
+        if self.last_doorbell != self.producer {
+            self.last_doorbell = self.producer;
             self.doorbell.ring(slot, self.producer);
         }
     }

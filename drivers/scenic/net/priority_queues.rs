@@ -3,8 +3,8 @@
 //! Which transmit queue a frame takes (§11.1).
 //!
 //! A ring is sent in order and at one priority. The channels have the default priority, and carry
-//! every other that is paused and scheduled together with it. Each of the rest has a *lane*, an
-//! extra transmit queue, so that it neither waits for another priority nor holds one up.
+//! every other that is paused and scheduled together with it. Each of the rest has a dedicated
+//! transmit queue, so that it neither waits for another priority nor holds one up.
 
 use crate::hw::Card;
 use kernel::{
@@ -23,8 +23,8 @@ use scenic_abi::{
     registers::{Features, ALL_ONES, PAUSED, TX_PKT_CNT},
 };
 
-/// The default priority never has a lane.
-pub(super) const MAX_LANES: u16 = PRIORITIES as u16 - 1;
+/// The default priority never has a dedicated queue.
+pub(super) const MAX_PRIORITY_QUEUES: u16 = PRIORITIES as u16 - 1;
 
 const ETHER_TYPE_OFFSET: u16 = 12;
 const TAG_SIZE: u16 = 4;
@@ -35,7 +35,7 @@ const ETHER_TYPE_IPV6: u16 = 0x86dd;
 const PCP_SHIFT: u32 = 13;
 
 /// The set that has only `member`, a priority or a class.
-fn only(member: u8) -> u8 {
+fn bit(member: u8) -> u8 {
     1u8.checked_shl(member.into()).unwrap_or(0)
 }
 
@@ -44,50 +44,50 @@ fn priorities(dcb: &SetDcb, test: impl Fn(u8, u8) -> bool) -> u8 {
     (0..)
         .zip(dcb.classes)
         .filter(|&(priority, class)| test(priority, class))
-        .fold(0, |set, (priority, _)| set | only(priority))
+        .fold(0, |set, (priority, _)| set | bit(priority))
 }
 
 /// The priorities of the transmit queues.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Lanes {
+pub(super) struct PriorityQueues {
     /// That of the channels.
     pub(super) default: u8,
-    /// The set of those that have a lane.
-    own: u8,
+    /// The set of those that have a dedicated queue.
+    dedicated: u8,
 }
 
-impl Lanes {
+impl PriorityQueues {
     pub(super) fn of(dcb: &SetDcb) -> Self {
         let default = dcb.default_priority;
         let default_class = dcb.classes.get(usize::from(default)).copied();
-        let own = priorities(dcb, |priority, class| {
-            let pauses_apart = dcb.lossless & (only(priority) | only(default)) != 0;
+        let dedicated = priorities(dcb, |priority, class| {
+            let pauses_apart = dcb.lossless & (bit(priority) | bit(default)) != 0;
             priority != default && (pauses_apart || Some(class) != default_class)
         });
-        Self { default, own }
+        Self { default, dedicated }
     }
 
     pub(super) fn count(self) -> u32 {
-        self.own.count_ones()
+        self.dedicated.count_ones()
     }
 
-    /// The priority of each lane, in the order of their queues.
+    /// The priority of each dedicated queue, in the order of their queues.
     pub(super) fn priorities(self) -> impl Iterator<Item = u8> {
         (0..)
             .take(PRIORITIES)
-            .filter(move |&priority| self.own & only(priority) != 0)
+            .filter(move |&priority| self.dedicated & bit(priority) != 0)
     }
 
-    fn lane_of(self, priority: u8) -> Option<u32> {
-        let bit = only(priority);
-        (self.own & bit != 0).then(|| (self.own & bit.wrapping_sub(1)).count_ones())
+    fn queue_of(self, priority: u8) -> Option<u32> {
+        let mask = bit(priority);
+        (self.dedicated & mask != 0).then(|| (self.dedicated & mask.wrapping_sub(1)).count_ones())
     }
 }
 
 /// The priorities that another can keep off the link for as long as it likes (§11.2).
-fn outranked(dcb: &SetDcb) -> u8 {
+fn starvable(dcb: &SetDcb) -> u8 {
     let rank = |class: u8| match dcb.weights.get(usize::from(class)) {
-        _ if dcb.strict & only(class) != 0 => (2, class),
+        _ if dcb.strict & bit(class) != 0 => (2, class),
         Some(1..) => (1, 0),
         _ => (0, 0),
     };
@@ -96,7 +96,7 @@ fn outranked(dcb: &SetDcb) -> u8 {
 }
 
 /// The outermost PCP and the DSCP of a frame, as far as it has them.
-fn markings(skb: &SkBuff) -> (Option<u8>, Option<u8>) {
+fn pcp_and_dscp(skb: &SkBuff) -> (Option<u8>, Option<u8>) {
     // An EtherType, and the first two bytes of what it announces.
     let header = |offset| {
         let [a, b, c, d] = skb.read(offset)?;
@@ -131,13 +131,13 @@ pub(super) struct Classifier {
     /// The bytes of [`Rules`].
     rules: Atomic<u32>,
     dscp_priorities: [Atomic<u32>; DSCP_VALUES],
-    /// `TX_PKT_CNT` when [`Self::excuse_waiting`] last read it.
+    /// `TX_PKT_CNT` when [`Self::defer_tx_watchdog`] last read it.
     sent: Atomic<u64>,
 }
 
 struct Rules {
-    lanes: Lanes,
-    outranked: u8,
+    queues: PriorityQueues,
+    starvable: u8,
     trust: u8,
 }
 
@@ -152,65 +152,65 @@ impl Classifier {
         Ok(Arc::new(this, GFP_KERNEL)?)
     }
 
-    pub(super) fn follow(&self, dcb: &SetDcb) {
+    pub(super) fn update(&self, dcb: &SetDcb) {
         for (entry, priority) in self.dscp_priorities.iter().zip(dcb.dscp_priorities) {
             entry.store(priority.into(), Relaxed);
         }
-        let Lanes { default, own } = Lanes::of(dcb);
-        let rules = [default, own, outranked(dcb), dcb.trust];
+        let PriorityQueues { default, dedicated } = PriorityQueues::of(dcb);
+        let rules = [default, dedicated, starvable(dcb), dcb.trust];
         self.rules.store(u32::from_ne_bytes(rules), Relaxed);
     }
 
     #[inline]
     fn rules(&self) -> Rules {
-        let [default, own, outranked, trust] = self.rules.load(Relaxed).to_ne_bytes();
+        let [default, dedicated, starvable, trust] = self.rules.load(Relaxed).to_ne_bytes();
         Rules {
-            lanes: Lanes { default, own },
-            outranked,
+            queues: PriorityQueues { default, dedicated },
+            starvable,
             trust,
         }
     }
 
-    /// The lane for `skb`, unless it belongs on the channels.
+    /// The dedicated queue for `skb`, unless it belongs on the channels.
     #[inline]
-    pub(super) fn lane(&self, skb: &SkBuff) -> Option<u32> {
-        let Rules { lanes, trust, .. } = self.rules();
-        if lanes.own == 0 {
+    pub(super) fn select_queue(&self, skb: &SkBuff) -> Option<u32> {
+        let Rules { queues, trust, .. } = self.rules();
+        if queues.dedicated == 0 {
             return None;
         }
-        let priority = match markings(skb) {
+        let priority = match pcp_and_dscp(skb) {
             (_, Some(dscp)) if trust == Trust::Dscp.raw() => {
                 let entry = self.dscp_priorities.get(usize::from(dscp))?;
                 entry.load(Relaxed).try_into().ok()?
             }
             (pcp, _) => pcp?,
         };
-        lanes.lane_of(priority)
+        queues.queue_of(priority)
     }
 
     /// Keeps the stack's watchdog off the queues that wait for a good reason: the peer pauses them,
     /// or the card is busy with a class that goes first. Call it more often than that times out.
-    pub(super) fn excuse_waiting(&self, card: &Card, dev: &Device) {
+    pub(super) fn defer_tx_watchdog(&self, card: &Card, dev: &Device) {
         if !card.has(Features::PRIORITY_PAUSE) {
             return;
         }
         let Rules {
-            lanes, outranked, ..
+            queues, starvable, ..
         } = self.rules();
         let mut waiting = match card.read32(PAUSED) {
             ALL_ONES => return,
             // CAST: The low byte has the peer's pauses.
             paused => paused as u8,
         };
-        if outranked != 0 {
+        if starvable != 0 {
             let sent = card.read64(TX_PKT_CNT);
             if self.sent.xchg(sent, Relaxed) != sent {
-                waiting |= outranked;
+                waiting |= starvable;
             }
         }
-        let channels = (0..dev.queues()).map(|_| lanes.default);
-        for (queue, priority) in (0..).zip(Iterator::chain(channels, lanes.priorities())) {
-            if waiting & only(priority) != 0 {
+        let channels = (0..dev.queues()).map(|_| queues.default);
+        for (queue, priority) in (0..).zip(Iterator::chain(channels, queues.priorities())) {
+            if waiting & bit(priority) != 0 {
                 dev.restart_watchdog(queue);
             }
         }

@@ -12,7 +12,7 @@ use kernel::{
     },
     time::{Delta, Instant, Monotonic},
 };
-use kext::net::napi::{self, Poll};
+use kext::net::napi::{Handler, Poll};
 
 /// When to look for the end of a transfer. It doubles for as long as nothing moves.
 pub(super) const FOLLOW_UP: Delta = Delta::from_micros(20);
@@ -43,7 +43,7 @@ impl fmt::Display for Fault {
     }
 }
 
-pub(super) struct Poller {
+pub(super) struct PortNapi {
     session: Arc<Session>,
     receiver: Receiver,
     /// The count of finished reads up to which packets have been freed.
@@ -55,7 +55,7 @@ pub(super) struct Poller {
     out_of_step: bool,
 }
 
-impl Poller {
+impl PortNapi {
     pub(super) fn new(session: Arc<Session>) -> Self {
         let done = session.origin.done;
         Self {
@@ -124,7 +124,7 @@ impl Poller {
     }
 }
 
-impl napi::Poller for Poller {
+impl Handler for PortNapi {
     fn poll(&mut self, poll: &mut Poll<'_>) -> u32 {
         if self.session.port.failed.load(Relaxed) {
             return 0;

@@ -3,25 +3,25 @@
 //! What a channel does in NAPI.
 
 use super::{
-    completions::{Completions, Fault},
+    cq_reader::{CqReader, Fault},
     moderation::{Adaptive, Cqs},
-    rx::Receiver,
+    rx::RxQueue,
     stats::ChannelStats,
 };
 use crate::hw::{Card, Qp};
 use kernel::sync::Arc;
 use kext::net::{
     dim::Dim,
-    napi::{self, Poll},
+    napi::{Handler, Poll},
 };
 
 /// The order of the fields is that of teardown: destroying the QP is what takes the buffers of both
 /// rings back from the card.
-pub(super) struct Poller {
+pub(super) struct ChannelNapi {
     pub(super) qp: Qp,
-    /// A lane has none.
-    pub(super) receiver: Option<Receiver>,
-    pub(super) sent: Completions,
+    /// A dedicated queue has none.
+    pub(super) rx: Option<RxQueue>,
+    pub(super) sent: CqReader,
     pub(super) send_depth: u32,
     pub(super) dim: Dim<Adaptive>,
     pub(super) cqs: Arc<Cqs>,
@@ -29,9 +29,9 @@ pub(super) struct Poller {
     pub(super) card: Arc<Card>,
 }
 
-impl Poller {
+impl ChannelNapi {
     fn reap_sent(&mut self, poll: &mut Poll<'_>) -> Result<(), Fault> {
-        let stats = &self.stats.polled;
+        let stats = &self.stats.napi;
         // Only a poll with a budget reads on, to catch a completion of nothing that was posted.
         let limit = match poll.budget() {
             0 => poll.reapable(),
@@ -57,17 +57,17 @@ impl Poller {
         Ok(())
     }
 
-    fn serve(&mut self, poll: &mut Poll<'_>) -> Result<u32, Fault> {
+    fn try_poll(&mut self, poll: &mut Poll<'_>) -> Result<u32, Fault> {
         self.reap_sent(poll)?;
-        let Some(receiver) = self.receiver.as_mut().filter(|_| poll.budget() > 0) else {
+        let Some(rx) = self.rx.as_mut().filter(|_| poll.budget() > 0) else {
             return Ok(0);
         };
-        let stats = &self.stats.polled;
-        let frames = receiver.receive(poll, stats)?;
-        if receiver.refill(|| poll.alloc_page()).is_err() {
+        let stats = &self.stats.napi;
+        let frames = rx.receive(poll, stats)?;
+        if rx.refill(|| poll.alloc_page()).is_err() {
             stats.alloc_failures.increment();
         }
-        Ok(if receiver.is_starved() {
+        Ok(if rx.is_starved() {
             poll.budget()
         } else {
             frames
@@ -75,9 +75,9 @@ impl Poller {
     }
 }
 
-impl napi::Poller for Poller {
+impl Handler for ChannelNapi {
     fn poll(&mut self, poll: &mut Poll<'_>) -> u32 {
-        self.serve(poll).unwrap_or_else(|Fault(what)| {
+        self.try_poll(poll).unwrap_or_else(|Fault(what)| {
             self.card.report_fault(what);
             0
         })
@@ -85,13 +85,13 @@ impl napi::Poller for Poller {
 
     fn rearm(&mut self) {
         self.sent.arm();
-        let Some(receiver) = &mut self.receiver else {
+        let Some(rx) = &mut self.rx else {
             return;
         };
         if self.cqs.is_adaptive() {
-            let stats = &self.stats.polled;
+            let stats = &self.stats.napi;
             self.dim.sample(stats.packets.get(), stats.bytes.get());
         }
-        receiver.completions.arm();
+        rx.completions.arm();
     }
 }

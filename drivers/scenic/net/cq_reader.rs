@@ -14,7 +14,7 @@ use scenic_abi::{
 /// The card has done what no working card does, or has failed a queue. Only a reset helps.
 pub(super) struct Fault(pub(super) &'static CStr);
 
-pub(super) struct Completions {
+pub(super) struct CqReader {
     ring: Arc<Ring>,
     doorbell: Arc<Doorbell>,
     kind: CompletionKind,
@@ -24,7 +24,7 @@ pub(super) struct Completions {
     arms: u32,
 }
 
-impl Completions {
+impl CqReader {
     /// Makes a CQ for `entries` completions of `kind`, and its reader.
     pub(super) fn create(
         card: &Arc<Card>,
