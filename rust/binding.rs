@@ -243,9 +243,15 @@ impl Binding {
         }
     }
 
-    /// `pci_set_master` would also write a bit field of the C device, whose neighbours a reset
-    /// changes under the device lock.
+    /// `pci_set_master` would also write `is_busmaster`, a bit field whose neighbours a reset
+    /// changes under the device lock, and not every caller can take that lock. So the field stays
+    /// clear. The PCI core reads it only for bridges, and for drivers without power management.
     fn set_bus_master(&self, _config: &MutexGuard<'_, ()>, on: bool) -> Result {
+        assert_linux_series!(
+            7,
+            3,
+            "check that drivers/pci still needs no `is_busmaster` of an endpoint with `dev_pm_ops`"
+        );
         let register = bindings::PCI_COMMAND.try_into()?;
         let bit = u16::try_from(bindings::PCI_COMMAND_MASTER)?;
         // SAFETY: The device is valid and ours to configure while it is bound.

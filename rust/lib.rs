@@ -12,6 +12,18 @@
 
 pub(crate) use kext_bindings as bindings;
 
+/// Marks code that depends on what no header promises. The build for any other series of Linux
+/// fails with `$check`, which says what to read in that kernel's source.
+macro_rules! assert_linux_series {
+    ($major:literal, $minor:literal, $check:literal) => {
+        ::kernel::prelude::static_assert!(
+            $crate::bindings::LINUX_VERSION_MAJOR == $major
+                && $crate::bindings::LINUX_VERSION_PATCHLEVEL == $minor,
+            $check
+        );
+    };
+}
+
 pub mod binding;
 #[cfg(not(kext_net_only))]
 pub mod dca;

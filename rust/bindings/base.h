@@ -1,4 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+#ifndef KEXT_BASE_H
+#define KEXT_BASE_H
 
 #include <crypto/sha2.h>
 #include <linux/dca.h>
@@ -9,4 +11,12 @@
 #include <linux/pci-p2pdma.h>
 #include <linux/pci-tph.h>
 #include <linux/security.h>
+#include <linux/version.h>
 #include <net/devlink.h>
+
+#ifdef __BINDGEN__
+const int KEXT_CONST_PCI_BUS_MEM_WINDOW = PCI_BRIDGE_MEM_WINDOW - PCI_BRIDGE_RESOURCES;
+const int KEXT_CONST_PCI_BUS_PREF_MEM_WINDOW = PCI_BRIDGE_PREF_MEM_WINDOW - PCI_BRIDGE_RESOURCES;
+#endif
+
+#endif

@@ -78,19 +78,22 @@ __kext_helper void kext_helper_netif_tx_wake_all_queues(struct net_device *dev)
 	netif_tx_wake_all_queues(dev);
 }
 
-__kext_helper void kext_helper_netif_tx_start_queue(struct netdev_queue *txq)
+/* The two macros below must read a ring's indices again after their barriers. */
+#define free_slots(size, head, tail) ((size) - (READ_ONCE(*(head)) - smp_load_acquire(tail)))
+
+__kext_helper int
+kext_helper_netif_txq_try_stop(struct netdev_queue *txq, u32 size, const u32 *head, const u32 *tail,
+			       u32 threshold)
 {
-	netif_tx_start_queue(txq);
+	return netif_txq_try_stop(txq, free_slots(size, head, tail), threshold);
 }
 
-__kext_helper void kext_helper_netif_tx_stop_queue(struct netdev_queue *txq)
+__kext_helper int
+kext_helper_netif_txq_completed_wake(struct netdev_queue *txq, u32 packets, u32 bytes, u32 size,
+				     const u32 *head, const u32 *tail, u32 threshold)
 {
-	netif_tx_stop_queue(txq);
-}
-
-__kext_helper bool kext_helper_netif_tx_queue_stopped(const struct netdev_queue *txq)
-{
-	return netif_tx_queue_stopped(txq);
+	return netif_txq_completed_wake(txq, packets, bytes, free_slots(size, head, tail),
+					threshold);
 }
 
 __kext_helper void kext_helper_txq_trans_cond_update(struct netdev_queue *txq)
@@ -107,13 +110,6 @@ __kext_helper bool
 kext_helper___netdev_tx_sent_queue(struct netdev_queue *txq, unsigned int bytes, bool more)
 {
 	return __netdev_tx_sent_queue(txq, bytes, more);
-}
-
-__kext_helper void
-kext_helper_netdev_tx_completed_queue(struct netdev_queue *txq, unsigned int packets,
-				      unsigned int bytes)
-{
-	netdev_tx_completed_queue(txq, packets, bytes);
 }
 
 __kext_helper void kext_helper_netdev_tx_reset_queue(struct netdev_queue *txq)

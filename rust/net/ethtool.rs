@@ -20,7 +20,7 @@ use crate::bindings;
 use core::marker::PhantomData;
 
 /// The ethtool operations of driver `T`.
-pub struct Ops<T>(pub(super) bindings::ethtool_ops, PhantomData<T>);
+pub struct Ops<T>(bindings::ethtool_ops, PhantomData<T>);
 
 impl<T: Driver> Ops<T> {
     /// What needs nothing of the driver: the carrier, and software timestamps.
@@ -37,5 +37,11 @@ impl<T: Driver> Ops<T> {
     pub const fn without_link_detection(mut self) -> Self {
         self.0.get_link = None;
         self
+    }
+
+    /// The C table. Its bit fields are set here, since their setters cannot run at compile time.
+    pub(super) fn into_raw(mut self) -> bindings::ethtool_ops {
+        rss::set_capabilities(&mut self.0);
+        self.0
     }
 }

@@ -56,6 +56,11 @@ unsafe impl Sync for Instance {}
 
 impl Instance {
     pub(super) fn new() -> Result<Arc<Self>> {
+        assert_linux_series!(
+            7,
+            3,
+            "check that `NAPI_STATE_SCHED` alone keeps an instance that was never added idle"
+        );
         let init = pin_init!(Self {
             raw <- Opaque::ffi_init(|raw: *mut bindings::napi_struct| {
                 // SAFETY: `raw` is valid for writes.

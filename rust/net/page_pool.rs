@@ -82,6 +82,21 @@ pub(super) unsafe fn put_page(pool: *mut bindings::page_pool, page: *mut binding
     unsafe { bindings::page_pool_put_full_page(pool, page, false) };
 }
 
+/// Works around a bug in the page pool, which locks its `dma_mapped` array with bottom halves off
+/// and does not say so in the array's `flags`. Short of memory, the array then sleeps with them off
+/// in any allocation that may block, such as that of `Builder::alloc_page`.
+fn declare_bh_lock(flags: &mut bindings::gfp_t) {
+    assert_linux_series!(
+        7,
+        3,
+        "check that net/core/page_pool.c still locks `dma_mapped` with bottom halves off"
+    );
+    // A stable release may come to declare the lock itself.
+    if *flags & bindings::NET_XA_FLAGS_LOCK_ANY == 0 {
+        *flags |= bindings::NET_XA_FLAGS_LOCK_BH;
+    }
+}
+
 /// The memory of one receive queue: its page pool, and what XDP knows of the queue.
 ///
 /// # Invariants
@@ -123,10 +138,8 @@ impl Pool {
             info,
             _dev: dev.into(),
         };
-        // The pool takes this array's lock with bottom halves off, and does not tell the array. One
-        // that is short of memory would then sleep with them off, in `Builder::alloc_page`.
         // SAFETY: The pool is valid, and nothing else uses it yet.
-        unsafe { (*pool).dma_mapped.xa_flags |= bindings::NET_XA_FLAGS_LOCK_BH };
+        declare_bh_lock(unsafe { &mut (*pool).dma_mapped.xa_flags });
         // SAFETY: `info` is zeroed and pinned, and is unregistered before the pool and the device
         // go.
         unsafe {

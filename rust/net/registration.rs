@@ -44,6 +44,7 @@ pub(super) struct Private<T: Driver> {
     pub(super) channels: channel::Set<T>,
     #[pin]
     pub(super) driver: T,
+    ethtool_ops: bindings::ethtool_ops,
 }
 
 /// A `struct net_device` with its driver's data.
@@ -68,6 +69,7 @@ impl<T: Driver> Guard<T> {
             try_pin_init!(Private {
                 channels <- channel::Set::new(tx_queues),
                 driver <- driver,
+                ethtool_ops: T::ETHTOOL.into_raw(),
             }),
             GFP_KERNEL,
         )?;
@@ -90,7 +92,7 @@ impl<T: Driver> Guard<T> {
         dev.dev.parent = parent;
         dev.netdev_ops = driver::Callbacks::<T>::OPS;
         dev.stat_ops = stats::Callbacks::<T>::OPS;
-        dev.ethtool_ops = const { &T::ETHTOOL.0 };
+        dev.ethtool_ops = &self.private.ethtool_ops;
         if let Some(ops) = self.private.driver.dcb_ops() {
             ops.install(dev);
         }

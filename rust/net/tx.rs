@@ -21,7 +21,6 @@ use kernel::{
     sync::{
         aref::ARef,
         atomic::{Acquire, Atomic, Relaxed, Release},
-        barrier::{smp_mb, Full},
     },
 };
 
@@ -30,6 +29,9 @@ const DIRECTION: bindings::dma_data_direction = bindings::dma_data_direction::DM
 /// The free slots that wake a stopped queue. XDP sends only while there are as many, so it never
 /// has to stop the queue.
 const WAKE_THRESHOLD: u32 = 8;
+
+/// What the helpers of `netdev_queues.h` return when they have stopped or woken the queue.
+const STATE_CHANGED: c_int = 0;
 
 /// The transmit side of a driver's channel. It runs under the queue's lock, and must not sleep.
 pub trait Transmitter: Send + 'static {
@@ -242,6 +244,11 @@ impl Ring {
         self.queue
     }
 
+    fn size(&self) -> u32 {
+        // CAST: It was given as a `u32`.
+        self.slots.len() as u32
+    }
+
     fn slot(&self, index: u32) -> *mut Slot {
         self.slots[index as usize & (self.slots.len() - 1)].get()
     }
@@ -252,7 +259,7 @@ impl Ring {
             .head
             .load(Relaxed)
             .wrapping_sub(self.tail.load(Acquire));
-        (self.slots.len() as u32).saturating_sub(used)
+        self.size().saturating_sub(used)
     }
 
     fn is_above_wake_threshold(&self) -> bool {
@@ -290,32 +297,34 @@ impl Ring {
             return Err(EINVAL);
         }
         let tail = self.tail.load(Relaxed);
-        let (mut packets, mut bytes) = (0, 0u32);
+        let mut bytes = 0u32;
         for age in 0..count {
             // SAFETY: The slot lies between `tail` and `head`, so it is the caller's.
             let slot = unsafe { &mut *self.slot(tail.wrapping_add(age)) };
             if let Some(Payload::Stack(skb)) = slot.take(&self.dev) {
-                packets += 1;
                 bytes = bytes.wrapping_add(skb.size());
                 // SAFETY: The buffer is owned, and this is a poll with that budget.
                 unsafe { bindings::napi_consume_skb(skb.into_raw(), budget) };
             }
         }
         self.tail.store(tail.wrapping_add(count), Release);
-        // SAFETY: The queue is valid, and these bytes were reported as sent.
-        unsafe { bindings::netdev_tx_completed_queue(self.queue, packets, bytes) };
-
-        // Pairs with the barrier in `Producer::stop_if_full`: either the producer sees the new tail,
-        // or this sees the stop.
-        smp_mb(Full);
-        // SAFETY: The queue is valid.
-        let wake = unsafe { bindings::netif_tx_queue_stopped(self.queue) }
-            && self.is_above_wake_threshold();
-        if wake {
-            // SAFETY: The queue is valid.
-            unsafe { bindings::netif_tx_wake_queue(self.queue) };
-        }
-        Ok(wake)
+        // XDP frames count as packets, or a stopped queue whose ring they have filled would never
+        // wake. They have no bytes, and so get no barrier. They need none: a queue stops only behind
+        // a socket buffer, and the call that reports that buffer has one.
+        // SAFETY: The queue is valid, these bytes were reported as sent, and the helper only reads
+        // the indices, atomically.
+        let status = unsafe {
+            bindings::netif_txq_completed_wake(
+                self.queue,
+                count,
+                bytes,
+                self.size(),
+                self.head.as_ptr(),
+                self.tail.as_ptr(),
+                WAKE_THRESHOLD,
+            )
+        };
+        Ok(status == STATE_CHANGED)
     }
 }
 
@@ -378,17 +387,21 @@ impl<'a, X: Transmitter + ?Sized> Producer<'a, X> {
         if ring.free_slots() > 0 {
             return false;
         }
-        // SAFETY: The queue is valid.
-        unsafe { bindings::netif_tx_stop_queue(ring.queue) };
-        // Pairs with the barrier in `Ring::reap`.
-        smp_mb(Full);
-        if ring.is_above_wake_threshold() {
-            // SAFETY: The queue is valid.
-            unsafe { bindings::netif_tx_start_queue(ring.queue) };
-            return false;
+        // SAFETY: The queue is valid, and the helper only reads the indices, atomically.
+        let status = unsafe {
+            bindings::netif_txq_try_stop(
+                ring.queue,
+                ring.size(),
+                ring.head.as_ptr(),
+                ring.tail.as_ptr(),
+                WAKE_THRESHOLD,
+            )
+        };
+        let stopped = status == STATE_CHANGED;
+        if stopped {
+            self.transmitter.stopped();
         }
-        self.transmitter.stopped();
-        true
+        stopped
     }
 
     /// Sends or drops a packet of the stack's, or gives it back if the ring is full.

@@ -7,7 +7,10 @@ use core::ops::Range;
 use kernel::prelude::*;
 
 /// The places of the plain and the prefetchable memory window among a bus's resources.
-const MEMORY_WINDOWS: [c_int; 2] = [1, 2];
+const MEMORY_WINDOWS: [c_int; 2] = [
+    bindings::PCI_BUS_MEM_WINDOW,
+    bindings::PCI_BUS_PREF_MEM_WINDOW,
+];
 
 impl Binding {
     /// Whether a peer that the device can reach has published memory for the kernel's own

@@ -15,14 +15,14 @@ pub const DEFAULT_CONTEXT: u32 = 0;
 
 const TOEPLITZ: u8 = 1 << bindings::ETH_RSS_HASH_TOP_BIT;
 
-/// The bit fields that start a `struct ethtool_ops`, whose setters cannot run at compile time: each
-/// context has its own key and fields, and a rule's queue adds to its context's.
-const CAPABILITIES: [u8; 2] = {
-    const RXFH_PER_CTX_FIELDS: u16 = 1 << 9;
-    const RXFH_PER_CTX_KEY: u16 = 1 << 10;
-    const CAP_RSS_RXNFC_ADDS: u16 = 1 << 11;
-    (RXFH_PER_CTX_FIELDS | RXFH_PER_CTX_KEY | CAP_RSS_RXNFC_ADDS).to_le_bytes()
-};
+/// Each context has its own key and fields, and a rule's queue adds to that of its context.
+pub(super) fn set_capabilities(ops: &mut bindings::ethtool_ops) {
+    if ops.create_rxfh_context.is_some() {
+        ops.set_rxfh_per_ctx_fields(1);
+        ops.set_rxfh_per_ctx_key(1);
+        ops.set_cap_rss_rxnfc_adds(1);
+    }
+}
 
 /// A kind of packet that is hashed in a way of its own.
 #[derive(Clone, Copy)]
@@ -130,7 +130,6 @@ unsafe fn optional_slice<'a, I>(start: *mut I, len: u16) -> Option<&'a mut [I]> 
 impl<T: Rss> Ops<T> {
     /// Adds the operations of [`Rss`].
     pub const fn with_rss(mut self) -> Self {
-        self.0._bitfield_1 = bindings::__BindgenBitfieldUnit::new(CAPABILITIES);
         self.0.get_rxfh_key_size = Some(Self::get_rxfh_key_size);
         self.0.get_rxfh_indir_size = Some(Self::get_rxfh_indir_size);
         self.0.get_rxfh = Some(Self::get_rxfh);
