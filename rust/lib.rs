@@ -33,6 +33,7 @@ pub mod devlink;
 pub mod digest;
 pub mod dma;
 pub mod irq;
+pub mod log;
 pub mod net;
 pub mod netlink;
 pub mod pci;

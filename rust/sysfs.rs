@@ -9,7 +9,7 @@
 
 use crate::{
     binding::{Binding, Registered},
-    bindings,
+    bindings, dev_dbg,
 };
 use core::{ptr, slice};
 use kernel::{
@@ -52,17 +52,15 @@ pub fn register<T: Window>(binding: &Arc<Binding>, name: CString, window: T) -> 
     }
     let entry = Entry {
         attribute,
-        _name: name,
+        name,
+        binding: binding.clone(),
         window,
     };
     let entry = KBox::pin(entry, GFP_KERNEL)?;
     binding.register(|_| {
         // SAFETY: The device is bound. The entry and its name stay put until the file is removed.
         to_result(unsafe { bindings::device_create_bin_file(binding.raw_device(), entry.raw()) })?;
-        Ok(File {
-            binding: binding.clone(),
-            entry,
-        })
+        Ok(File(entry))
     })
 }
 
@@ -70,7 +68,8 @@ pub fn register<T: Window>(binding: &Arc<Binding>, name: CString, window: T) -> 
 #[repr(C)]
 struct Entry<T> {
     attribute: bin_attribute,
-    _name: CString,
+    name: CString,
+    binding: Arc<Binding>,
     window: T,
 }
 
@@ -93,10 +92,14 @@ impl<T: Window> Entry<T> {
         len: usize,
         transfer: impl Fn(&T, usize, &mut [u8; WORD]) -> Result,
     ) -> isize {
+        // SAFETY: Removing the file waits for this call.
+        let entry = unsafe { &*attribute.cast::<Self>() };
+        let (dev, name): (_, &CStr) = (entry.binding.device(), &entry.name);
         from_result(|| {
             // SAFETY: This runs in the calling task, and the arguments are valid constants.
             unsafe {
                 if !bindings::capable(bindings::CAP_SYS_RAWIO.try_into()?) {
+                    dev_dbg!(dev, "{name}: an access needs CAP_SYS_RAWIO\n");
                     return Err(EPERM);
                 }
                 let reason = bindings::lockdown_reason_LOCKDOWN_PCI_ACCESS;
@@ -104,14 +107,14 @@ impl<T: Window> Entry<T> {
             }
             let start = usize::try_from(start)?;
             if (start | len) % WORD != 0 {
+                dev_dbg!(
+                    dev,
+                    "{name}: offset {start} or length {len} is not a multiple of 8\n"
+                );
                 return Err(EINVAL);
             }
-            // SAFETY: Removing the file waits for this call. The buffer has `len` bytes, which are
-            // initialised and the caller's alone.
-            let (entry, words) = unsafe {
-                let words = slice::from_raw_parts_mut(buffer.cast(), len / WORD);
-                (&*attribute.cast::<Self>(), words)
-            };
+            // SAFETY: The buffer has `len` bytes, which are initialised and the caller's alone.
+            let words = unsafe { slice::from_raw_parts_mut(buffer.cast(), len / WORD) };
             for (offset, word) in (start..).step_by(WORD).zip(words) {
                 transfer(&entry.window, offset, word)?;
             }
@@ -161,11 +164,8 @@ impl<T: Window> Entry<T> {
 
 /// # Invariants
 ///
-/// `entry` is a file of the binding's device.
-struct File<T> {
-    binding: Arc<Binding>,
-    entry: Pin<KBox<Entry<T>>>,
-}
+/// The entry is a file of its binding's device.
+struct File<T>(Pin<KBox<Entry<T>>>);
 
 // SAFETY: Any thread may remove a file, and `T` is `Send`.
 unsafe impl<T: Send> Send for File<T> {}
@@ -173,6 +173,6 @@ unsafe impl<T: Send> Send for File<T> {}
 impl<T> Drop for File<T> {
     fn drop(&mut self) {
         // SAFETY: By the type invariant. This waits for running callbacks, and allows no more.
-        unsafe { bindings::device_remove_bin_file(self.binding.raw_device(), self.entry.raw()) };
+        unsafe { bindings::device_remove_bin_file(self.0.binding.raw_device(), self.0.raw()) };
     }
 }

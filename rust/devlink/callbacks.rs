@@ -118,13 +118,22 @@ impl<T: Operations> Callbacks<T> {
         devlink: *mut devlink,
         id: u32,
         context: *mut bindings::devlink_param_gset_ctx,
-        _extack: *mut netlink_ext_ack,
+        extack: *mut netlink_ext_ack,
     ) -> c_int {
-        // SAFETY: The instance outlives its callbacks, and the core lends the context.
-        let (private, out) = unsafe { (Self::private(devlink), &mut (*context).val) };
+        // SAFETY: The instance outlives its callbacks, and the core lends the rest for this call.
+        let (private, out, mut extack) = unsafe {
+            (
+                Self::private(devlink),
+                &mut (*context).val,
+                ExtAck::from_raw(extack),
+            )
+        };
         from_result(|| {
             let (key, kind) = Self::find(private, id)?;
-            private.driver.parameter(key).write(kind, out).map(|()| 0)
+            let written = private.driver.parameter(key).write(kind, out);
+            written
+                .map_err(|error| extack.refuse(error, fmt!("the value does not fit its type")))?;
+            Ok(0)
         })
     }
 

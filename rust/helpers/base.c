@@ -7,6 +7,11 @@ __kext_helper int kext_helper_dev_to_node(struct device *dev)
 	return dev_to_node(dev);
 }
 
+__kext_helper void kext_helper_dev_dbg(const struct device *dev, const void *rust_arguments)
+{
+	dev_dbg(dev, "%pA", rust_arguments);
+}
+
 __kext_helper const struct cpumask *kext_helper_cpumask_of(unsigned int cpu)
 {
 	return cpumask_of(cpu);

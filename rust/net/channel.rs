@@ -49,11 +49,11 @@ impl Builder {
         // SAFETY: The device is valid, and the RTNL is held.
         let state = unsafe { (*dev.as_raw()).reg_state };
         if u32::from(state) != bindings::netdev_reg_state_NETREG_REGISTERED {
-            return Err(ENODEV);
+            return Err(dev.refuse(ENODEV, fmt!("a channel needs a registered interface")));
         }
         let receives = rx_buffers > 0;
         if receives && index >= dev.max_queues() {
-            return Err(EINVAL);
+            return Err(dev.refuse(EINVAL, fmt!("channel index {index} has no receive queue")));
         }
         // A poll always has a pool. An extra queue's stays empty, and borrows a number. Its size is
         // not zero, which stands for a large default.
@@ -395,7 +395,7 @@ impl<T: Driver> Locked<T> {
     pub fn set_queues(&self, pairs: u32, extra: u32) -> Result {
         let running = self.private().channels.running.lock();
         if !running.channels.is_empty() {
-            return Err(EBUSY);
+            return Err(self.refuse(EBUSY, fmt!("the queue count is fixed while channels run")));
         }
         self.resize(pairs, pairs.checked_add(extra).ok_or(EINVAL)?)
     }
@@ -418,7 +418,10 @@ impl<T: Driver> Locked<T> {
                 && channel.0.dev.as_raw() == self.as_raw()
         };
         if pairs == 0 || !channels.iter().zip(0..).all(belongs) {
-            return Err(EINVAL);
+            return Err(self.refuse(
+                EINVAL,
+                fmt!("channels are missing, foreign or out of order"),
+            ));
         }
         let before = (self.queues(), self.transmit_queues());
         let after = (pairs, channels.len() as u32);

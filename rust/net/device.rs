@@ -75,6 +75,15 @@ impl Device {
         Name(unsafe { (&raw const (*self.as_raw()).name).read_volatile() })
     }
 
+    /// Returns `error`, after a debug message with `reason`, which names the field at fault.
+    ///
+    /// It is for a refusal that has no [`Refusal`](super::Refusal) to carry a sentence to the user.
+    #[cold]
+    pub fn refuse(&self, error: Error, reason: fmt::Arguments<'_>) -> Error {
+        crate::dev_dbg!(self.parent(), "{}: {}\n", self.name(), reason);
+        error
+    }
+
     /// The MTU.
     pub fn mtu(&self) -> u32 {
         // SAFETY: The device is valid, and the field is written with `WRITE_ONCE`.

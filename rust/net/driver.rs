@@ -272,11 +272,15 @@ impl<T: Driver> Callbacks<T> {
     ) -> c_int {
         from_result(|| {
             // SAFETY: By the contract.
-            to_result(unsafe { bindings::eth_prepare_mac_addr_change(dev, request) })?;
-            // SAFETY: By the contract. `request` is a socket address: a family, then the address.
-            let (dev, address) = unsafe {
-                let address = request.byte_add(size_of::<bindings::sa_family_t>());
-                (Locked::<T>::from_raw(dev), *address.cast::<MacAddress>())
+            let dev = unsafe { Locked::<T>::from_raw(dev) };
+            // SAFETY: By the contract.
+            to_result(unsafe { bindings::eth_prepare_mac_addr_change(dev.as_raw(), request) })
+                .map_err(|error| dev.refuse(error, fmt!("the address is not a unicast one")))?;
+            // SAFETY: `request` is a socket address: a family, then the address.
+            let address = unsafe {
+                *request
+                    .byte_add(size_of::<bindings::sa_family_t>())
+                    .cast::<MacAddress>()
             };
             dev.driver().set_address(dev, address)?;
             // SAFETY: By the contract.
@@ -405,7 +409,10 @@ impl<T: Driver> Callbacks<T> {
         // SAFETY: By the contract.
         let (dev, request) = unsafe { (Locked::<T>::from_raw(dev), &*request) };
         if request.command != bindings::bpf_netdev_command_XDP_SETUP_PROG {
-            return EOPNOTSUPP.to_errno();
+            let command = request.command;
+            return dev
+                .refuse(EOPNOTSUPP, fmt!("BPF command {command} is not supported"))
+                .to_errno();
         }
         // SAFETY: This is the member that the command uses.
         let setup = unsafe { &request.__bindgen_anon_1.__bindgen_anon_1 };
@@ -433,16 +440,20 @@ impl<T: Driver> Callbacks<T> {
         frames: *mut *mut bindings::xdp_frame,
         flags: u32,
     ) -> c_int {
+        // SAFETY: By the contract.
+        let dev = unsafe { Interface::<T>::from_raw(dev) };
         if flags & !bindings::XDP_XMIT_FLUSH != 0 {
-            return EINVAL.to_errno();
+            return dev
+                .refuse(EINVAL, fmt!("XDP transmit flags {flags:#x} are unknown"))
+                .to_errno();
         }
         let frames = (0..count as usize).map(|index| {
             // SAFETY: The caller offers `count` frames. It keeps those from the first refused one
             // on, and `transmit_frames` neither drops that one nor asks for more.
             unsafe { xdp::Frame::from_raw(NonNull::new_unchecked(*frames.add(index))) }
         });
-        // SAFETY: By the contract; bottom halves are off.
-        let sent = unsafe { Interface::<T>::from_raw(dev).transmit_frames(frames, flags != 0) };
+        // SAFETY: By the contract, bottom halves are off.
+        let sent = unsafe { dev.transmit_frames(frames, flags != 0) };
         from_result(|| sent)
     }
 

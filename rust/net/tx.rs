@@ -220,11 +220,11 @@ unsafe impl Sync for Ring {}
 impl Ring {
     /// Makes a ring of `size` packets, a power of two, for queue `index`.
     pub(super) fn new(dev: &Device, index: u32, size: u32) -> Result<Self> {
-        if !size.is_power_of_two()
-            || size < 2 * WAKE_THRESHOLD
-            || index >= dev.max_transmit_queues()
-        {
-            return Err(EINVAL);
+        if !size.is_power_of_two() || size < 2 * WAKE_THRESHOLD {
+            return Err(dev.refuse(EINVAL, fmt!("transmit ring size {size} is not allowed")));
+        }
+        if index >= dev.max_transmit_queues() {
+            return Err(dev.refuse(EINVAL, fmt!("channel index {index} has no transmit queue")));
         }
         let mut slots = KVVec::with_capacity(size as usize, GFP_KERNEL)?;
         for _ in 0..size {

@@ -5,6 +5,7 @@
 use super::{priority_queues::PriorityQueues, Nic, State};
 use core::iter;
 use kernel::prelude::*;
+use kext::dev_dbg;
 use kext::net::{
     dcb::{Applications, Buffers, Dcb, Ets, PfcStats, Selection},
     ethtool::tunables::{StormTimeout, Tunables},
@@ -157,10 +158,14 @@ impl Dcb for Nic {
 
 impl Tunables for Nic {
     fn storm_timeout(&self) -> Result<u16> {
-        match self.card.has(Features::PRIORITY_PAUSE) {
-            true => Ok(self.dcb().watchdog_ms),
-            false => Err(EOPNOTSUPP),
+        if !self.card.has(Features::PRIORITY_PAUSE) {
+            dev_dbg!(
+                self.card.device(),
+                "pfc-prevention-tout needs a card with PFC\n"
+            );
+            return Err(EOPNOTSUPP);
         }
+        Ok(self.dcb().watchdog_ms)
     }
 
     fn set_storm_timeout(&self, dev: &Locked<Self>, timeout: StormTimeout) -> Result<(), Refusal> {

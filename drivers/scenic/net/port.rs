@@ -4,6 +4,7 @@
 
 use crate::hw::Card;
 use kernel::prelude::*;
+use kext::dev_dbg;
 use kext::net::{page_pool::Page, AddressList, Features, Refusal, RxMode};
 use scenic_abi::{
     command::ethernet::{Fec, PortFlags, SetAddressFilter, SetPort, SetVlanFilter},
@@ -160,7 +161,10 @@ impl Port {
 
     pub(super) fn set_vlan(&mut self, card: &Card, id: u16, member: bool) -> Result {
         let mut filter = self.vlans;
-        let byte = filter.vlans.get_mut(usize::from(id / 8)).ok_or(EINVAL)?;
+        let Some(byte) = filter.vlans.get_mut(usize::from(id / 8)) else {
+            dev_dbg!(card.device(), "VLAN id {id} is out of range\n");
+            return Err(EINVAL);
+        };
         let bit = 1 << (id % 8);
         *byte = if member { *byte | bit } else { *byte & !bit };
         // The stack forgets a VLAN whatever the answer, and a dead card is given the filter later.

@@ -5,6 +5,7 @@
 use super::Nic;
 use crate::hw::Card;
 use kernel::prelude::*;
+use kext::dev_dbg;
 use kext::net::{
     ethtool::{
         flow::{self, Action, Flows, Rule},
@@ -96,6 +97,11 @@ fn new_context(channels: u32) -> Result<KBox<SetRss>> {
     Ok(context)
 }
 
+/// Converts the `value` of a request's `field` to the width that the card takes.
+fn narrow<T: TryFrom<u32>>(dev: &Locked<Nic>, field: &str, value: u32) -> Result<T> {
+    T::try_from(value).map_err(|_| dev.refuse(EINVAL, fmt!("{field} {value} is too large")))
+}
+
 /// Always within [`SetRss::fields`].
 fn field_index(class: Class) -> usize {
     let class = match class {
@@ -133,11 +139,15 @@ impl Steering {
         Ok(())
     }
 
-    fn copy_context(&self, number: u32) -> Result<KBox<SetRss>> {
-        Ok(KBox::new(
-            *self.contexts.get(number).ok_or(ENOENT)?,
-            GFP_KERNEL,
-        )?)
+    fn context(&self, card: &Card, number: u32) -> Result<&SetRss> {
+        self.contexts.get(number).ok_or_else(|| {
+            dev_dbg!(card.device(), "rss_context {number} does not exist\n");
+            ENOENT
+        })
+    }
+
+    fn copy_context(&self, card: &Card, number: u32) -> Result<KBox<SetRss>> {
+        Ok(KBox::new(*self.context(card, number)?, GFP_KERNEL)?)
     }
 
     fn set_context(&mut self, card: &Card, number: u32, context: Option<KBox<SetRss>>) -> Result {
@@ -163,7 +173,7 @@ impl Steering {
 
     /// Spreads the default context's table over `channels` channels.
     pub(super) fn spread_default(&mut self, card: &Card, channels: u32) -> Result {
-        let mut context = self.copy_context(DEFAULT_RSS_CONTEXT)?;
+        let mut context = self.copy_context(card, DEFAULT_RSS_CONTEXT)?;
         spread(&mut context.table, channels);
         self.set_context(card, DEFAULT_RSS_CONTEXT, Some(context))
     }
@@ -178,14 +188,9 @@ impl Steering {
     }
 
     /// The highest channel that a context can pick.
-    fn last_channel(&self, context: u32) -> Option<u32> {
-        self.contexts
-            .get(context)?
-            .table
-            .iter()
-            .copied()
-            .max()
-            .map(u32::from)
+    fn last_channel(&self, card: &Card, context: u32) -> Result<u32> {
+        let table = &self.context(card, context)?.table;
+        Ok(table.iter().copied().max().map_or(0, u32::from))
     }
 }
 
@@ -195,7 +200,7 @@ impl Rss for Nic {
 
     fn read_rss(&self, context: u32, key: &mut [u8], table: &mut [u32]) -> Result {
         let state = self.state.lock();
-        let context = state.steering.contexts.get(context).ok_or(ENOENT)?;
+        let context = state.steering.context(&self.card, context)?;
         key.iter_mut()
             .zip(&context.key)
             .for_each(|(to, &from)| *to = from);
@@ -218,14 +223,16 @@ impl Rss for Nic {
             return Err(Refusal::new(ENOSPC, c"the card has no more RSS contexts"));
         }
         let mut context = match steering.contexts.get(number) {
-            Some(_) => steering.copy_context(number)?,
+            Some(_) => steering.copy_context(&self.card, number)?,
             None => new_context(dev.queues())?,
         };
         if let Some(key) = key {
-            context.key = key.try_into().map_err(|_| EINVAL)?;
+            context.key = key
+                .try_into()
+                .map_err(|_| dev.refuse(EINVAL, fmt!("key size {} is wrong", key.len())))?;
         }
         for (entry, &channel) in context.table.iter_mut().zip(table.unwrap_or_default()) {
-            *entry = channel.try_into().map_err(|_| EINVAL)?;
+            *entry = narrow(dev, "indirection table entry", channel)?;
         }
         Ok(steering.set_context(&self.card, number, Some(context))?)
     }
@@ -246,7 +253,7 @@ impl Rss for Nic {
 
     fn hash_fields(&self, context: u32, class: Class) -> Result<rss::Fields> {
         let state = self.state.lock();
-        let fields = state.steering.contexts.get(context).ok_or(ENOENT)?.fields[field_index(class)];
+        let fields = state.steering.context(&self.card, context)?.fields[field_index(class)];
         Ok(HASH_FIELDS.map(|field| fields.contains(field)))
     }
 
@@ -264,7 +271,7 @@ impl Rss for Nic {
             return Err(Refusal::new(EINVAL, c"only TCP and UDP have ports to hash"));
         }
         let steering = &mut self.state.lock().steering;
-        let mut context = steering.copy_context(number)?;
+        let mut context = steering.copy_context(&self.card, number)?;
         context.fields[field_index(class)] = fields;
         Ok(steering.set_context(&self.card, number, Some(context))?)
     }
@@ -312,7 +319,7 @@ impl Flows for Nic {
                 FlowAction::Rss,
                 offset,
                 context,
-                steering.last_channel(context).ok_or(ENOENT)?,
+                steering.last_channel(&self.card, context)?,
             ),
         };
         if channel.saturating_add(last_channel) >= dev.queues() {
@@ -326,8 +333,8 @@ impl Flows for Nic {
             value: flow_fields(&value),
             mask: flow_fields(&mask),
             action: action.raw(),
-            channel: channel.try_into().map_err(|_| EINVAL)?,
-            rss_context: context.try_into().map_err(|_| EINVAL)?,
+            channel: narrow(dev, "ring_cookie", channel)?,
+            rss_context: narrow(dev, "rss_context", context)?,
         };
         let entry = KBox::new((rule, command), GFP_KERNEL)?;
         Ok(steering.set_rule(&self.card, location, Some(entry))?)
@@ -335,7 +342,10 @@ impl Flows for Nic {
 
     fn remove_rule(&self, location: u32) -> Result {
         let steering = &mut self.state.lock().steering;
-        steering.rules.get(location).ok_or(ENOENT)?;
+        if steering.rules.get(location).is_none() {
+            dev_dbg!(self.card.device(), "location {location} has no rule\n");
+            return Err(ENOENT);
+        }
         steering.set_rule(&self.card, location, None)
     }
 }

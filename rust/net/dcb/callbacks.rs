@@ -5,7 +5,7 @@
 //! What user space sends lies in a netlink message, which aligns it to four bytes only. Answers
 //! are filled in field by field, so their padding stays as the core has cleared it.
 
-use super::{table::Table, Buffers, Dcb, Ets, Selection, PRIORITIES};
+use super::{table::Table, Applications, Buffers, Dcb, Ets, Selection, PRIORITIES};
 use crate::{
     bindings::{self, dcb_app, net_device},
     net::{Locked, Refusal},
@@ -166,6 +166,30 @@ impl<T: Dcb> Callbacks<T> {
         Refusal::log_errno(dev.driver().set_buffers(dev, &buffers), dev)
     }
 
+    /// What the table of `dev` says once `entry` is `present`, or is not.
+    fn table_after(
+        dev: &Locked<T>,
+        entry: &dcb_app,
+        present: bool,
+    ) -> Result<Applications, Refusal> {
+        Table::of(dev).change(entry, present)?.ok_or_else(|| {
+            let dcb_app {
+                selector,
+                protocol,
+                priority,
+            } = entry;
+            let (error, state) = match present {
+                true => (EEXIST, "exists"),
+                false => (ENOENT, "does not exist"),
+            };
+            dev.refuse(
+                error,
+                fmt!("app selector {selector} protocol {protocol} priority {priority} {state}"),
+            )
+            .into()
+        })
+    }
+
     /// Entering can fail and removing cannot, so the table changes before the device here, and
     /// after it in [`Self::delete_app`].
     ///
@@ -175,7 +199,7 @@ impl<T: Dcb> Callbacks<T> {
     unsafe extern "C" fn add_app(dev: *mut net_device, entry: *mut dcb_app) -> c_int {
         // SAFETY: By the contract. The core has checked the length.
         let (dev, mut entry) = unsafe { (Locked::<T>::from_raw(dev), entry.read_unaligned()) };
-        let outcome = Table::of(dev).change(&entry, true).and_then(|table| {
+        let outcome = Self::table_after(dev, &entry, true).and_then(|table| {
             // SAFETY: The device is valid and has DCB operations, and the entry is copied.
             to_result(unsafe { bindings::dcb_ieee_setapp(dev.as_raw(), &mut entry) })?;
             dev.driver().set_applications(dev, &table).inspect_err(|_| {
@@ -192,7 +216,7 @@ impl<T: Dcb> Callbacks<T> {
     unsafe extern "C" fn delete_app(dev: *mut net_device, entry: *mut dcb_app) -> c_int {
         // SAFETY: By the contract. The core has checked the length.
         let (dev, mut entry) = unsafe { (Locked::<T>::from_raw(dev), entry.read_unaligned()) };
-        let outcome = Table::of(dev).change(&entry, false).and_then(|table| {
+        let outcome = Self::table_after(dev, &entry, false).and_then(|table| {
             dev.driver().set_applications(dev, &table)?;
             // SAFETY: The device is valid and has DCB operations, and the entry is only read.
             let deleted = unsafe { bindings::dcb_ieee_delapp(dev.as_raw(), &mut entry) };
@@ -202,8 +226,18 @@ impl<T: Dcb> Callbacks<T> {
     }
 
     /// Without this the core would put a CEE entry in the same table, and not tell the driver.
-    extern "C" fn add_cee_app(_: *mut net_device, _kind: u8, _id: u16, _priority: u8) -> c_int {
-        EOPNOTSUPP.to_errno()
+    ///
+    /// # Safety
+    ///
+    /// Only for `setapp`.
+    unsafe extern "C" fn add_cee_app(dev: *mut net_device, kind: u8, _id: u16, _: u8) -> c_int {
+        // SAFETY: By the contract.
+        let dev = unsafe { Locked::<T>::from_raw(dev) };
+        dev.refuse(
+            EOPNOTSUPP,
+            fmt!("app idtype {kind} is CEE, and only IEEE is supported"),
+        )
+        .to_errno()
     }
 
     /// Without this the core would keep the rule, and nothing would follow it.
@@ -222,7 +256,16 @@ impl<T: Dcb> Callbacks<T> {
     }
 
     /// Anything but zero is a refusal.
-    extern "C" fn set_mode(_: *mut net_device, mode: u8) -> u8 {
+    ///
+    /// # Safety
+    ///
+    /// Only for `setdcbx`.
+    unsafe extern "C" fn set_mode(dev: *mut net_device, mode: u8) -> u8 {
+        if mode != MODE {
+            // SAFETY: By the contract.
+            let dev = unsafe { Locked::<T>::from_raw(dev) };
+            dev.refuse(EINVAL, fmt!("DCBX mode {mode:#x} is not host and IEEE"));
+        }
         (mode != MODE).into()
     }
 }

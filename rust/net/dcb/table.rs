@@ -30,11 +30,12 @@ impl Table {
     }
 
     /// Adds `entry` if it is absent and `present` is wanted, or removes it in the opposite case.
+    /// Gives what the table then says, or `None` if it was so already.
     pub(super) fn change(
         &mut self,
         entry: &dcb_app,
         present: bool,
-    ) -> Result<Applications, Refusal> {
+    ) -> Result<Option<Applications>, Refusal> {
         let priorities = match (entry.selector.into(), entry.protocol) {
             (bindings::IEEE_8021QAZ_APP_SEL_ETHERTYPE, 0) => &mut self.default,
             (bindings::IEEE_8021QAZ_APP_SEL_DSCP, dscp) => self
@@ -50,10 +51,10 @@ impl Table {
             .checked_shl(entry.priority.into())
             .ok_or(Refusal::new(EINVAL, c"priorities go up to 7"))?;
         if (*priorities & bit != 0) == present {
-            return Err(if present { EEXIST } else { ENOENT }.into());
+            return Ok(None);
         }
         *priorities ^= bit;
-        Ok(self.applications())
+        Ok(Some(self.applications()))
     }
 
     pub(super) fn applications(&self) -> Applications {

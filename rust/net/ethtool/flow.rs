@@ -253,21 +253,25 @@ impl<T: Flows> Ops<T> {
     ) -> c_int {
         // SAFETY: By the contract. `locations` may start in the padding that ends the query, so
         // only its fields are borrowed.
-        let (driver, command, data, spec, number) = unsafe {
+        let (dev, command, data, spec, number) = unsafe {
             (
-                Locked::<T>::from_raw(dev).driver(),
+                Locked::<T>::from_raw(dev),
                 (*query).cmd,
                 &mut (*query).data,
                 &mut (*query).fs,
                 &mut (*query).__bindgen_anon_1,
             )
         };
+        let driver = dev.driver();
         let capacity = driver.rule_capacity();
         let used = (0..capacity).filter(|&location| driver.rule(location).is_some());
         from_result(|| {
             match command {
                 bindings::ETHTOOL_GRXCLSRULE => {
-                    let rule = driver.rule(spec.location).ok_or(ENOENT)?;
+                    let location = spec.location;
+                    let rule = driver.rule(location).ok_or_else(|| {
+                        dev.refuse(ENOENT, fmt!("location {location} has no rule"))
+                    })?;
                     rule.write_to(spec);
                     number.rss_context = rule.rss_context;
                 }
@@ -281,7 +285,7 @@ impl<T: Flows> Ops<T> {
                     let mut count = 0;
                     for location in used {
                         if count == room {
-                            return Err(EMSGSIZE);
+                            return Err(dev.refuse(EMSGSIZE, fmt!("rule_cnt {room} is too low")));
                         }
                         // SAFETY: For this command the buffer has `room` entries.
                         unsafe { locations.add(count as usize).write(location) };
@@ -290,7 +294,7 @@ impl<T: Flows> Ops<T> {
                     *data = capacity.into();
                     number.rule_cnt = count;
                 }
-                _ => return Err(EOPNOTSUPP),
+                _ => return Err(dev.refuse(EOPNOTSUPP, fmt!("rxnfc cmd {command:#x} is unknown"))),
             }
             Ok(0)
         })
@@ -319,7 +323,9 @@ impl<T: Flows> Ops<T> {
                 };
                 driver.insert_rule(dev, location, rule)
             }
-            _ => Err(EOPNOTSUPP.into()),
+            cmd => Err(dev
+                .refuse(EOPNOTSUPP, fmt!("rxnfc cmd {cmd:#x} is unknown"))
+                .into()),
         };
         Refusal::log_errno(outcome, dev)
     }

@@ -262,7 +262,10 @@ impl<T: Rss> Ops<T> {
         // SAFETY: By the contract.
         let (dev, query) = unsafe { (Locked::<T>::from_raw(dev), &mut *query) };
         from_result(|| {
-            let class = Class::from_flow_type(query.flow_type).ok_or(EOPNOTSUPP)?;
+            let flow_type = query.flow_type;
+            let class = Class::from_flow_type(flow_type).ok_or_else(|| {
+                dev.refuse(EOPNOTSUPP, fmt!("flow_type {flow_type:#x} is not hashed"))
+            })?;
             query.data = field_bits(dev.driver().hash_fields(query.rss_context, class)?);
             Ok(0)
         })

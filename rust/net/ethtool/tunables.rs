@@ -52,7 +52,9 @@ impl<T: Tunables> Ops<T> {
         // SAFETY: By the contract.
         let (dev, id) = unsafe { (Locked::<T>::from_raw(dev), (*tunable).id) };
         if id != PFC_PREVENTION {
-            return EOPNOTSUPP.to_errno();
+            return dev
+                .refuse(EOPNOTSUPP, fmt!("tunable id {id} is not supported"))
+                .to_errno();
         }
         from_result(|| {
             let timeout = dev.driver().storm_timeout()?;
@@ -73,7 +75,9 @@ impl<T: Tunables> Ops<T> {
         // SAFETY: By the contract.
         let (dev, id) = unsafe { (Locked::<T>::from_raw(dev), (*tunable).id) };
         if id != PFC_PREVENTION {
-            return EOPNOTSUPP.to_errno();
+            return dev
+                .refuse(EOPNOTSUPP, fmt!("tunable id {id} is not supported"))
+                .to_errno();
         }
         // SAFETY: `ethtool_tunable_valid` has checked that this tunable's buffer is a `u16`.
         let timeout = match unsafe { value.cast::<u16>().read() } {

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Debug messages that dynamic debug can turn on.
+//!
+//! C header: [`include/linux/dev_printk.h`](srctree/include/linux/dev_printk.h)
+
+use crate::{binding::raw_device, bindings};
+use kernel::{device::Device, fmt::Arguments};
+
+/// Logs a debug message about a device, as C's `dev_dbg` does.
+///
+/// The `kernel` crate's macro of this name prints nothing unless the kernel was built with Rust's
+/// debug assertions. This one obeys dynamic debug, to which all of a module's messages are one site:
+///
+/// ```text
+/// echo 'module scenic +p' >/sys/kernel/debug/dynamic_debug/control
+/// ```
+///
+/// # Examples
+///
+/// ```
+/// use kext::{binding::Binding, dev_dbg};
+///
+/// fn check_depth(binding: &Binding, depth: u32) -> Result {
+///     if !depth.is_power_of_two() {
+///         dev_dbg!(binding.device(), "depth {} is not a power of two\n", depth);
+///         return Err(EINVAL);
+///     }
+///     Ok(())
+/// }
+/// ```
+#[macro_export]
+macro_rules! dev_dbg {
+    ($dev:expr, $($message:tt)*) => {
+        $crate::log::debug($dev.as_ref(), ::kernel::prelude::fmt!($($message)*))
+    };
+}
+
+/// Use [`dev_dbg!`](crate::dev_dbg).
+#[cold]
+pub fn debug(dev: &Device, message: Arguments<'_>) {
+    // SAFETY: The device is valid, and the helper's `%pA` takes a pointer to an `Arguments`.
+    unsafe { bindings::dev_dbg(raw_device(dev), core::ptr::from_ref(&message).cast()) };
+}
