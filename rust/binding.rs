@@ -7,6 +7,35 @@
 //! keep such guards private and hand them to [`Binding::register`]. The driver gets a
 //! [`Registered`] in return. Dropping that drops the guard; forgetting it only postpones that
 //! until the PCI adapter closes the binding.
+//!
+//! # Examples
+//!
+//! Any guard can be tied to the bind. The order of the fields is that of teardown.
+//!
+//! ```
+//! use kernel::{sync::Arc, types::ScopeGuard};
+//! use kext::{
+//!     binding::{Binding, Registered},
+//!     pci::Bar,
+//! };
+//!
+//! const CONTROL: usize = 0;
+//!
+//! struct Engine {
+//!     _running: Registered,
+//!     registers: Arc<Bar>,
+//! }
+//!
+//! fn start(binding: &Arc<Binding>, registers: Arc<Bar>) -> Result<Engine> {
+//!     let running = binding.register(|_| {
+//!         let registers = registers.clone();
+//!         registers.write32(CONTROL, 1);
+//!         // This runs before the unbind ends, even if the `Engine` is forgotten.
+//!         Ok(ScopeGuard::new(move || registers.write32(CONTROL, 0)))
+//!     })?;
+//!     Ok(Engine { _running: running, registers })
+//! }
+//! ```
 
 use crate::{bindings, sync::Completion};
 use kernel::prelude::*;
@@ -283,5 +312,95 @@ pub struct Registered {
 impl Drop for Registered {
     fn drop(&mut self) {
         self.binding.release(self.key);
+    }
+}
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_binding)]
+mod tests {
+    use super::*;
+    use crate::{
+        mock::{self, Events},
+        work::new_work,
+    };
+    use kernel::time::{delay::fsleep, Delta};
+
+    #[test]
+    fn dropping_a_registration_drops_its_guard_once() -> Result {
+        let (device, events) = (mock::Device::new()?, Events::new()?);
+        let registered = device.register(|_| Ok(events.on_drop(1)))?;
+        assert_eq!(events.get(), 0);
+        drop(registered);
+        assert_eq!(events.get(), 1);
+        device.unbind();
+        assert_eq!(events.get(), 1);
+        Ok(())
+    }
+
+    #[test]
+    fn unbind_drops_the_remaining_guards_newest_first() -> Result {
+        let (device, events) = (mock::Device::new()?, Events::new()?);
+        let register = |digit| device.register(|_| Ok(events.on_drop(digit)));
+        let registrations = [register(1)?, register(2)?, register(3)?];
+        device.unbind();
+        assert_eq!(events.get(), 321);
+        drop(registrations);
+        assert_eq!(events.get(), 321);
+        Ok(())
+    }
+
+    #[test]
+    fn a_failed_registration_does_not_hold_up_unbind() -> Result {
+        let device = mock::Device::new()?;
+        assert_eq!(device.register(|_| Err::<(), _>(EIO)).err(), Some(EIO));
+        assert_eq!(device.registry.lock().in_transit, 0);
+        Ok(())
+    }
+
+    #[test]
+    fn during_unbind_a_guard_has_the_device_but_cannot_register() -> Result {
+        let (device, events) = (mock::Device::new()?, Events::new()?);
+        let (binding, seen) = (Arc::clone(&device), events.clone());
+        let guard = ScopeGuard::new(move || {
+            let _ = binding.with_bound(|_| seen.record(1));
+            if binding.register(|_| Ok(seen.on_drop(9))).err() == Some(ENODEV) {
+                seen.record(2);
+            }
+        });
+        let _registered = device.register(|_| Ok(guard))?;
+        device.unbind();
+        assert_eq!(events.get(), 12);
+        Ok(())
+    }
+
+    #[test]
+    fn after_unbind_nothing_reaches_the_device() -> Result {
+        let binding = mock::Device::new()?.unbind();
+        assert_eq!(binding.with_bound(|_| ()), Err(ENODEV));
+        assert_eq!(binding.register(|_| Ok(())).err(), Some(ENODEV));
+        assert_eq!(binding.start_dma(), Err(ENODEV));
+        Ok(())
+    }
+
+    #[test]
+    fn unbind_waits_for_a_running_user() -> Result {
+        let (device, other, events) = (mock::Device::new()?, mock::Device::new()?, Events::new()?);
+        let (binding, seen, work) = (Arc::clone(&device), events.clone(), new_work!()?);
+        let _attached = work.attach(&other, move || {
+            let _ = binding.with_bound(|_| {
+                seen.record(1);
+                while binding.users.load(Relaxed) & CLOSED == 0 {
+                    fsleep(Delta::from_millis(1));
+                }
+                // An unbind that did not wait would end meanwhile.
+                fsleep(Delta::from_millis(50));
+                seen.record(2);
+            });
+        })?;
+        work.schedule();
+        let started = events.wait();
+        device.unbind();
+        assert_eq!((started, events.get()), (Ok(()), 12));
+        Ok(())
     }
 }

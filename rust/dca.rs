@@ -3,6 +3,32 @@
 //! Legacy direct cache access: per-CPU tags from a provider that may come and go.
 //!
 //! C header: [`include/linux/dca.h`](srctree/include/linux/dca.h)
+//!
+//! # Examples
+//!
+//! Keeping a tag register up to date.
+//!
+//! ```
+//! use kernel::{cpu::CpuId, sync::Arc};
+//! use kext::{
+//!     binding::{Binding, Registered},
+//!     dca::Requester,
+//!     pci::Bar,
+//! };
+//!
+//! const TAG: usize = 0x30;
+//!
+//! fn steer(binding: &Arc<Binding>, registers: Arc<Bar>, cpu: CpuId) -> Result<Registered> {
+//!     let requester = Requester::new(binding)?;
+//!     let update = {
+//!         let requester = requester.clone();
+//!         move || registers.write32(TAG, requester.tag(cpu).map_or(0, u32::from))
+//!     };
+//!     let registered = requester.register_notifier(update.clone())?;
+//!     update();
+//!     Ok(registered)
+//! }
+//! ```
 
 use crate::{
     binding::{Binding, Registered},

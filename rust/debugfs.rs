@@ -6,6 +6,32 @@
 //! calls into freed memory. These keep the module loaded while they are open.
 //!
 //! C header: [`include/linux/debugfs.h`](srctree/include/linux/debugfs.h)
+//!
+//! # Examples
+//!
+//! ```
+//! use kernel::{seq_file::SeqFile, seq_print, sync::Arc};
+//! use kext::{
+//!     binding::{Binding, Registered},
+//!     debugfs,
+//!     pci::Bar,
+//! };
+//!
+//! struct Registers(Bar);
+//!
+//! #[vtable]
+//! impl debugfs::Files for Registers {
+//!     const NAMES: &'static [&'static CStr] = &[c"version", c"status"];
+//!
+//!     fn show(&self, index: usize, out: &SeqFile) {
+//!         seq_print!(out, "{:#x}\n", self.0.read32(4 * index));
+//!     }
+//! }
+//!
+//! fn add_files(binding: &Arc<Binding>, bar: Bar) -> Result<Registered> {
+//!     debugfs::register(binding, c"example", Registers(bar))
+//! }
+//! ```
 
 use crate::binding::{Binding, Registered};
 use kernel::{prelude::*, seq_file::SeqFile, sync::Arc};

@@ -4,6 +4,71 @@
 //! reporter.
 //!
 //! C header: [`include/net/devlink.h`](srctree/include/net/devlink.h)
+//!
+//! # Examples
+//!
+//! ```
+//! use kernel::sync::{
+//!     atomic::{Atomic, Relaxed},
+//!     Arc,
+//! };
+//! use kext::{
+//!     binding::Binding,
+//!     devlink::{self, Info, Kind, Parameter, Report, Value},
+//!     netlink::ExtAck,
+//! };
+//!
+//! struct Card {
+//!     rate: Atomic<u32>,
+//! }
+//!
+//! impl devlink::Operations for Card {
+//!     type Key = ();
+//!
+//!     const REPORTER: &'static CStr = c"card";
+//!     const GRACE_PERIOD_MS: u64 = 500;
+//!
+//!     fn info(&self, info: &mut Info) -> Result {
+//!         info.running_version(c"fw", fmt!("{}.{}", 1, 0))
+//!     }
+//!
+//!     fn parameters(&self) -> impl Iterator<Item = ((), Parameter)> {
+//!         [((), Parameter { name: c"rate", kind: Kind::U32 })].into_iter()
+//!     }
+//!
+//!     fn parameter(&self, (): ()) -> Value<'_> {
+//!         Value::U32(self.rate.load(Relaxed))
+//!     }
+//!
+//!     fn set_parameter(&self, (): (), value: Value<'_>, extack: &mut ExtAck) -> Result {
+//!         let Value::U32(rate @ 1..=100) = value else {
+//!             return Err(extack.refuse(ERANGE, fmt!("the rate goes from 1 to 100")));
+//!         };
+//!         self.rate.store(rate, Relaxed);
+//!         Ok(())
+//!     }
+//!
+//!     fn flash(&self, _: Option<&CStr>, _image: &[u8], extack: &mut ExtAck) -> Result {
+//!         Err(extack.refuse(EOPNOTSUPP, fmt!("the card has no flash")))
+//!     }
+//!
+//!     fn diagnose(&self, report: &mut Report) -> Result {
+//!         report.number(c"rate", self.rate.load(Relaxed).into());
+//!         Ok(())
+//!     }
+//!
+//!     fn recover(&self) -> Result {
+//!         self.rate.store(100, Relaxed);
+//!         Ok(())
+//!     }
+//! }
+//!
+//! fn report_an_error(binding: &Arc<Binding>) -> Result {
+//!     let card = Card { rate: Atomic::new(100) };
+//!     let (_registered, reporter) = devlink::register(binding, card)?;
+//!     reporter.report(c"a command has timed out")
+//! }
+//! ```
 
 mod callbacks;
 mod message;

@@ -3,6 +3,37 @@
 //! Coherent DMA memory, and the rule for freeing memory that a device was given.
 //!
 //! C header: [`include/linux/dma-mapping.h`](srctree/include/linux/dma-mapping.h)
+//!
+//! # Examples
+//!
+//! A mailbox in which the device writes a result, and then a flag.
+//!
+//! ```
+//! use kernel::sync::Arc;
+//! use kext::{
+//!     binding::Binding,
+//!     dma::{self, Buffer, DeviceOwned},
+//!     pci::Bar,
+//! };
+//!
+//! const MAILBOX_ADDRESS: usize = 0x20;
+//! const DONE: usize = 0;
+//! const RESULT: usize = 8;
+//!
+//! fn set_up(binding: &Arc<Binding>, registers: &Bar) -> Result<DeviceOwned<Buffer>> {
+//!     let mailbox = DeviceOwned::new(binding, Buffer::new(binding, 16)?);
+//!     registers.write64(MAILBOX_ADDRESS, mailbox.address(0)?);
+//!     Ok(mailbox)
+//! }
+//!
+//! fn result(mailbox: &Buffer) -> Result<u64> {
+//!     if mailbox.read::<u32>(DONE)? == 0 {
+//!         return Err(EAGAIN);
+//!     }
+//!     dma::rmb();
+//!     mailbox.read(RESULT)
+//! }
+//! ```
 
 mod buffer;
 mod copy;

@@ -3,6 +3,38 @@
 //! MSI-X vectors with names, affinity hints and affinity notifiers.
 //!
 //! C header: [`include/linux/interrupt.h`](srctree/include/linux/interrupt.h)
+//!
+//! # Examples
+//!
+//! A vector for each queue, each on a CPU of its own.
+//!
+//! ```
+//! use kernel::{str::CString, sync::Arc};
+//! use kext::{
+//!     binding::{Binding, Registered},
+//!     irq,
+//!     net::napi::Trigger,
+//! };
+//!
+//! struct Queue(Trigger);
+//!
+//! impl irq::Handler for Queue {
+//!     fn interrupt(&self) {
+//!         self.0.schedule();
+//!     }
+//! }
+//!
+//! fn request(binding: &Arc<Binding>, queues: &[Trigger]) -> Result<Registered> {
+//!     let count = queues.len().try_into()?;
+//!     irq::request_msix(binding, count, count, |index, _irq| {
+//!         Ok(irq::Request {
+//!             name: CString::try_from_fmt(fmt!("example-{index}"))?,
+//!             cpu: irq::spread(binding, index)?,
+//!             handler: Queue(queues.get(index as usize).ok_or(EINVAL)?.clone()),
+//!         })
+//!     })
+//! }
+//! ```
 
 use crate::binding::{Binding, Registered};
 use core::ptr;
@@ -51,8 +83,8 @@ pub trait Handler: Send + Sync + 'static {
     /// The vector fired. Runs in hard interrupt context, never twice at once.
     fn interrupt(&self);
 
-    /// The vector was given another affinity, so [`effective_cpu`] may have changed. Runs in process
-    /// context.
+    /// The vector was given another affinity, so [`effective_cpu`] may have changed. Runs in
+    /// process context.
     fn affinity_changed(&self) {}
 }
 
@@ -159,8 +191,8 @@ impl<H: Handler> Line<H> {
         )?;
         let cookie = ptr::from_ref(&*context).cast_mut();
         let name = context.name.as_char_ptr();
-        // A vector that is not requested yet starts on its CPU, where a later move could have to wait
-        // for an interrupt. One that cannot be placed still works.
+        // A vector that is not requested yet starts on its CPU, where a later move could have to
+        // wait for an interrupt. One that cannot be placed still works.
         // SAFETY: A CPU's mask is static.
         unsafe {
             let mask = crate::bindings::cpumask_of(cpu.as_u32());

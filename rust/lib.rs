@@ -34,6 +34,8 @@ pub mod digest;
 pub mod dma;
 pub mod irq;
 pub mod log;
+#[cfg(kext_kunit)]
+mod mock;
 pub mod net;
 pub mod netlink;
 pub mod pci;
@@ -44,5 +46,8 @@ pub mod sysfs;
 pub mod timer;
 mod tph;
 pub mod work;
+
+#[cfg(kext_kunit)]
+use mock::LocalModule;
 
 const __LOG_PREFIX: &[u8] = b"kext\0";

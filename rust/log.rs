@@ -10,7 +10,7 @@ use kernel::{device::Device, fmt::Arguments};
 /// Logs a debug message about a device, as C's `dev_dbg` does.
 ///
 /// The `kernel` crate's macro of this name prints nothing unless the kernel was built with Rust's
-/// debug assertions. This one obeys dynamic debug, to which all of a module's messages are one site:
+/// debug assertions. This one obeys dynamic debug, for which a module has a single call site:
 ///
 /// ```text
 /// echo 'module scenic +p' >/sys/kernel/debug/dynamic_debug/control

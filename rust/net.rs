@@ -23,6 +23,86 @@
 //! # Lock order
 //!
 //! RTNL, the set of channels, a channel's poll lock, a transmit queue's lock.
+//!
+//! # Examples
+//!
+//! An interface with one channel. [`tx`] and [`napi`] show the two sides of a channel.
+//!
+//! ```
+//! use kernel::sync::Arc;
+//! use kext::{
+//!     binding::Binding,
+//!     net::{self, channel::Builder, ethtool, stats, Features, Locked, Registration},
+//! };
+//! # use kext::net::{napi, tx};
+//! # struct TxQueue;
+//! # impl tx::Transmitter for TxQueue {
+//! #     fn post(&mut self, _: &tx::Packet<'_>) -> Result { Ok(()) }
+//! #     fn ring_doorbell(&mut self) {}
+//! #     fn dropped(&mut self) {}
+//! #     fn stopped(&mut self) {}
+//! # }
+//! # struct ChannelNapi;
+//! # impl napi::Handler for ChannelNapi {
+//! #     fn poll(&mut self, _: &mut napi::Poll<'_>) -> u32 { 0 }
+//! #     fn rearm(&mut self) {}
+//! # }
+//! # fn create_queues(_: &mut Builder) -> Result<(TxQueue, ChannelNapi)> {
+//! #     Ok((TxQueue, ChannelNapi))
+//! # }
+//!
+//! struct Nic {
+//!     irq: u32,
+//! }
+//!
+//! #[vtable]
+//! impl net::Driver for Nic {
+//!     type Transmitter = TxQueue;
+//!     type Napi = ChannelNapi;
+//!
+//!     const ETHTOOL: ethtool::Ops<Self> = ethtool::Ops::BASIC;
+//!
+//!     fn open(&self, dev: &Locked<Self>) -> Result {
+//!         let mut builder = Builder::new(dev, 0, 256, 256)?;
+//!         let (tx, napi) = create_queues(&mut builder)?;
+//!         let mut channels = KVec::new();
+//!         channels.push(builder.build(tx, napi, self.irq)?, GFP_KERNEL)?;
+//!         dev.start_channels(channels, || Ok(()))?;
+//!         dev.set_carrier(true);
+//!         Ok(())
+//!     }
+//!
+//!     fn stop(&self, dev: &Locked<Self>) {
+//!         dev.set_carrier(false);
+//!     }
+//!
+//!     fn link_stats(&self) -> stats::LinkStats {
+//!         Default::default()
+//!     }
+//!
+//!     fn rx_queue_stats(&self, _queue: u32) -> stats::RxQueueStats {
+//!         Default::default()
+//!     }
+//!
+//!     fn tx_queue_stats(&self, _queue: u32) -> stats::TxQueueStats {
+//!         Default::default()
+//!     }
+//! }
+//!
+//! fn register(binding: &Arc<Binding>, irq: u32) -> Result<Registration<Nic>> {
+//!     let config = net::Config {
+//!         address: [0x02, 0, 0, 0, 0, 1],
+//!         max_queues: 1,
+//!         max_extra_queues: 0,
+//!         queues: 1,
+//!         max_mtu: 1500,
+//!         max_segmentation_size: 65535,
+//!         features: Features::NONE,
+//!         stacked_features: Features::NONE,
+//!     };
+//!     Registration::new(binding, &config, Ok::<_, Error>(Nic { irq }))
+//! }
+//! ```
 
 pub mod channel;
 mod copy;
@@ -33,6 +113,8 @@ mod driver;
 pub mod ethtool;
 mod features;
 mod loopback;
+#[cfg(kext_kunit)]
+mod mock;
 pub mod napi;
 pub mod page_pool;
 mod refusal;

@@ -3,6 +3,19 @@
 //! Telling a netlink requester why it was refused.
 //!
 //! C header: `include/linux/netlink.h`
+//!
+//! # Examples
+//!
+//! ```
+//! use kext::netlink::ExtAck;
+//!
+//! fn check_rate(rate: u32, max: u32, extack: &mut ExtAck) -> Result {
+//!     if rate > max {
+//!         return Err(extack.refuse(ERANGE, fmt!("the rate goes up to {max}")));
+//!     }
+//!     Ok(())
+//! }
+//! ```
 
 use crate::bindings;
 use core::fmt::Write;

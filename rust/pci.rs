@@ -4,6 +4,51 @@
 //! and power-management callbacks that `kernel::pci` lacks.
 //!
 //! C header: [`include/linux/pci.h`](srctree/include/linux/pci.h)
+//!
+//! # Examples
+//!
+//! A module names `Adapter<T>` in `kernel::module_driver!`, with this as its `type`.
+//!
+//! ```
+//! use kernel::{pci::IdTable, sync::Arc};
+//! use kext::{
+//!     binding::Binding,
+//!     pci::{self, Bar},
+//! };
+//!
+//! const ENABLE: usize = 0x10;
+//!
+//! kernel::pci_device_table!(TABLE, (), [(pci::device_id(0x1b36, 0x0005), ())]);
+//!
+//! struct Card {
+//!     binding: Arc<Binding>,
+//!     registers: Bar,
+//! }
+//!
+//! impl pci::Driver for Card {
+//!     const ID_TABLE: IdTable<()> = &TABLE;
+//!     const DMA_BITS: u32 = 64;
+//!
+//!     fn probe(binding: &Arc<Binding>) -> Result<Self> {
+//!         let card = Self {
+//!             binding: binding.clone(),
+//!             registers: Bar::map(binding, 0, c"example")?,
+//!         };
+//!         card.resume()?;
+//!         Ok(card)
+//!     }
+//!
+//!     fn pause(&self) {
+//!         self.registers.write32(ENABLE, 0);
+//!     }
+//!
+//!     fn resume(&self) -> Result {
+//!         self.binding.start_dma()?;
+//!         self.registers.write32(ENABLE, 1);
+//!         Ok(())
+//!     }
+//! }
+//! ```
 
 mod adapter;
 mod bar;

@@ -6,6 +6,36 @@
 //! under lockdown; and it takes `CAP_SYS_RAWIO`.
 //!
 //! C header: [`include/linux/sysfs.h`](srctree/include/linux/sysfs.h)
+//!
+//! # Examples
+//!
+//! ```
+//! use kernel::{str::CString, sync::Arc};
+//! use kext::{
+//!     binding::{Binding, Registered},
+//!     pci::Bar,
+//!     sysfs,
+//! };
+//!
+//! struct Scratch(Bar);
+//!
+//! impl sysfs::Window for Scratch {
+//!     const SIZE: usize = 64;
+//!
+//!     fn read(&self, offset: usize) -> Result<u64> {
+//!         Ok(self.0.read64(offset))
+//!     }
+//!
+//!     fn write(&self, offset: usize, value: u64) -> Result {
+//!         self.0.write64(offset, value);
+//!         Ok(())
+//!     }
+//! }
+//!
+//! fn add_file(binding: &Arc<Binding>, bar: Bar) -> Result<Registered> {
+//!     sysfs::register(binding, CString::try_from_fmt(fmt!("scratch"))?, Scratch(bar))
+//! }
+//! ```
 
 use crate::{
     binding::{Binding, Registered},
@@ -174,5 +204,79 @@ impl<T> Drop for File<T> {
     fn drop(&mut self) {
         // SAFETY: By the type invariant. This waits for running callbacks, and allows no more.
         unsafe { bindings::device_remove_bin_file(self.0.binding.raw_device(), self.0.raw()) };
+    }
+}
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_sysfs)]
+mod tests {
+    use super::*;
+    use crate::mock::{self, Events};
+
+    /// Reads give the offset. A write records its word's number, counted from 1, and its value.
+    struct Registers(Events);
+
+    impl Window for Registers {
+        const SIZE: usize = 4 * WORD;
+
+        fn read(&self, offset: usize) -> Result<u64> {
+            Ok(offset.try_into()?)
+        }
+
+        fn write(&self, offset: usize, value: u64) -> Result {
+            self.0.record((offset / WORD + 1).try_into()?);
+            self.0.record(value);
+            Ok(())
+        }
+    }
+
+    /// Calls back as sysfs does, to write or read `bytes` at `start`.
+    fn access(events: &Events, write: bool, start: loff_t, bytes: &mut [u8]) -> Result<usize> {
+        let device = mock::Device::new()?;
+        let entry = Entry {
+            attribute: pin_init::zeroed(),
+            name: CString::try_from_fmt(fmt!("registers"))?,
+            binding: Arc::clone(&device),
+            window: Registers(events.clone()),
+        };
+        let callback = if write {
+            Entry::<Registers>::write
+        } else {
+            Entry::<Registers>::read
+        };
+        let (buffer, len) = (bytes.as_mut_ptr(), bytes.len());
+        // SAFETY: The attribute is an entry's and the buffer has `len` bytes. The rest is not used.
+        let done = unsafe {
+            callback(
+                ptr::null_mut(),
+                ptr::null_mut(),
+                entry.raw(),
+                buffer,
+                start,
+                len,
+            )
+        };
+        to_result(done.try_into()?)?;
+        Ok(done.try_into()?)
+    }
+
+    #[test]
+    fn an_access_is_cut_into_little_endian_words() -> Result {
+        let events = Events::new()?;
+        let mut words = [7u64.to_le(), 8u64.to_le()];
+        assert_eq!(access(&events, true, 8, words.as_mut_bytes()), Ok(16));
+        assert_eq!(events.get(), 2738);
+        assert_eq!(access(&events, false, 16, words.as_mut_bytes()), Ok(16));
+        assert_eq!(words.map(u64::from_le), [16, 24]);
+        Ok(())
+    }
+
+    #[test]
+    fn part_of_a_word_never_reaches_the_driver() -> Result {
+        let events = Events::new()?;
+        assert_eq!(access(&events, true, 4, &mut [1; 8]), Err(EINVAL));
+        assert_eq!(access(&events, true, 0, &mut [1; 12]), Err(EINVAL));
+        assert_eq!(events.get(), 0);
+        Ok(())
     }
 }

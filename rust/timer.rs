@@ -3,6 +3,21 @@
 //! High-resolution timers that can be started from any context, and cannot outlive the driver.
 //!
 //! C header: [`include/linux/hrtimer.h`](srctree/include/linux/hrtimer.h)
+//!
+//! # Examples
+//!
+//! Polling a channel whose hardware may not interrupt.
+//!
+//! ```
+//! use kernel::{sync::Arc, time::Delta};
+//! use kext::{binding::Binding, net::napi::Trigger, timer::Timer};
+//!
+//! fn poll_soon(binding: &Arc<Binding>, napi: Trigger) -> Result<Timer> {
+//!     let timer = Timer::new(binding, move || napi.schedule())?;
+//!     timer.start(Delta::from_micros(20));
+//!     Ok(timer)
+//! }
+//! ```
 
 use crate::binding::{Binding, Registered};
 use kernel::{
@@ -102,5 +117,47 @@ impl Timer {
                 unsafe { bindings::hrtimer_start_range_ns(inner.timer.get(), delay, 0, MODE) };
             }
         });
+    }
+}
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_timer)]
+mod tests {
+    use super::*;
+    use crate::mock::{self, Events, NEVER};
+
+    /// A timer whose task records 1 when it runs, and 2 when it is dropped.
+    fn timer(binding: &Arc<Binding>, events: &Events) -> Result<Timer> {
+        let (events, dropped) = (events.clone(), events.on_drop(2));
+        Timer::new(binding, move || {
+            let _owned = &dropped;
+            events.record(1);
+        })
+    }
+
+    #[test]
+    fn runs_once_for_each_start_even_with_a_negative_delay() -> Result {
+        let (device, events) = (mock::Device::new()?, Events::new()?);
+        let timer = timer(&device, &events)?;
+        for micros in [100, -100] {
+            timer.start(Delta::from_micros(micros));
+            events.wait()?;
+        }
+        drop(timer);
+        assert_eq!(events.get(), 112);
+        Ok(())
+    }
+
+    #[test]
+    fn unbind_cancels_and_drops_the_task() -> Result {
+        let (device, events) = (mock::Device::new()?, Events::new()?);
+        let timer = timer(&device, &events)?;
+        timer.start(NEVER);
+        device.unbind();
+        assert_eq!(events.get(), 2);
+        timer.start(Delta::ZERO);
+        drop(timer);
+        assert_eq!(events.get(), 2);
+        Ok(())
     }
 }

@@ -3,6 +3,31 @@
 //! Work items that can be delayed and cancelled, and that cannot outlive the driver.
 //!
 //! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
+//!
+//! # Examples
+//!
+//! A task that checks the device every second.
+//!
+//! ```
+//! use kernel::{sync::Arc, time::Delta};
+//! use kext::{
+//!     binding::{Binding, Registered},
+//!     pci::Bar,
+//!     work::new_work,
+//! };
+//!
+//! fn start_monitor(binding: &Arc<Binding>, registers: Bar) -> Result<Registered> {
+//!     let work = new_work!()?;
+//!     let again = work.clone();
+//!     let attached = work.attach(binding, move || {
+//!         if registers.read32(0) != u32::MAX {
+//!             again.schedule_after(Delta::from_secs(1));
+//!         }
+//!     })?;
+//!     work.schedule();
+//!     Ok(attached)
+//! }
+//! ```
 
 pub use crate::new_work;
 
@@ -169,4 +194,74 @@ const ANY_CPU: c_int = bindings::wq_misc_consts_WORK_CPU_UNBOUND as c_int;
 fn queue() -> *mut bindings::workqueue_struct {
     // SAFETY: The pointer is set once, early in boot.
     unsafe { bindings::system_dfl_wq }
+}
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_work)]
+mod tests {
+    use super::*;
+    use crate::mock::{self, Events, NEVER};
+
+    fn attach(
+        work: &Work,
+        binding: &Arc<Binding>,
+        events: &Events,
+        digit: u64,
+    ) -> Result<Registered> {
+        let events = events.clone();
+        work.attach(binding, move || events.record(digit))
+    }
+
+    /// Whether scheduling `work` queues it. It is not left queued.
+    fn can_be_queued(work: &Work) -> bool {
+        work.schedule_after(NEVER);
+        // SAFETY: The item is initialised.
+        unsafe { bindings::cancel_delayed_work(work.0.work.get()) }
+    }
+
+    #[test]
+    fn scheduling_brings_a_delayed_task_forward() -> Result {
+        let (device, events, work) = (mock::Device::new()?, Events::new()?, new_work!()?);
+        let _attached = attach(&work, &device, &events, 1)?;
+        work.schedule_after(NEVER);
+        work.schedule();
+        events.wait()?;
+        assert_eq!(events.get(), 1);
+        Ok(())
+    }
+
+    #[test]
+    fn only_an_attached_task_is_queued() -> Result {
+        let (device, events, work) = (mock::Device::new()?, Events::new()?, new_work!()?);
+        assert!(!can_be_queued(&work));
+        let attached = attach(&work, &device, &events, 1)?;
+        assert!(can_be_queued(&work));
+        drop(attached);
+        assert!(!can_be_queued(&work));
+        Ok(())
+    }
+
+    #[test]
+    fn one_task_is_attached_at_a_time() -> Result {
+        let (device, events, work) = (mock::Device::new()?, Events::new()?, new_work!()?);
+        let first = attach(&work, &device, &events, 1)?;
+        assert_eq!(attach(&work, &device, &events, 2).err(), Some(EBUSY));
+        drop(first);
+        let _third = attach(&work, &device, &events, 3)?;
+        work.schedule();
+        events.wait()?;
+        assert_eq!(events.get(), 3);
+        Ok(())
+    }
+
+    #[test]
+    fn unbind_cancels_the_task() -> Result {
+        let (device, events, work) = (mock::Device::new()?, Events::new()?, new_work!()?);
+        let _attached = attach(&work, &device, &events, 1)?;
+        work.schedule_after(NEVER);
+        device.unbind();
+        assert!(!can_be_queued(&work));
+        assert_eq!(events.get(), 0);
+        Ok(())
+    }
 }

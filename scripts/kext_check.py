@@ -24,6 +24,16 @@ DOC_LINE = re.compile(r"\s*//[/!] ?(?P<text>.*)")
 HIDDEN = re.compile(r"^\s*#( |$)")
 FENCE = "```"
 MARK = "//~"
+# What `module!` would define.
+CRATE_ROOT = """
+const __LOG_PREFIX: &[u8] = b"kext\\0";
+struct LocalModule;
+impl kernel::ModuleMetadata for LocalModule {
+    const NAME: &'static kernel::str::CStr = c"kext";
+    const THIS_MODULE: kernel::ThisModule =
+        unsafe { kernel::ThisModule::from_ptr(core::ptr::null_mut()) };
+}
+"""
 # Nothing calls the code that is checked here.
 UNUSED = ["-Adead_code", "-Aunreachable_pub", "-Amissing_docs"]
 
@@ -58,7 +68,7 @@ class Compiler:
         """Type-checks a crate that uses kext. Errors name each module by its key."""
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            root = ['const __LOG_PREFIX: &[u8] = b"kext\\0";']
+            root = [CRATE_ROOT]
             for index, (path, text) in enumerate(modules.items()):
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 (folder / path).write_text(text)

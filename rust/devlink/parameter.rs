@@ -79,3 +79,37 @@ impl<'a> Value<'a> {
         Ok(())
     }
 }
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_devlink_parameter)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_written_only_as_its_own_kind() {
+        let values = [
+            (Kind::Bool, Value::Bool(true)),
+            (Kind::U32, Value::U32(7)),
+            (Kind::String, Value::String(c"on")),
+        ];
+        for (own, value) in values {
+            for (kind, _) in values {
+                let expected = if kind == own { Ok(()) } else { Err(EINVAL) };
+                assert_eq!(value.write(kind, &mut pin_init::zeroed()), expected);
+            }
+        }
+    }
+
+    #[test]
+    fn a_string_must_fit_with_its_terminator() -> Result {
+        let longest = c"0123456789012345678901234567890";
+        let mut raw = pin_init::zeroed();
+        Value::String(longest).write(Kind::String, &mut raw)?;
+        let too_long = Value::String(c"abcdefghijabcdefghijabcdefghijab");
+        assert_eq!(too_long.write(Kind::String, &mut raw), Err(EMSGSIZE));
+        // SAFETY: `raw` holds a string.
+        let read = unsafe { Value::read(Kind::String, &raw) };
+        assert!(matches!(read, Value::String(text) if text == longest));
+        Ok(())
+    }
+}

@@ -163,6 +163,9 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        if self.pages.is_empty() {
+            return;
+        }
         let dev = self.binding.raw_device();
         let freed = self.binding.with_bound(|_| {
             for Page { cpu, dma } in &self.pages {
@@ -176,5 +179,83 @@ impl Drop for Buffer {
                 "leaking DMA memory that outlived the driver\n"
             );
         }
+    }
+}
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_dma_buffer)]
+mod tests {
+    use super::*;
+    use crate::mock;
+
+    #[test]
+    fn a_buffer_is_whole_zeroed_pages() -> Result {
+        let device = mock::Device::new()?;
+        let buffer = Buffer::new(&device, PAGE_SIZE + 1)?;
+        assert_eq!(
+            (buffer.size(), buffer.addresses().len()),
+            (2 * PAGE_SIZE, 2)
+        );
+        let is_zero = || {
+            (0..buffer.size())
+                .step_by(8)
+                .all(|at| buffer.read(at) == Ok(0u64))
+        };
+        assert!(is_zero());
+        buffer.write(buffer.size() - 1, &1u8)?;
+        assert!(!is_zero());
+        buffer.clear();
+        assert!(is_zero());
+        Ok(())
+    }
+
+    #[test]
+    fn an_address_lies_in_its_own_page() -> Result {
+        let device = mock::Device::new()?;
+        let buffer = Buffer::new(&device, 2 * PAGE_SIZE)?;
+        let second = buffer.addresses().nth(1).ok_or(EINVAL)?;
+        assert_eq!(buffer.address(PAGE_SIZE + 5), Ok(second + 5));
+        assert_eq!(buffer.address(2 * PAGE_SIZE), Err(EINVAL));
+        Ok(())
+    }
+
+    #[test]
+    fn copies_of_every_alignment_cross_a_page_boundary() -> Result {
+        const WINDOW: usize = 48;
+        const START: usize = PAGE_SIZE - WINDOW / 2;
+        let device = mock::Device::new()?;
+        let buffer = Buffer::new(&device, 2 * PAGE_SIZE)?;
+        let pattern = b"abcdefghijklmnopqrstuvwx";
+        for offset in 0..=WINDOW - pattern.len() {
+            for len in 0..=pattern.len() {
+                let (bytes, mut expected, mut back) = (&pattern[..len], [0; WINDOW], [0; WINDOW]);
+                expected[offset..][..len].copy_from_slice(bytes);
+                buffer.write(START, &[0u8; WINDOW])?;
+                buffer.write_bytes(START + offset, bytes)?;
+                assert_eq!(buffer.read(START), Ok(expected));
+                buffer.read_bytes(START + offset, &mut back[offset..][..len])?;
+                assert_eq!(back, expected);
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn an_access_beyond_the_end_changes_nothing() -> Result {
+        let device = mock::Device::new()?;
+        let buffer = Buffer::new(&device, PAGE_SIZE)?;
+        for offset in [PAGE_SIZE - 7, PAGE_SIZE, usize::MAX - 3] {
+            assert_eq!(buffer.write(offset, &u64::MAX), Err(EINVAL));
+            assert_eq!(buffer.read::<u64>(offset), Err(EINVAL));
+        }
+        assert_eq!(buffer.read(PAGE_SIZE - 8), Ok(0u64));
+        Ok(())
+    }
+
+    #[test]
+    fn nothing_is_allocated_after_unbind() -> Result {
+        let binding = mock::Device::new()?.unbind();
+        assert_eq!(Buffer::new(&binding, PAGE_SIZE).err(), Some(ENODEV));
+        Ok(())
     }
 }

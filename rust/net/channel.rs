@@ -4,6 +4,28 @@
 //!
 //! Everything that can fail for want of memory happens while a channel is built, when it is not yet
 //! part of the interface. A set that runs is only disturbed once its successor is complete.
+//!
+//! # Examples
+//!
+//! Resizing the rings of an interface that is up. After a failure the old channels still run.
+//!
+//! ```
+//! use kext::net::{channel::Builder, Channel, Driver, Locked};
+//!
+//! fn resize<T: Driver>(
+//!     dev: &Locked<T>,
+//!     entries: u32,
+//!     create_queues: impl Fn(Builder) -> Result<Channel<T>>,
+//!     steer_to_new_queues: impl FnOnce() -> Result,
+//! ) -> Result {
+//!     let mut channels = KVec::new();
+//!     for index in 0..dev.queues() {
+//!         let builder = Builder::new(dev, index, entries, entries)?;
+//!         channels.push(create_queues(builder)?, GFP_KERNEL)?;
+//!     }
+//!     dev.start_channels(channels, steer_to_new_queues)
+//! }
+//! ```
 
 use super::{
     napi::{self, Handler},
@@ -144,7 +166,7 @@ impl<T: Driver> PinnedDrop for Inner<T> {
 }
 
 /// Runs `f` with bottom halves off.
-fn with_bh_disabled<R>(f: impl FnOnce() -> R) -> R {
+pub(super) fn with_bh_disabled<R>(f: impl FnOnce() -> R) -> R {
     // SAFETY: Balanced below.
     unsafe { bindings::local_bh_disable() };
     let result = f();
@@ -489,5 +511,127 @@ impl<T: Driver> Locked<T> {
         for channel in &running.channels {
             channel.0.set_program(running.program.clone());
         }
+    }
+}
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_net_channel)]
+mod tests {
+    use super::*;
+    use crate::{
+        mock::{self, Events},
+        net::{
+            mock::{self as net_mock, Nic},
+            Registration,
+        },
+    };
+
+    const RING: u32 = 16;
+
+    /// Builds a channel for each index and number of receive buffers. The last is returned with its
+    /// trigger, and records `digit` in `events` at each poll.
+    fn build(
+        dev: &Locked<Nic>,
+        shapes: &[(u32, u32)],
+        events: &Events,
+        digit: u64,
+    ) -> Result<(KVec<Channel<Nic>>, napi::Trigger)> {
+        let (mut channels, mut trigger) = (KVec::new(), None);
+        for (count, &(index, rx_buffers)) in (1..).zip(shapes) {
+            let builder = Builder::new(dev, index, rx_buffers, RING)?;
+            trigger = Some(builder.trigger());
+            let events = if count == shapes.len() {
+                events.clone()
+            } else {
+                Events::new()?
+            };
+            let channel = builder.build(Default::default(), net_mock::Napi(events, digit), 0)?;
+            channels.push(channel, GFP_KERNEL)?;
+        }
+        Ok((channels, trigger.ok_or(EINVAL)?))
+    }
+
+    /// Runs `f` under the RTNL, and then stops the channels. A failed assertion ends its thread, so
+    /// `f` must make none.
+    fn with_interface<R>(f: impl FnOnce(&Locked<Nic>) -> Result<R>) -> Result<R> {
+        let parent = mock::Device::new()?;
+        let dev: Registration<Nic> = net_mock::register(&parent)?;
+        dev.with_rtnl(|dev| {
+            let result = f(dev);
+            dev.stop_channels();
+            result
+        })
+    }
+
+    #[test]
+    fn a_trigger_polls_only_a_running_channel() -> Result {
+        let events = Events::new()?;
+        let (before, stopped) = with_interface(|dev| {
+            let (channels, trigger) = build(dev, &[(0, RING)], &events, 1)?;
+            with_bh_disabled(|| trigger.schedule());
+            let before = events.get();
+            dev.start_channels(channels, || Ok(()))?;
+            events.wait()?;
+            with_bh_disabled(|| trigger.schedule());
+            events.wait()?;
+            dev.stop_channels();
+            let stopped = events.get();
+            with_bh_disabled(|| trigger.schedule());
+            Ok((before, stopped))
+        })?;
+        assert_eq!(before, 0);
+        assert_eq!(events.get(), stopped);
+        Ok(())
+    }
+
+    #[test]
+    fn a_failed_swap_leaves_the_old_set_running() -> Result {
+        let (old, new) = (Events::new()?, Events::new()?);
+        let (swapped, queues, polls) = with_interface(|dev| {
+            let (channels, _) = build(dev, &[(0, RING)], &old, 1)?;
+            dev.start_channels(channels, || Ok(()))?;
+            let (channels, _) = build(dev, &[(0, RING), (1, RING)], &new, 2)?;
+            let mut polls = 0;
+            let swapped = dev.start_channels(channels, || {
+                polls = old.get();
+                Err(EIO)
+            });
+            Ok((swapped, dev.queues(), polls))
+        })?;
+        assert_eq!((swapped, queues), (Err(EIO), 1));
+        assert!(old.get() != polls);
+        assert_eq!(new.get(), 0);
+        Ok(())
+    }
+
+    #[test]
+    fn an_extra_queue_is_not_a_receive_queue() -> Result {
+        let counts = with_interface(|dev| {
+            let (channels, _) = build(dev, &[(0, RING), (1, RING), (2, 0)], &Events::new()?, 1)?;
+            dev.start_channels(channels, || Ok(()))?;
+            Ok((dev.queues(), dev.transmit_queues(), dev.set_queues(1, 0)))
+        })?;
+        assert_eq!(counts, (2, 3, Err(EBUSY)));
+        Ok(())
+    }
+
+    #[test]
+    fn a_malformed_set_never_runs() -> Result {
+        let events = Events::new()?;
+        let beyond = u32::from(net_mock::MAX_QUEUES);
+        let sets: [&[(u32, u32)]; 5] = [
+            &[(0, 0)],
+            &[(1, RING)],
+            &[(0, RING), (0, RING)],
+            &[(0, 0), (1, RING)],
+            &[(0, RING), (1, RING), (beyond, RING)],
+        ];
+        for shapes in sets {
+            let started = with_interface(|dev| {
+                dev.start_channels(build(dev, shapes, &events, 1)?.0, || Ok(()))
+            });
+            assert_eq!((started, events.get()), (Err(EINVAL), 0));
+        }
+        Ok(())
     }
 }

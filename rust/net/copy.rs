@@ -68,3 +68,38 @@ impl<'a> Poll<'a> {
         Ok(Received(skb, PhantomData))
     }
 }
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_net_copy)]
+mod tests {
+    use super::*;
+    use crate::{mock, net::mock as net_mock};
+
+    #[test]
+    fn the_parts_cover_the_frame_and_the_middle_is_aligned() {
+        for offset in 0..16 {
+            for len in 0..32 {
+                let [head, middle, tail] = aligned_parts(offset, len);
+                assert_eq!((head.start, head.end), (0, middle.start));
+                assert_eq!((tail.start, tail.end), (middle.end, len));
+                assert!(head.len() < 8 && tail.len() < 8 && middle.len() % 8 == 0);
+                assert!(middle.is_empty() || (offset + middle.start) % 8 == 0);
+            }
+        }
+    }
+
+    #[test]
+    fn a_packet_is_read_and_copied_only_within_bounds() -> Result {
+        const FRAME: &[u8; 21] = b"twenty-one bytes long";
+        let parent = mock::Device::new()?;
+        let dev = net_mock::register(&parent)?;
+        let (skb, buffer) = (net_mock::packet(&dev, FRAME)?, Buffer::new(&parent, 1)?);
+        assert_eq!(skb.read(17), Some(*b"long"));
+        assert_eq!(skb.read::<4>(18), None);
+        skb.copy_to(&buffer, 3)?;
+        assert_eq!(buffer.read(3), Ok(*FRAME));
+        assert_eq!(skb.copy_to(&buffer, buffer.size() - 20), Err(EINVAL));
+        assert_eq!(skb.copy_to(&buffer, usize::MAX), Err(EINVAL));
+        Ok(())
+    }
+}

@@ -6,6 +6,24 @@
 //! the device is absent. dcbnl passes no extended acknowledgement, so reasons go to the log.
 //!
 //! C header: `include/net/dcbnl.h`
+//!
+//! # Examples
+//!
+//! A driver with [`Dcb`] returns its operations from [`Driver::dcb_ops`], and classifies by the
+//! table that it is given.
+//!
+//! ```
+//! use kext::net::dcb::{Applications, Dcb, Ops};
+//!
+//! fn operations<T: Dcb>(card_has_pfc: bool) -> Option<Ops<T>> {
+//!     card_has_pfc.then_some(Ops::ALL)
+//! }
+//!
+//! fn priority(table: &Applications, dscp: u8) -> u8 {
+//!     let entry = table.dscp.get(usize::from(dscp)).copied().flatten();
+//!     entry.or(table.default).unwrap_or(0)
+//! }
+//! ```
 
 #[cfg(CONFIG_DCB)]
 mod callbacks;

@@ -3,6 +3,36 @@
 //! Dynamic interrupt moderation.
 //!
 //! C header: `include/linux/dim.h`
+//!
+//! # Examples
+//!
+//! ```
+//! use kernel::sync::Arc;
+//! use kext::{
+//!     binding::Binding,
+//!     net::dim::{Dim, Moderator},
+//!     pci::Bar,
+//! };
+//!
+//! const MODERATION: usize = 0x50;
+//!
+//! struct Registers(Bar);
+//!
+//! impl Moderator for Registers {
+//!     fn moderate(&self, usecs: u16, frames: u16) {
+//!         self.0.write32(MODERATION, u32::from(frames) << 16 | u32::from(usecs));
+//!     }
+//! }
+//!
+//! fn set_up(binding: &Arc<Binding>, bar: Bar) -> Result<Dim<Registers>> {
+//!     Dim::new(binding, Registers(bar))
+//! }
+//!
+//! /// Called from `napi::Handler::rearm`.
+//! fn end_poll(dim: &mut Dim<Registers>, total_packets: u64, total_bytes: u64) {
+//!     dim.sample(total_packets, total_bytes);
+//! }
+//! ```
 
 use crate::{
     binding::{Binding, Registered},

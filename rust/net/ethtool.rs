@@ -7,6 +7,32 @@
 //! the same contract as the device's own, which `driver::Callbacks` states.
 //!
 //! C header: `include/linux/ethtool.h`
+//!
+//! # Examples
+//!
+//! The operations of a driver that implements two groups, and a check for one of its setters.
+//!
+//! ```
+//! use kext::net::{
+//!     ethtool::{
+//!         link::Link,
+//!         queues::{Queues, Rings},
+//!         Ops,
+//!     },
+//!     Refusal,
+//! };
+//!
+//! const fn operations<T: Link + Queues>() -> Ops<T> {
+//!     Ops::BASIC.with_link().with_queues()
+//! }
+//!
+//! fn check_rings(rings: Rings) -> Result<(), Refusal> {
+//!     if !rings.tx.is_power_of_two() {
+//!         return Err(Refusal::new(EINVAL, c"tx must be a power of two"));
+//!     }
+//!     Ok(())
+//! }
+//! ```
 
 pub mod diagnostics;
 pub mod flow;

@@ -3,6 +3,52 @@
 //! NAPI: polling a channel.
 //!
 //! C header: `include/linux/netdevice.h`
+//!
+//! # Examples
+//!
+//! ```
+//! use kext::net::{
+//!     napi::{Handler, Poll, Verdict},
+//!     page_pool::Page,
+//! };
+//!
+//! /// The driver's view of its hardware's rings.
+//! trait Rings: Send + 'static {
+//!     /// Takes the completions of up to `max` sent packets, and counts them.
+//!     fn take_sent(&mut self, max: u32) -> u32;
+//!     /// Takes a buffer that holds a whole frame, with the frame's length.
+//!     fn take_received(&mut self) -> Option<(Page, u32)>;
+//!     /// Posts buffers from `alloc` until the ring is full or that fails.
+//!     fn refill(&mut self, alloc: impl FnMut() -> Result<Page>);
+//!     fn unmask_interrupt(&mut self);
+//! }
+//!
+//! struct ChannelNapi<R>(R);
+//!
+//! impl<R: Rings> Handler for ChannelNapi<R> {
+//!     fn poll(&mut self, poll: &mut Poll<'_>) -> u32 {
+//!         let sent = self.0.take_sent(poll.reapable());
+//!         // It cannot fail, since no more were taken than are reapable.
+//!         let _ = poll.reap_sent(sent);
+//!
+//!         let mut frames = 0;
+//!         while frames < poll.budget() {
+//!             let Some((page, len)) = self.0.take_received() else { break };
+//!             frames += 1;
+//!             let Ok(frame) = poll.start_frame(page, len) else { continue };
+//!             if let Verdict::Pass(packet) = poll.run_xdp(frame) {
+//!                 poll.receive(packet);
+//!             }
+//!         }
+//!         self.0.refill(|| poll.alloc_page());
+//!         frames
+//!     }
+//!
+//!     fn rearm(&mut self) {
+//!         self.0.unmask_interrupt();
+//!     }
+//! }
+//! ```
 
 use super::{
     page_pool::{Page, Pool},

@@ -58,6 +58,13 @@ impl Refusal {
     }
 }
 
+#[cfg(kext_kunit)]
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        refusal.error
+    }
+}
+
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         Self {

@@ -7,6 +7,52 @@
 //! hardware until the driver reports it sent.
 //!
 //! C header: `include/net/netdev_queues.h`
+//!
+//! # Examples
+//!
+//! Hardware without scatter-gather, whose descriptor is an address and a length.
+//!
+//! ```
+//! use kext::{
+//!     dma::Buffer,
+//!     net::tx::{Packet, Transmitter},
+//!     pci::Bar,
+//! };
+//!
+//! const ENTRIES: u32 = 256;
+//! const DOORBELL: usize = 0x40;
+//!
+//! struct TxQueue {
+//!     descriptors: Buffer,
+//!     registers: Bar,
+//!     head: u32,
+//!     drops: u64,
+//!     stops: u64,
+//! }
+//!
+//! impl Transmitter for TxQueue {
+//!     fn post(&mut self, packet: &Packet<'_>) -> Result {
+//!         let segment = packet.segments().next().ok_or(EINVAL)?;
+//!         let descriptor = [segment.address, segment.len.into()];
+//!         let offset = (self.head % ENTRIES) as usize * size_of_val(&descriptor);
+//!         self.descriptors.write(offset, &descriptor)?;
+//!         self.head = self.head.wrapping_add(1);
+//!         Ok(())
+//!     }
+//!
+//!     fn ring_doorbell(&mut self) {
+//!         self.registers.write32(DOORBELL, self.head);
+//!     }
+//!
+//!     fn dropped(&mut self) {
+//!         self.drops += 1;
+//!     }
+//!
+//!     fn stopped(&mut self) {
+//!         self.stops += 1;
+//!     }
+//! }
+//! ```
 
 use super::{
     skb::{SkBuff, MAX_BUFFERS},
@@ -309,8 +355,8 @@ impl Ring {
         }
         self.tail.store(tail.wrapping_add(count), Release);
         // XDP frames count as packets, or a stopped queue whose ring they have filled would never
-        // wake. They have no bytes, and so get no barrier. They need none: a queue stops only behind
-        // a socket buffer, and the call that reports that buffer has one.
+        // wake. They have no bytes, and so get no barrier. They need none: a queue stops only
+        // behind a socket buffer, and the call that reports that buffer has one.
         // SAFETY: The queue is valid, these bytes were reported as sent, and the helper only reads
         // the indices, atomically.
         let status = unsafe {
@@ -461,4 +507,121 @@ pub(super) unsafe fn with_lock<R>(queue: *mut bindings::netdev_queue, f: impl Fn
     // SAFETY: The lock was taken above.
     unsafe { bindings::__netif_tx_unlock(queue) };
     result
+}
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_net_tx)]
+mod tests {
+    use super::*;
+    use crate::{
+        mock,
+        net::{channel::with_bh_disabled, mock as net_mock},
+    };
+
+    const SIZE: u32 = 2 * WAKE_THRESHOLD;
+    const FRAME: [u8; 60] = [0; 60];
+    const BUDGET: c_int = 64;
+
+    /// The ring of an interface's first queue. The fields are in the order of teardown.
+    struct Fixture {
+        ring: Ring,
+        transmitter: UnsafeCell<net_mock::Transmitter>,
+        dev: crate::net::Registration<net_mock::Nic>,
+        _parent: mock::Device,
+    }
+
+    impl Fixture {
+        fn new() -> Result<Self> {
+            let parent = mock::Device::new()?;
+            let dev = net_mock::register(&parent)?;
+            Ok(Self {
+                ring: Ring::new(&dev, 0, SIZE)?,
+                transmitter: UnsafeCell::default(),
+                dev,
+                _parent: parent,
+            })
+        }
+
+        /// Sends `count` packets. Fails with `EBUSY` if the ring gives one back.
+        fn send(&mut self, count: u32) -> Result {
+            (0..count).try_for_each(|_| {
+                let skb = net_mock::packet(&self.dev, &FRAME)?;
+                // SAFETY: The queue is locked with bottom halves off, and has no other ring.
+                let sent = with_bh_disabled(|| unsafe {
+                    with_lock(self.ring.queue, || {
+                        Producer::new(&self.ring, &self.transmitter).send(skb)
+                    })
+                });
+                sent.map_err(|_| EBUSY)
+            })
+        }
+
+        fn reap(&mut self, count: u32) -> Result<bool> {
+            // SAFETY: Nothing else reaps, and bottom halves are off as in a poll.
+            with_bh_disabled(|| unsafe { self.ring.reap(count, BUDGET) })
+        }
+
+        fn counts(&mut self) -> &mut net_mock::Transmitter {
+            self.transmitter.get_mut()
+        }
+    }
+
+    #[test]
+    fn a_full_ring_stops_the_queue_until_the_threshold() -> Result {
+        let mut fixture = Fixture::new()?;
+        fixture.send(SIZE - 1)?;
+        assert_eq!(fixture.counts().stops, 0);
+        let doorbells = fixture.counts().doorbells;
+        fixture.send(1)?;
+        assert_eq!(fixture.counts().stops, 1);
+        assert_eq!(fixture.counts().doorbells, doorbells + 1);
+        assert_eq!(fixture.send(1), Err(EBUSY));
+        assert_eq!(fixture.reap(WAKE_THRESHOLD - 1), Ok(false));
+        assert_eq!(fixture.reap(1), Ok(true));
+        assert_eq!(fixture.reap(1), Ok(false));
+        Ok(())
+    }
+
+    #[test]
+    fn the_indices_wrap() -> Result {
+        let mut fixture = Fixture::new()?;
+        fixture.ring.head.store(u32::MAX - 3, Relaxed);
+        fixture.ring.tail.store(u32::MAX - 3, Relaxed);
+        fixture.send(SIZE)?;
+        assert_eq!(fixture.counts().stops, 1);
+        assert_eq!(fixture.counts().bytes as usize, SIZE as usize * FRAME.len());
+        assert_eq!(fixture.reap(SIZE), Ok(true));
+        assert_eq!(fixture.ring.free_slots(), SIZE);
+        Ok(())
+    }
+
+    #[test]
+    fn no_packet_is_freed_twice() -> Result {
+        let mut fixture = Fixture::new()?;
+        fixture.send(3)?;
+        assert_eq!(fixture.reap(4), Err(EINVAL));
+        assert_eq!(fixture.reap(3), Ok(false));
+        assert_eq!(fixture.reap(1), Err(EINVAL));
+        Ok(())
+    }
+
+    #[test]
+    fn a_packet_that_the_driver_refuses_takes_no_slot() -> Result {
+        let mut fixture = Fixture::new()?;
+        fixture.counts().refuses = true;
+        fixture.send(1)?;
+        assert_eq!(fixture.counts().drops, 1);
+        assert_eq!(fixture.ring.free_slots(), SIZE);
+        Ok(())
+    }
+
+    #[test]
+    fn a_ring_needs_a_queue_and_a_usable_size() -> Result {
+        let fixture = Fixture::new()?;
+        let beyond = fixture.dev.max_transmit_queues();
+        for (index, size) in [(0, 0), (0, SIZE / 2), (0, SIZE + 1), (beyond, SIZE)] {
+            assert_eq!(Ring::new(&fixture.dev, index, size).err(), Some(EINVAL));
+        }
+        Ok(())
+    }
 }

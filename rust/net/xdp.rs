@@ -210,3 +210,72 @@ impl Drop for Frame {
         unsafe { bindings::xdp_return_frame(self.0.as_ptr()) };
     }
 }
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_net_xdp)]
+mod tests {
+    use super::*;
+    use crate::{
+        mock,
+        net::{mock as net_mock, skb::MAX_BUFFERS},
+    };
+
+    /// Gives `f` two pools of one interface.
+    fn with_pools(f: impl FnOnce(&mut Pool, &mut Pool) -> Result) -> Result {
+        let parent = mock::Device::new()?;
+        let dev = net_mock::register(&parent)?;
+        let (mut first, mut second) = (Pool::new(&dev, 0, 64)?, Pool::new(&dev, 1, 64)?);
+        f(&mut first, &mut second)
+    }
+
+    fn page(pool: &mut Pool) -> Result<Page> {
+        // SAFETY: No pool here is linked to a NAPI instance.
+        unsafe { pool.alloc(bindings::NET_GFP_PREFILL) }
+    }
+
+    fn frame(pool: &mut Pool, len: u32) -> Result<Buff> {
+        let page = page(pool)?;
+        Buff::new(pool, page, len)
+    }
+
+    #[test]
+    fn a_frame_has_a_header_and_fits_its_page() -> Result {
+        with_pools(|pool, _| {
+            for len in [bindings::ETH_HLEN, Page::CAPACITY] {
+                assert_eq!(frame(pool, len)?.size(), len);
+            }
+            for len in [0, bindings::ETH_HLEN - 1, Page::CAPACITY + 1, u32::MAX] {
+                assert_eq!(frame(pool, len).err(), Some(EINVAL));
+            }
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_frame_has_the_pages_of_one_pool() -> Result {
+        with_pools(|pool, other| {
+            assert_eq!(Buff::new(pool, page(other)?, 60).err(), Some(EINVAL));
+            let mut frame = frame(pool, 60)?;
+            assert_eq!(frame.append(pool, page(other)?, 60), Err(EINVAL));
+            let foreign = page(other)?;
+            assert_eq!(frame.append(other, foreign, 60), Err(EINVAL));
+            assert_eq!(frame.size(), 60);
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_frame_takes_as_many_fragments_as_a_socket_buffer() -> Result {
+        with_pools(|pool, _| {
+            let mut frame = frame(pool, 100)?;
+            let mut append =
+                |frame: &mut Buff| page(pool).and_then(|page| frame.append(pool, page, 100));
+            for _ in 1..MAX_BUFFERS {
+                append(&mut frame)?;
+            }
+            assert_eq!(append(&mut frame), Err(EMSGSIZE));
+            assert_eq!(frame.size() as usize, 100 * MAX_BUFFERS);
+            Ok(())
+        })
+    }
+}

@@ -269,3 +269,50 @@ impl<T: Dcb> Callbacks<T> {
         (mode != MODE).into()
     }
 }
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_dcb_ets)]
+mod tests {
+    use super::*;
+
+    /// Classes 0 and 1 share the link, and the others are strict.
+    fn shares(first: u8, second: u8) -> bindings::ieee_ets {
+        let mut raw: bindings::ieee_ets = pin_init::zeroed();
+        raw.tc_tsa[..2].fill(SHARED);
+        raw.tc_tx_bw[..2].copy_from_slice(&[first, second]);
+        raw
+    }
+
+    fn refusal(raw: &bindings::ieee_ets) -> Option<Error> {
+        Ets::try_from(raw).err().map(Error::from)
+    }
+
+    #[test]
+    fn only_the_shared_classes_must_add_up() -> Result {
+        let mut raw = shares(30, 70);
+        raw.tc_tx_bw[2] = 50;
+        let expected = [
+            Selection::Share(30),
+            Selection::Share(70),
+            Selection::Strict,
+        ];
+        assert_eq!(Ets::try_from(&raw)?.selections[..3], expected);
+        assert_eq!(refusal(&pin_init::zeroed()), None);
+        // The last pair adds up to 100 in a byte.
+        for (first, second) in [(30, 69), (0, 0), (200, 156)] {
+            assert_eq!(refusal(&shares(first, second)), Some(EINVAL));
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_driver_never_sees_what_it_cannot_do() {
+        let [mut class, mut algorithm, mut willing] = [(); 3].map(|()| shares(50, 50));
+        class.prio_tc[7] = 8;
+        algorithm.tc_tsa[2] = bindings::IEEE_8021QAZ_TSA_CB_SHAPER as u8;
+        willing.willing = 1;
+        assert_eq!(refusal(&class), Some(EINVAL));
+        assert_eq!(refusal(&algorithm), Some(EOPNOTSUPP));
+        assert_eq!(refusal(&willing), Some(EOPNOTSUPP));
+    }
+}

@@ -66,3 +66,64 @@ impl Table {
         }
     }
 }
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_dcb_app)]
+mod tests {
+    use super::*;
+
+    const DSCP: u32 = bindings::IEEE_8021QAZ_APP_SEL_DSCP;
+    const ETHER_TYPE: u32 = bindings::IEEE_8021QAZ_APP_SEL_ETHERTYPE;
+    const EMPTY: Table = Table {
+        dscp: [0; DSCPS],
+        default: 0,
+    };
+
+    fn entry(selector: u32, protocol: u16, priority: u8) -> dcb_app {
+        dcb_app {
+            selector: selector as u8,
+            priority,
+            protocol,
+        }
+    }
+
+    #[test]
+    fn the_highest_priority_of_a_dscp_counts() -> Result {
+        let mut table = EMPTY;
+        for (priority, present, expected) in [
+            (5, true, Some(Some(5))),
+            (3, true, Some(Some(5))),
+            (3, true, None),
+            (5, false, Some(Some(3))),
+            (5, false, None),
+            (3, false, Some(None)),
+        ] {
+            let after = table.change(&entry(DSCP, 63, priority), present)?;
+            assert_eq!(after.map(|after| after.dscp[63]), expected);
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn ether_type_zero_is_the_default() -> Result {
+        let mut table = EMPTY;
+        table.change(&entry(ETHER_TYPE, 0, 7), true)?;
+        assert_eq!(table.applications().default, Some(7));
+        Ok(())
+    }
+
+    #[test]
+    fn an_entry_out_of_range_is_refused() {
+        let mut table = EMPTY;
+        for (entry, error) in [
+            (entry(DSCP, 64, 0), EINVAL),
+            (entry(DSCP, 0, 8), EINVAL),
+            (entry(ETHER_TYPE, 0x8915, 0), EOPNOTSUPP),
+        ] {
+            assert_eq!(
+                table.change(&entry, true).err().map(Error::from),
+                Some(error)
+            );
+        }
+    }
+}

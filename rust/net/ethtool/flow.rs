@@ -330,3 +330,85 @@ impl<T: Flows> Ops<T> {
         Refusal::log_errno(outcome, dev)
     }
 }
+
+#[cfg(kext_kunit)]
+#[kunit_tests(kext_ethtool_flow)]
+mod tests {
+    use super::*;
+
+    fn rule(flow_type: u32) -> Rule {
+        let mut spec: bindings::ethtool_rx_flow_spec = pin_init::zeroed();
+        spec.flow_type = flow_type;
+        Rule {
+            spec,
+            rss_context: 5,
+        }
+    }
+
+    fn refusal<T>(outcome: Result<T, Refusal>) -> Option<Error> {
+        outcome.err().map(Error::from)
+    }
+
+    #[test]
+    fn a_tcp_rule_implies_its_ether_type_and_protocol() -> Result {
+        let mut rule = rule(bindings::TCP_V4_FLOW);
+        rule.spec.h_u.tcp_ip4_spec.ip4dst = u32::from_ne_bytes([192, 0, 2, 1]);
+        rule.spec.h_u.tcp_ip4_spec.pdst = 0x1234u16.to_be();
+        rule.spec.m_u.tcp_ip4_spec.pdst = u16::MAX;
+        let (value, mask) = rule.pattern()?;
+        assert_eq!(value.destination_address[..5], [192, 0, 2, 1, 0]);
+        assert_eq!(value.destination_port, [0x12, 0x34]);
+        assert_eq!(
+            (mask.destination_port, mask.source_port),
+            ([0xff; 2], [0; 2])
+        );
+        assert_eq!(
+            (value.ether_type, mask.ether_type),
+            ([0x08, 0x00], [0xff; 2])
+        );
+        assert_eq!((value.protocol, mask.protocol), (6, 0xff));
+        Ok(())
+    }
+
+    #[test]
+    fn an_extension_counts_only_with_its_flag() -> Result {
+        for (flag, expected) in [(0, [0; 2]), (bindings::FLOW_EXT, [0x0f, 0xff])] {
+            let mut rule = rule(bindings::UDP_V6_FLOW | flag);
+            rule.spec.m_ext.vlan_tci = 0x0fffu16.to_be();
+            assert_eq!(rule.pattern()?.1.vlan_tci, expected);
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn what_cannot_be_matched_is_refused() {
+        let mut raw_bytes = rule(bindings::IPV4_USER_FLOW);
+        raw_bytes.spec.m_u.usr_ip4_spec.l4_4_bytes = 1;
+        let mut user_data = rule(bindings::ETHER_FLOW | bindings::FLOW_EXT);
+        user_data.spec.m_ext.data = [0, 1];
+        for rule in [raw_bytes, user_data, rule(bindings::SCTP_V4_FLOW)] {
+            assert_eq!(refusal(rule.pattern()), Some(EOPNOTSUPP));
+        }
+    }
+
+    #[test]
+    fn the_cookie_gives_the_action() {
+        let action = |flag, cookie| {
+            let mut rule = rule(bindings::ETHER_FLOW | flag);
+            rule.spec.ring_cookie = cookie;
+            rule.action()
+        };
+        assert!(matches!(action(0, DISCARD), Ok(Action::Drop)));
+        assert!(matches!(action(0, 3), Ok(Action::Queue(3))));
+        let rss = action(bindings::FLOW_RSS, 3);
+        assert!(matches!(
+            rss,
+            Ok(Action::Rss {
+                context: 5,
+                offset: 3
+            })
+        ));
+        // The bits above the queue's name a virtual function.
+        assert_eq!(refusal(action(0, 1 << 32)), Some(EOPNOTSUPP));
+    }
+}

@@ -1,8 +1,8 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: MIT
 
 //! A registration cannot outlive the bind, or be undone twice.
 
-use kernel::{prelude::*, sync::Arc};
+use kernel::{prelude::*, sync::Arc, types::NotThreadSafe};
 use kext::binding::{Binding, Registered};
 
 fn open_a_binding_that_nothing_closes(binding: &Binding) {
@@ -26,4 +26,20 @@ fn register_a_guard_that_borrows(binding: &Arc<Binding>, data: &u32) {
 fn unregister_twice(registered: Registered) {
     drop(registered);
     drop(registered); //~ E0382: use of moved value
+}
+
+fn copy_a_registration(registered: Registered) {
+    Registered::clone(&registered); //~ E0277: the trait bound `Registered: Clone`
+}
+
+fn register_a_guard_that_is_tied_to_its_thread(binding: &Arc<Binding>, guard: NotThreadSafe) {
+    let _ = binding.register(|_| Ok(guard)); //~ E0277: `*mut ()` cannot be sent between threads
+}
+
+fn reach_the_c_device(binding: &Binding) {
+    binding.raw_pci(); //~ E0624: method `raw_pci` is private
+}
+
+fn call_c_through_kext() {
+    use kext::bindings; //~ E0603: crate `bindings` is private
 }
