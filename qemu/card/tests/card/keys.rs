@@ -140,12 +140,15 @@ fn new_rights_alone_keep_the_translation() {
 #[test]
 fn the_translation_table_fills_and_empties() {
     let mut node = Node::new(A);
+    // With its own limits, the card would run out of keys first.
+    node.card.lower_limit("translation_pages", 1 << 16).unwrap();
+    node.card.reset();
+    node.set_mailbox(node.mailbox);
     let mut create = |index, pages| node.command(index, CreateFastRegion { pd: PD, pages });
     assert_eq!(create(1, 257), Err(Status::BadField));
-    // The EQ's ring has one page.
     assert_eq!(
         (1..).find_map(|index| Some((index, create(index, 256).err()?))),
-        Some((65_536, Status::NoResources))
+        Some((257, Status::NoResources))
     );
     node.command(1, DestroyKey {}).unwrap();
     node.command(1, CreateFastRegion { pd: PD, pages: 256 })

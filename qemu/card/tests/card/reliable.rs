@@ -374,25 +374,26 @@ fn qps_share_a_narrow_wire_fairly() {
 }
 
 #[test]
-fn all_4096_qps_pass_traffic_at_once_and_no_more_can_be_made() {
+fn the_last_4096_qps_pass_traffic_at_once_and_none_lies_beyond() {
     let mut net = Net {
         capture: None,
         ..Default::default()
     };
     let (cq_a, cq_b) = (net.a.cq(4096), net.b.cq(1));
     let (source, target) = (net.a.region_of(&pattern(8192, 5)), net.b.region(8192));
-    for number in 2..4098 {
+    let end = 2 + scenic_card::LIMITS.qps;
+    for (position, number) in (end - 4096..end).enumerate() {
         let a = net.a.try_qp(number, QpType::Rc, 1, cq_a, |_| {}).unwrap();
         let b = net.b.try_qp(number, QpType::Rc, 1, cq_b, |_| {}).unwrap();
         net.connect(a, b, |_| {});
-        let offset = (number as usize - 2) * 2;
+        let offset = position * 2;
         net.a.post(
             a,
             &Request::write(source.segment(offset, 2), target.segment(offset, 2)),
         );
     }
     assert_eq!(
-        net.a.try_qp(4098, QpType::Rc, 1, cq_a, |_| {}).err(),
+        net.a.try_qp(end, QpType::Rc, 1, cq_a, |_| {}).err(),
         Some(Status::BadObject)
     );
     net.run();
