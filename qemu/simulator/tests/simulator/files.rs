@@ -19,7 +19,7 @@ fn a_mistake_is_named_with_its_line() {
         ("pattern = 'ring'", 17, "unknown variant `ring`"),
         ("start_us = 1000", 17, "leaves nothing of duration_us"),
         ("interval_us = 0", 14, "raise interval_us"),
-        ("qps = 4000", 14, "a card has at most"),
+        ("qps = 8000", 14, "a card has at most"),
         (&format!("{flow}to = 'sunk'"), 20, "no host `sunk`"),
         (&format!("{flow}to = 'source'"), 20, "send to itself"),
         (event, 18, "either `switch`, or `host`"),
