@@ -72,6 +72,9 @@ impl Model {
         outlet.receive(&mut inbound.entrance(&mut self.conditions, now));
         if port.pulled {
             inbound.clear();
+        } else if outlet.is_connected() {
+            // A peer's first frames can come in the same step as the peer itself.
+            device.set_link(true);
         }
         inbound.deliver(&mut self.conditions, now, |frame| {
             device.receive(now, frame)
