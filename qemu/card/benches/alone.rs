@@ -5,13 +5,13 @@
 //! Run it with `cargo bench -p scenic-card`.
 
 #[allow(dead_code, unused_imports)]
-#[path = "../tests/card/driver/mod.rs"]
-mod driver;
+#[path = "../tests/card/harness/mod.rs"]
+mod harness;
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use driver::*;
+use harness::*;
 use scenic_card::roce::MAX_PAYLOAD;
 
 const LARGE: usize = 64 << 10;

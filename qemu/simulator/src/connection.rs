@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use scenic_card::Time;
 
-use crate::driver::{Driver, Endpoint, DEPTH};
+use crate::node::{Endpoint, Node, DEPTH};
 use crate::scenario::Flow;
 
 struct Message {
@@ -61,7 +61,7 @@ impl<'a> Connection<'a> {
     }
 
     /// Lets messages arrive, and gives when to do so again.
-    pub fn wake(&mut self, now: Time, sender: &mut Driver) -> Option<Time> {
+    pub fn wake(&mut self, now: Time, sender: &mut Node) -> Option<Time> {
         let next = self.gap().map(|gap| now + gap);
         if next.is_some() && !self.arrive(now) {
             return None;
@@ -84,7 +84,7 @@ impl<'a> Connection<'a> {
     }
 
     /// Fills the send queue. A flow with no interval always has another message.
-    fn post(&mut self, now: Time, sender: &mut Driver) {
+    fn post(&mut self, now: Time, sender: &mut Node) {
         while self.posted < DEPTH as usize
             && (self.posted < self.messages.len()
                 || self.flow.interval.is_none() && self.arrive(now))
@@ -97,7 +97,7 @@ impl<'a> Connection<'a> {
     }
 
     /// Takes the oldest message's completion. If that is a success, gives when it arrived.
-    pub fn complete(&mut self, now: Time, is_success: bool, sender: &mut Driver) -> Option<Time> {
+    pub fn complete(&mut self, now: Time, is_success: bool, sender: &mut Node) -> Option<Time> {
         self.has_failed |= !is_success;
         if self.has_failed {
             return None;

@@ -5,10 +5,9 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use scenic_abi::doorbell::{Record, Slot, SLOTS_PER_RECORD};
-use scenic_abi::memory::ADDRESSES_PER_LIST_PAGE;
 use scenic_abi::PAGE_SIZE;
-use scenic_card::{Atomic, CacheHint, DmaError, Host};
-use zerocopy::IntoBytes;
+use scenic_card::{Atomic, CacheHint, Card, DmaError, Host, Time};
+use scenic_driver::Device;
 
 use crate::payload::Stream;
 
@@ -21,58 +20,22 @@ pub struct Machine {
     pub streams: Vec<Stream>,
 }
 
-impl Default for Machine {
-    fn default() -> Self {
+impl Machine {
+    pub fn new(records: usize) -> Self {
         Self {
             // To the card, address zero stands for none.
             memory: vec![0; PAGE_SIZE],
-            doorbells: Vec::new(),
+            doorbells: (0..records * SLOTS_PER_RECORD)
+                .map(|_| AtomicU32::new(0))
+                .collect(),
             streams: Vec::new(),
         }
-    }
-}
-
-impl Machine {
-    /// Gives the address of zeroed pages for `length` bytes.
-    pub fn allocate(&mut self, length: usize) -> u64 {
-        let address = self.memory.len();
-        let end = address + length.next_multiple_of(PAGE_SIZE);
-        self.memory.resize(end, 0);
-        address as u64
-    }
-
-    /// Gives the address of a list of these pages (§4.1).
-    pub fn list(&mut self, pages: &[u64]) -> u64 {
-        let first = self.memory.len() as u64;
-        for chunk in pages.chunks(ADDRESSES_PER_LIST_PAGE) {
-            let address = self.allocate(PAGE_SIZE);
-            let mut words = [address + PAGE_SIZE as u64; ADDRESSES_PER_LIST_PAGE + 1];
-            words[..chunk.len()].copy_from_slice(chunk);
-            self.bytes(address, PAGE_SIZE)
-                .copy_from_slice(words.as_bytes());
-        }
-        first
-    }
-
-    pub fn bytes(&mut self, address: u64, length: usize) -> &mut [u8] {
-        &mut self.memory[address as usize..][..length]
     }
 
     /// Gives the address of the stream's start.
     pub fn add_stream(&mut self, stream: Stream) -> u64 {
         self.streams.push(stream);
         (self.streams.len() as u64) << STREAM_SHIFT
-    }
-
-    pub fn add_record(&mut self) -> Record {
-        let words = self.doorbells.len();
-        self.doorbells
-            .resize_with(words + SLOTS_PER_RECORD, AtomicU32::default);
-        Record((words / SLOTS_PER_RECORD) as u32)
-    }
-
-    pub fn ring(&self, record: Record, slot: Slot, index: u32) {
-        self.doorbells[record.word(slot)].store(index, Relaxed);
     }
 
     fn stream_at(&mut self, address: u64) -> Option<&mut Stream> {
@@ -113,5 +76,48 @@ impl Host for Machine {
 
     fn doorbells(&self) -> &[AtomicU32] {
         &self.doorbells
+    }
+}
+
+/// The card model in its machine.
+pub struct Model {
+    pub card: Card,
+    pub machine: Machine,
+}
+
+impl Device for Model {
+    fn read_register(&mut self, offset: usize) -> u32 {
+        let mut word = [0; 4];
+        self.card.read_register(offset as u64, &mut word);
+        u32::from_le_bytes(word)
+    }
+
+    /// Writes as if at the start of time.
+    fn write_register(&mut self, offset: usize, value: u32) {
+        let data = value.to_le_bytes();
+        self.card
+            .write_register(&mut self.machine, Time(0), offset as u64, &data);
+    }
+
+    #[inline]
+    fn write_doorbell(&mut self, record: Record, slot: Slot, value: u32) {
+        self.machine.doorbells[record.word(slot)].store(value, Relaxed);
+    }
+
+    fn allocate(&mut self, length: usize) -> u64 {
+        let memory = &mut self.machine.memory;
+        let address = memory.len();
+        memory.resize(address + length.next_multiple_of(PAGE_SIZE), 0);
+        address as u64
+    }
+
+    #[inline]
+    fn read_memory(&mut self, address: u64, data: &mut [u8]) {
+        data.copy_from_slice(&self.machine.memory[address as usize..][..data.len()]);
+    }
+
+    #[inline]
+    fn write_memory(&mut self, address: u64, data: &[u8]) {
+        self.machine.memory[address as usize..][..data.len()].copy_from_slice(data);
     }
 }

@@ -7,9 +7,9 @@
 #![forbid(unsafe_code)]
 
 mod connection;
-mod driver;
 mod machine;
 mod meter;
+mod node;
 mod payload;
 mod report;
 mod scenario;

@@ -78,7 +78,7 @@ fn all_ports(world: &World) -> Counters {
 
 fn stream<'a>(world: &'a World, connection: &Connection) -> &'a Stream {
     let [_, receiver] = connection.ends;
-    &world.hosts[receiver.host].machine.streams[receiver.qp]
+    &world.hosts[receiver.host].driver.device.machine.streams[receiver.qp]
 }
 
 impl<'a> Meter<'a> {

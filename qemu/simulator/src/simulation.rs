@@ -10,8 +10,9 @@ use scenic_card::{Time, Wire, MAX_FRAME};
 use scenic_switch::{Agenda, Network};
 
 use crate::connection::Connection;
-use crate::driver::{mac, Driver};
+use crate::machine::Model;
 use crate::meter::Meter;
+use crate::node::{mac, Node};
 use crate::report::Report;
 use crate::scenario::{Order, Run, Scenario};
 
@@ -52,7 +53,7 @@ impl Wire for Cable<'_> {
 /// All that a [`Meter`] looks at.
 pub struct World<'a> {
     pub network: Network,
-    pub hosts: Vec<Driver>,
+    pub hosts: Vec<Node>,
     pub connections: Vec<Connection<'a>>,
 }
 
@@ -74,9 +75,9 @@ impl<'a> World<'a> {
         let mut hosts = Vec::new();
         for (host, &qps) in scenario.qps.iter().enumerate() {
             network.learn(host, mac(host));
-            let mut driver = Driver::new(host, qps)?;
-            driver.configure(run)?;
-            hosts.push(driver);
+            let mut node = Node::new(host, qps)?;
+            node.configure(run)?;
+            hosts.push(node);
         }
         let mut connections = Vec::new();
         for flow in &scenario.flows {
@@ -123,7 +124,7 @@ impl<'a> Simulation<'a> {
     pub fn run(mut self) -> Result<Report, String> {
         while let Some(now) = self.deadline() {
             while let Some((host, frame)) = self.world.network.advance(now) {
-                let Driver { card, machine, .. } = &mut self.world.hosts[host];
+                let Model { card, machine } = self.world.hosts[host].model();
                 card.receive(machine, now, &frame);
                 self.plan(host, now);
             }
@@ -155,7 +156,10 @@ impl<'a> Simulation<'a> {
                 Order::Change(ports, action) => self.world.network.change(now, ports, *action),
                 Order::Stall(hosts, priorities) => {
                     for host in hosts.clone() {
-                        self.world.hosts[host].card.stall_receive(*priorities);
+                        self.world.hosts[host]
+                            .model()
+                            .card
+                            .stall_receive(*priorities);
                         self.plan(host, now);
                     }
                 }
@@ -170,17 +174,18 @@ impl<'a> Simulation<'a> {
 
     fn step(&mut self, now: Time, host: usize) {
         self.steps[host] = None;
-        let driver = &mut self.world.hosts[host];
+        let node = &mut self.world.hosts[host];
         let mut cable = Cable {
             network: &mut self.world.network,
             frame: &mut self.frame,
             host,
             now,
         };
-        let mut progress = driver.card.step(&mut driver.machine, &mut cable, now);
-        while let Some((number, is_success)) = driver.poll() {
+        let Model { card, machine } = node.model();
+        let mut progress = card.step(machine, &mut cable, now);
+        while let Some((number, is_success)) = node.poll() {
             let connection = &mut self.world.connections[number];
-            if let Some(arrival) = connection.complete(now, is_success, driver) {
+            if let Some(arrival) = connection.complete(now, is_success, node) {
                 self.meter.completed(connection.flow, arrival, now);
             }
             progress.worked = true;

@@ -6,7 +6,7 @@
 
 use scenic_abi::command::Opcode;
 use scenic_abi::registers::{Control, CONTROL, HPDE_PROG_CTRL, MAGIC, MAGIC_VALUE};
-use scenic_fuzz::driver::{policy_file, Scene, Status, PD};
+use scenic_fuzz::harness::{policy_file, Scene, Status, PD};
 use scenic_fuzz::Input;
 
 /// The least policy.
@@ -25,13 +25,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     scene.net.a.set_registers(PASS_THROUGH, &[0]);
     scene.net.through([Some(unit), None], |_| {});
     scene.net.a.write(HPDE_PROG_CTRL, input.byte().into());
-    let commands = scene.net.a.bodies.clone();
+    let commands = scene.net.a.trace.clone().unwrap();
     input.each_step(|input| {
         let (opcode, body) = &commands[input.below(commands.len())];
         let opcode = Opcode::from_raw(input.byte()).unwrap_or(*opcode);
         let start = opcode.start(input.byte().into()).unwrap();
         let node = &mut scene.net.a;
-        let mailbox = node.machine.bytes(node.mailbox, 1024);
+        let mailbox = node.mailbox_bytes(1024);
         mailbox.fill(0);
         mailbox[..body.len()].copy_from_slice(body);
         input.damage(mailbox);

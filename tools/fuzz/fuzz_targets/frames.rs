@@ -10,8 +10,8 @@ use scenic_card::net::{ETHERNET_HEADER, IPV4_HEADER, UDP_HEADER};
 use scenic_card::roce::telemetry::{add_hop, Hop, Kind, Telemetry, HEADER_BYTES};
 use scenic_card::roce::{icrc, ICRC_BYTES};
 use scenic_fuzz::bench::Bench;
-use scenic_fuzz::driver::{cnp, mac, mark, Scene, A, B};
 use scenic_fuzz::frames::{noise, tagged, Flow};
+use scenic_fuzz::harness::{cnp, mac, mark, Scene, A, B};
 use scenic_fuzz::Input;
 
 /// Up to the end of the base transport header.
@@ -45,7 +45,7 @@ fn transport(mut input: Input) {
             .into_iter()
             .nth(side)
             .unwrap();
-        to.card.receive(&mut to.machine, to.now, &frame);
+        to.receive(&frame);
     });
     scene.finish();
 }
@@ -66,12 +66,12 @@ fn fabric(mut input: Input) {
                 input.damage(&mut frame);
             }
             2 => _ = mark(&mut frame),
-            3 => scene.net.b.card.stall_receive(input.byte()),
+            3 => scene.net.b.device.card.stall_receive(input.byte()),
             _ => forge_telemetry(input, &mut frame),
         }
         [&mut scene.net.b, &mut scene.net.a][side].receive(&frame);
     });
-    scene.net.b.card.stall_receive(0);
+    scene.net.b.device.card.stall_receive(0);
     scene.finish();
 }
 

@@ -5,7 +5,7 @@
 #![no_main]
 
 use scenic_abi::registers::HPDE_PROG_CTRL;
-use scenic_fuzz::driver::{cnp, policy_file, Net};
+use scenic_fuzz::harness::{cnp, policy_file, Net};
 use scenic_fuzz::Input;
 
 const INSTRUCTION: usize = 8;

@@ -7,8 +7,8 @@
 use scenic_abi::command::ethernet::PortFlags;
 use scenic_abi::wqe::{Frame, Offloads};
 use scenic_fuzz::bench::Bench;
-use scenic_fuzz::driver::{QpState, Scene, SendFlags, SendOpcode};
 use scenic_fuzz::frames::{noise, Flow};
+use scenic_fuzz::harness::{QpState, Scene, SendFlags, SendOpcode};
 use scenic_fuzz::Input;
 use zerocopy::IntoBytes;
 
@@ -22,11 +22,11 @@ fn rdma(mut input: Input) {
     let mut has_wait = false;
     input.each_step(|input| {
         let (send, receive) = scene.post();
-        let entry = a.send.0.entry(&mut scene.net.a.machine, send);
+        let entry = scene.net.a.send_wqe(a, send);
         input.damage(entry);
         entry[1] |= SendFlags::SIGNALED.0;
         has_wait |= entry[0] == SendOpcode::Wait as u8;
-        input.damage(b.receive.0.entry(&mut scene.net.b.machine, receive));
+        input.damage(scene.net.b.receive_wqe(b, receive));
         posted.push(send);
     });
     scene.net.run();

@@ -6,10 +6,10 @@
 
 #[path = "../../../qemu/card/tests/port/bench.rs"]
 pub mod bench;
-#[path = "../../../qemu/card/tests/card/driver/mod.rs"]
-pub mod driver;
 #[path = "../../../qemu/card/tests/port/frames.rs"]
 pub mod frames;
+#[path = "../../../qemu/card/tests/card/harness/mod.rs"]
+pub mod harness;
 
 /// The most steps in one run, which keeps runs short.
 const MAX_STEPS: usize = 16;

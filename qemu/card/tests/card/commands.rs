@@ -14,7 +14,7 @@ use scenic_abi::memory::{CacheHint, HintMode};
 use scenic_abi::registers::*;
 use scenic_card::LIMITS;
 
-use crate::driver::*;
+use crate::harness::*;
 
 #[test]
 fn registers_read_as_specified() {
@@ -51,11 +51,14 @@ fn registers_read_as_specified() {
 fn lowered_limits_are_enforced() {
     let mut node = Node::new(A);
     for name in ["doorbell_pages", "cqs", "qps", "srqs", "keys"] {
-        node.card.lower_limit(name, 3).unwrap();
+        node.device.card.lower_limit(name, 3).unwrap();
     }
-    node.card.lower_limit("translation_pages", 10).unwrap();
-    node.card.reset();
-    node.set_mailbox(node.mailbox);
+    node.device
+        .card
+        .lower_limit("translation_pages", 10)
+        .unwrap();
+    node.device.card.reset();
+    node.restore_mailbox();
 
     let fast = |pages| CreateFastRegion { pd: PD, pages };
     assert_eq!(node.command(3, fast(0)), Err(Status::BadObject));
@@ -105,7 +108,7 @@ fn a_command_needs_a_mailbox_and_its_own_register() {
             Err(Status::BadAddress)
         );
     }
-    node.set_mailbox(node.mailbox);
+    node.restore_mailbox();
     assert_eq!(
         node.start(CQ_DB, Opcode::Nop.start(0).unwrap()),
         Status::BadOpcode
@@ -200,10 +203,13 @@ fn after_a_reset_in_mid_transfer_the_card_touches_nothing() {
     net.b.post(b, &Request::write(far, near));
     net.step();
     net.a.write(CONTROL, Control::RESET.0);
-    net.a.machine = Machine::default();
+    net.a.device.machine = Machine::default();
     net.run();
     assert_eq!(
-        (net.a.machine.strays, net.a.machine.interrupts.len()),
+        (
+            net.a.device.machine.strays,
+            net.a.device.machine.interrupts.len()
+        ),
         (0, 0)
     );
     assert_eq!(
@@ -232,6 +238,7 @@ fn payload_completion_and_event_carry_their_own_hints_in_that_order() {
     net.perform(a, &Request::send(&[source.segment(0, 8)]));
     let writes: Vec<_> = net
         .b
+        .device
         .machine
         .hinted
         .iter()

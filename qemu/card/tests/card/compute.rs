@@ -11,7 +11,7 @@ use scenic_abi::command::compute::*;
 use scenic_abi::image::ImageRefusal;
 use scenic_abi::PAGE_SIZE;
 
-use crate::driver::*;
+use crate::harness::*;
 
 const PASS: [u32; 4] = [0, 5, 6, 7];
 const REDUCE: u32 = 1;
@@ -30,8 +30,11 @@ fn status(node: &mut Node, unit: u32) -> UnitStatus {
 }
 
 fn load(node: &mut Node, unit: u32, file: &[u8]) -> Result<Option<ImageRefusal>, Status> {
-    let page = node.machine.allocate(PAGE_SIZE);
-    node.machine.bytes(page, file.len()).copy_from_slice(file);
+    let page = node.device.machine.allocate(PAGE_SIZE);
+    node.device
+        .machine
+        .bytes(page, file.len())
+        .copy_from_slice(file);
     let command = LoadUnit {
         page_list: node.page_list(&[page]),
         length: file.len() as u32,
@@ -170,7 +173,9 @@ fn four_units_share_the_link_within_two_percent() {
 fn a_stalled_or_reloaded_unit_costs_the_others_no_message() {
     let (mut net, qps) = crowd();
     net.steps(1000);
-    assert!(net.a.card.stall_unit(PASS[0], true) && net.b.card.stall_unit(PASS[1], true));
+    assert!(
+        net.a.device.card.stall_unit(PASS[0], true) && net.b.device.card.stall_unit(PASS[1], true)
+    );
     for _ in 0..60 {
         assert_eq!(load(&mut net.a, REDUCE, IMAGE), Ok(None));
         net.steps(500);
@@ -185,7 +190,10 @@ fn a_stalled_or_reloaded_unit_costs_the_others_no_message() {
         }))
     };
     assert_eq!(done(&mut net), [0, 0, 12, 12]);
-    assert!(net.a.card.stall_unit(PASS[0], false) && net.b.card.stall_unit(PASS[1], false));
+    assert!(
+        net.a.device.card.stall_unit(PASS[0], false)
+            && net.b.device.card.stall_unit(PASS[1], false)
+    );
     net.run();
     assert_eq!(done(&mut net), [12, 12, 0, 0]);
 }
@@ -344,6 +352,9 @@ fn any_settings_and_messages_stay_within_their_key() {
             &pattern(rng.usize(..20) * 120 + rng.usize(..2), seed),
             rng.usize(1..20_000),
         );
-        assert_eq!((net.a.machine.strays, net.b.machine.strays), (0, 0));
+        assert_eq!(
+            (net.a.device.machine.strays, net.b.device.machine.strays),
+            (0, 0)
+        );
     }
 }

@@ -10,7 +10,7 @@ use scenic_abi::command::congestion::SetCongestion;
 use scenic_card::roce::telemetry::{add_hop, Hop, HEADER_BYTES};
 use scenic_card::roce::{Body, Datagram};
 
-use crate::driver::*;
+use crate::harness::*;
 
 const LINE_KBPS: u32 = 100_000_000;
 

@@ -5,7 +5,7 @@
 use scenic_abi::command::key::DestroyKey;
 use scenic_abi::command::qp::CountQp;
 
-use crate::driver::*;
+use crate::harness::*;
 
 fn count_at(node: &mut Node, qp: Qp, region: &Region, offset: usize) -> Result<(), Status> {
     let Segment { address, key, .. } = region.segment(offset, 0);

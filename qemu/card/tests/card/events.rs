@@ -10,7 +10,7 @@ use scenic_abi::registers::LINK;
 use scenic_abi::ring::FIRST_INDEX;
 use EventKind::*;
 
-use crate::driver::*;
+use crate::harness::*;
 
 /// A connected pair, whose QP on A has a CQ of `depth` entries.
 fn with_cq(depth: u32) -> (Net, Qp) {
@@ -39,7 +39,7 @@ fn an_arm_gives_one_event_however_it_races() {
     let (mut net, a) = with_cq(16);
     complete(&mut net, a, 1);
     assert_eq!(
-        (net.a.events(), net.a.machine.interrupts.len()),
+        (net.a.events(), net.a.device.machine.interrupts.len()),
         (vec![], 0)
     );
     net.a.arm(a.cq, Slot::ArmNext);
@@ -51,7 +51,7 @@ fn an_arm_gives_one_event_however_it_races() {
         (event.kind, event.object, event.cookie),
         (Completion.raw(), a.cq.number, !a.cq.number)
     );
-    assert_eq!(net.a.machine.interrupts, [0]);
+    assert_eq!(net.a.device.machine.interrupts, [0]);
 
     complete(&mut net, a, 1);
     assert_eq!(net.a.poll(a.cq).len(), 2);
@@ -107,13 +107,13 @@ fn interrupts_keep_their_interval_and_tell_of_the_link() {
         net.a.set_link(up);
         net.settle();
         assert_eq!(
-            (net.a.read(LINK), net.a.machine.interrupts.len()),
+            (net.a.read(LINK), net.a.device.machine.interrupts.len()),
             (up.into(), 1)
         );
     }
     net.run_for(Duration::from_micros(100));
     assert_eq!(
-        (net.a.events(), net.a.machine.interrupts.len()),
+        (net.a.events(), net.a.device.machine.interrupts.len()),
         (vec![LinkChange; 2], 2)
     );
 }
@@ -153,8 +153,7 @@ fn a_cq_holds_its_depth_and_overruns_alone() {
 fn an_impossible_consumer_index_fails_the_cq() {
     let (mut net, a) = with_cq(8);
     net.a
-        .machine
-        .ring(a.cq.record, Slot::Consumer, FIRST_INDEX + 2);
+        .ring_doorbell(a.cq.record, Slot::Consumer, FIRST_INDEX + 2);
     complete(&mut net, a, 1);
     assert_eq!(net.a.events(), [CqError, QpFatal]);
 }

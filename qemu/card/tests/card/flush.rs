@@ -9,7 +9,7 @@ use scenic_card::roce::{self, Body, Datagram, Draft, Headers, Nak, Response, Ret
 use scenic_card::MAX_FRAME;
 use CompletionStatus::*;
 
-use crate::driver::*;
+use crate::harness::*;
 
 const SIZE: usize = 100;
 /// The verbs' right to flush to persistence.
@@ -47,7 +47,7 @@ fn earlier_writes_are_in_host_memory_once_a_flush_completes() {
         let (mut net, a, _) = Net::rc();
         let (near, far) = (net.a.region_of(&pattern(SIZE, 1)), net.b.region(SIZE));
         let host = [far.pages[0], net.b.mailbox];
-        net.b.machine.slow_devices.add(host);
+        net.b.device.machine.slow_devices.add(host);
         let range = far.segment(0, SIZE);
         net.perform(a, &Request::write(near.segment(0, SIZE), range));
         assert_eq!(net.b.contents(&far), [0; SIZE]);
@@ -141,8 +141,7 @@ fn answers(step: u32, placement: u8, level: u8) -> Vec<Body> {
     let mut frame = [0; MAX_FRAME];
     let length = Draft::new(&mut frame, &route, &headers, 0).finish();
     let node = &mut net.b;
-    node.card
-        .receive(&mut node.machine, node.now, &frame[..length]);
+    node.receive(&frame[..length]);
     net.run();
     frames_of(&net, B).iter().map(|sent| sent.body).collect()
 }

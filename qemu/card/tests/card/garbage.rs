@@ -10,7 +10,7 @@ use scenic_card::roce::{
 };
 use scenic_card::MAX_FRAME;
 
-use crate::driver::*;
+use crate::harness::*;
 
 const SEEDS: u64 = 150;
 
@@ -35,12 +35,12 @@ fn garbage_wqes_each_complete_exactly_once() {
         let mut posted = vec![];
         for _ in 0..10 {
             let (send, receive) = scene.post();
-            let entry = &mut a.send.0.entry(&mut scene.net.a.machine, send)[..96];
+            let entry = &mut scene.net.a.send_wqe(a, send)[..96];
             mangle(&mut scene.rng, entry);
             entry[1] |= SendFlags::SIGNALED.0;
             mangle(
                 &mut scene.rng,
-                &mut b.receive.0.entry(&mut scene.net.b.machine, receive)[..32],
+                &mut scene.net.b.receive_wqe(b, receive)[..32],
             );
             posted.push(send);
         }
@@ -63,9 +63,9 @@ fn garbage_doorbells_harm_only_their_owner() {
         for _ in 0..20 {
             scene.post();
             let (node, qp) = if scene.rng.bool() {
-                (&scene.net.a, scene.qps.0)
+                (&mut scene.net.a, scene.qps.0)
             } else {
-                (&scene.net.b, scene.qps.1)
+                (&mut scene.net.b, scene.qps.1)
             };
             let record = if scene.rng.bool() {
                 qp.record
@@ -77,11 +77,8 @@ fn garbage_doorbells_harm_only_their_owner() {
                 .choice([Slot::Send, Slot::Receive, Slot::ArmSolicited])
                 .unwrap();
             let change = scene.rng.i32(..) >> scene.rng.u32(20..32);
-            node.machine.ring(
-                record,
-                slot,
-                node.machine.slot(record, slot).wrapping_add_signed(change),
-            );
+            let value = node.device.machine.slot(record, slot);
+            node.ring_doorbell(record, slot, value.wrapping_add_signed(change));
             scene.net.step();
         }
         scene.finish();
@@ -166,13 +163,9 @@ fn garbage_frames_with_good_icrcs_stay_within_their_rights() {
             } else {
                 &mut scene.net.a
             };
-            to.card.receive(&mut to.machine, to.now, &frame[..length]);
+            to.receive(&frame[..length]);
             mangle(&mut scene.rng, &mut frame[..60]);
-            to.card.receive(
-                &mut to.machine,
-                to.now,
-                &frame[..scene.rng.usize(..=length)],
-            );
+            to.receive(&frame[..scene.rng.usize(..=length)]);
         }
         scene.finish();
     }
@@ -185,7 +178,7 @@ fn garbage_commands_get_a_status() {
     for seed in 0..SEEDS {
         let mut scene = scene_for(seed);
         scene.net.a.srq(PD);
-        let bodies = scene.net.a.bodies.clone();
+        let bodies = scene.net.a.trace.clone().unwrap();
         for _ in 0..100 {
             let (rng, node) = (&mut scene.rng, &mut scene.net.a);
             let (mut opcode, mut body) = bodies[rng.usize(..bodies.len())].clone();
@@ -193,9 +186,7 @@ fn garbage_commands_get_a_status() {
                 opcode = opcodes[rng.usize(..opcodes.len())];
             }
             mangle(rng, &mut body);
-            node.machine
-                .bytes(node.mailbox, body.len())
-                .copy_from_slice(&body);
+            node.mailbox_bytes(body.len()).copy_from_slice(&body);
             accepted += u32::from(
                 node.start(opcode.register(), opcode.start(rng.u32(..4)).unwrap())
                     == Status::Success,

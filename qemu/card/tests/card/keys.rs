@@ -10,7 +10,7 @@ use scenic_abi::memory::{key_index, WindowType, PHYSICAL_KEY};
 use scenic_abi::wqe::{Bind, FastRegister};
 use CompletionStatus::*;
 
-use crate::driver::*;
+use crate::harness::*;
 
 /// What a write of B's to `target` on A comes to, over a connection of its own unless given one.
 fn probe(net: &mut Net, through: Option<Qp>, target: Segment) -> CompletionStatus {
@@ -53,6 +53,7 @@ fn long_page_lists_and_huge_pages_translate() {
     const HUGE: usize = 2 << 20;
     let base = net
         .a
+        .device
         .machine
         .allocate(3 * HUGE)
         .next_multiple_of(HUGE as u64);
@@ -81,10 +82,10 @@ fn long_page_lists_and_huge_pages_translate() {
         Success
     );
     assert_eq!(
-        net.a.machine.bytes(base + 2 * HUGE as u64 - 3, 3),
+        net.a.device.machine.bytes(base + 2 * HUGE as u64 - 3, 3),
         &pattern(10, 1)[..3]
     );
-    assert_eq!(net.a.machine.bytes(base, 7), &pattern(10, 1)[3..]);
+    assert_eq!(net.a.device.machine.bytes(base, 7), &pattern(10, 1)[3..]);
 }
 
 #[test]
@@ -141,9 +142,12 @@ fn new_rights_alone_keep_the_translation() {
 fn the_translation_table_fills_and_empties() {
     let mut node = Node::new(A);
     // With its own limits, the card would run out of keys first.
-    node.card.lower_limit("translation_pages", 1 << 16).unwrap();
-    node.card.reset();
-    node.set_mailbox(node.mailbox);
+    node.device
+        .card
+        .lower_limit("translation_pages", 1 << 16)
+        .unwrap();
+    node.device.card.reset();
+    node.restore_mailbox();
     let mut create = |index, pages| node.command(index, CreateFastRegion { pd: PD, pages });
     assert_eq!(create(1, 257), Err(Status::BadField));
     assert_eq!(
@@ -159,7 +163,10 @@ fn the_translation_table_fills_and_empties() {
 fn a_privileged_qp_uses_dma_addresses() {
     let mut net = Net::default();
     let (a, _) = pair(&mut net, QpFlags::PRIVILEGED);
-    let (far, address) = (net.b.region_of(b"physical"), net.a.machine.allocate(8));
+    let (far, address) = (
+        net.b.region_of(b"physical"),
+        net.a.device.machine.allocate(8),
+    );
     net.perform(
         a,
         &Request::read(
@@ -171,7 +178,7 @@ fn a_privileged_qp_uses_dma_addresses() {
             far.segment(0, 8),
         ),
     );
-    assert_eq!(net.a.machine.bytes(address, 8), b"physical");
+    assert_eq!(net.a.device.machine.bytes(address, 8), b"physical");
 }
 
 /// Sets a fast region aside, and gives it with the request that fills it.

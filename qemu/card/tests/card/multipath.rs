@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use scenic_card::roce::Datagram;
 
-use crate::driver::*;
+use crate::harness::*;
 
 fn pair(mode: Multipath) -> (Net, Qp, Qp) {
     let (mut net, a, b) = Net::rc();

@@ -11,7 +11,7 @@ use scenic_abi::command::queue::ResizeCq;
 use scenic_abi::memory::{PEER_PAGE, PHYSICAL_KEY};
 use scenic_abi::wqe::FastRegister;
 
-use crate::driver::*;
+use crate::harness::*;
 
 /// Several packets, on three pages.
 const SIZE: usize = 9000;
@@ -20,7 +20,7 @@ const SIZE: usize = 9000;
 fn peer_region(node: &mut Node, length: usize) -> Region {
     let mut region = node.unregistered(length, ALL_RIGHTS);
     for &page in &region.pages {
-        node.machine.slow_devices.add([page]);
+        node.device.machine.slow_devices.add([page]);
     }
     let entries: Vec<u64> = region.pages.iter().map(|page| page | PEER_PAGE).collect();
     region.context.page_list = node.page_list(&entries);
@@ -35,7 +35,7 @@ fn peer_region(node: &mut Node, length: usize) -> Region {
 fn slow_host_region(node: &mut Node) -> Region {
     let region = node.region(SIZE);
     let pages = region.pages.iter().copied().chain([node.mailbox]);
-    node.machine.slow_devices.add(pages);
+    node.device.machine.slow_devices.add(pages);
     region
 }
 
@@ -45,7 +45,7 @@ fn source(node: &mut Node) -> Segment {
 
 #[track_caller]
 fn assert_landed(node: &mut Node, region: &Region) {
-    assert!(node.machine.slow_devices.delayed() != 0);
+    assert!(node.device.machine.slow_devices.delayed() != 0);
     assert!(node.contents(region) == pattern(SIZE, 1));
 }
 
@@ -79,7 +79,7 @@ fn write_until(
 fn payload_for_an_unmarked_peer_is_overtaken() {
     let (mut net, a, b) = Net::rc();
     let (near, far) = (source(&mut net.a), net.b.region(SIZE));
-    net.b.machine.slow_devices.add(far.pages.clone());
+    net.b.device.machine.slow_devices.add(far.pages.clone());
     net.b.post_receive(b, &[far.segment(0, SIZE)]);
     net.perform(a, &Request::send(&[near]));
     net.b.success(b.cq);
@@ -95,7 +95,7 @@ fn payload_is_in_a_peer_before_a_receive_completes() {
             let target = far.segment(0, SIZE);
             net.b.post_receive(b, &[target]);
             net.a.post(a, &Request::rdma(opcode, &[near], target));
-            assert!((0..1000).any(|_| (net.step(), net.b.poll_one(b.cq)).1.is_some()));
+            assert!((0..1000).any(|_| (net.step(), net.b.poll_cq(&b.cq)).1.is_some()));
             assert_landed(&mut net.b, &far);
         }
     }
@@ -108,7 +108,7 @@ fn a_datagram_is_in_a_peer_before_its_receive_completes() {
     let far = peer_region(&mut net.b, 48);
     net.b.post_receive(b, &[far.segment(0, 48)]);
     let address = attributes(B, 0, 0).address;
-    net.perform(a, &Request::datagram(&[near], address, b.number));
+    net.perform(a, &datagram(&[near], address, b.number));
     net.b.success(b.cq);
     assert_eq!(&net.b.contents(&far)[40..], b"datagram");
 }
@@ -132,7 +132,7 @@ fn payload_is_in_a_peer_before_its_acknowledgement() {
         let (a, _) = net.through([None, unit], |_| {});
         let far = peer_region(&mut net.b, SIZE);
         write_until(&mut net, a, far.segment(0, SIZE), None, |net| {
-            net.a.poll_one(a.cq).is_some()
+            net.a.poll_cq(&a.cq).is_some()
         });
         assert_landed(&mut net.b, &far);
     }
@@ -190,7 +190,7 @@ fn a_cqe_in_a_peer_lands_after_its_payload_and_before_its_event() {
     let mut ring = b.cq.ring.descriptor;
     ring.page_list = net.b.page_list(&[b.cq.ring.base | PEER_PAGE]);
     net.b.command(b.cq.number, ResizeCq { ring }).unwrap();
-    net.b.machine.slow_devices.add([b.cq.ring.base]);
+    net.b.device.machine.slow_devices.add([b.cq.ring.base]);
     net.b.arm(b.cq, Slot::ArmNext);
 
     let (near, far) = (source(&mut net.a), slow_host_region(&mut net.b));
@@ -207,14 +207,16 @@ fn nothing_is_under_way_once_a_region_is_destroyed_in_mid_message() {
     net.cables[A].capacity = 1;
     let far = peer_region(&mut net.b, SIZE);
     write_until(&mut net, a, far.segment(0, SIZE), None, |net| {
-        net.b.machine.slow_devices.delayed() != 0
+        net.b.device.machine.slow_devices.delayed() != 0
     });
     net.b.command(far.index(), DestroyKey {}).unwrap();
-    assert_eq!(net.b.machine.slow_devices.held(), 0);
-    far.pages.iter().for_each(|&page| net.b.machine.unmap(page));
+    assert_eq!(net.b.device.machine.slow_devices.held(), 0);
+    far.pages
+        .iter()
+        .for_each(|&page| net.b.device.machine.unmap(page));
     net.run();
     assert_eq!(net.a.statuses(a.cq), [CompletionStatus::RemoteAccess]);
-    assert_eq!(net.b.machine.strays, 0);
+    assert_eq!(net.b.device.machine.strays, 0);
 }
 
 #[test]
@@ -226,12 +228,12 @@ fn dma_addresses_and_fast_regions_in_a_peer_range_are_flushed() {
     let b = net.b.qp(QpType::Rc);
     net.connect(a, b, |_| {});
     let far = source(&mut net.b);
-    let address = net.a.machine.allocate(SIZE);
+    let address = net.a.device.machine.allocate(SIZE);
     let mut fast = net.a.unregistered(SIZE, ALL_RIGHTS);
     fast.context.iova = fast.context.offset.into();
     let pages = [address, address + 4096, address + 8192];
-    net.a.machine.slow_devices.add(pages);
-    net.a.machine.slow_devices.add(fast.pages.clone());
+    net.a.device.machine.slow_devices.add(pages);
+    net.a.device.machine.slow_devices.add(fast.pages.clone());
     let mut ranges = SetPeerRanges {
         starts: [address, fast.pages[2]],
         lengths: [u64::MAX, 3 * 4096],
@@ -246,7 +248,7 @@ fn dma_addresses_and_fast_regions_in_a_peer_range_are_flushed() {
         key: PHYSICAL_KEY,
     };
     net.perform(a, &Request::read(sink, far));
-    assert!(net.a.machine.bytes(address, SIZE) == pattern(SIZE, 1));
+    assert!(net.a.device.machine.bytes(address, SIZE) == pattern(SIZE, 1));
 
     let command = CreateFastRegion { pd: PD, pages: 3 };
     net.a.command(fast.index(), command).unwrap();
@@ -270,7 +272,7 @@ fn host_memory_costs_no_read_even_beside_a_peer() {
     let (peer, host) = (peer_region(&mut net.b, SIZE), net.b.region(SIZE));
     let near = source(&mut net.a);
     net.perform(a, &Request::write(near, peer.segment(0, SIZE)));
-    let reads = net.b.machine.reads;
+    let reads = net.b.device.machine.reads;
     net.perform(a, &Request::write(near, host.segment(0, SIZE)));
-    assert_eq!(net.b.machine.reads, reads);
+    assert_eq!(net.b.device.machine.reads, reads);
 }

@@ -11,7 +11,7 @@ use scenic_abi::command::policy::{WritePolicy, MAX_POLICY_SIZE};
 use scenic_abi::registers::HPDE_PROG_CTRL;
 use scenic_card::roce::telemetry::{add_hop, Hop, HEADER_BYTES};
 
-use crate::driver::*;
+use crate::harness::*;
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/examples/policy");
 
@@ -224,6 +224,7 @@ fn a_damaged_policy_is_refused_or_runs_to_its_end() {
     let example = compile("#include \"aimd.c\"");
     let (mut net, qp) = running(&example);
     let (mut rng, mut loaded) = (fastrand::Rng::with_seed(8), 0);
+    net.a.trace = None;
     for _ in 0..2000 {
         let mut file = example.clone();
         for _ in 0..rng.usize(1..4) {
@@ -237,7 +238,6 @@ fn a_damaged_policy_is_refused_or_runs_to_its_end() {
             net.a.receive(&cnp(qp));
             assert_eq!(net.a.congestion_counters().policy_runs, before + 2);
         }
-        net.a.bodies.clear();
     }
     assert!((200..1800).contains(&loaded), "{loaded}");
 }

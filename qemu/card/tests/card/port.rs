@@ -10,7 +10,7 @@ use scenic_card::net::ETHERNET_HEADER;
 use scenic_card::roce::telemetry::{add_hop, Hop, HEADER_BYTES, MAX_HOPS};
 use CompletionStatus::*;
 
-use crate::driver::*;
+use crate::harness::*;
 
 const KINDS: [QpType; 3] = [QpType::Rc, QpType::Uc, QpType::Ud];
 const SIZE: usize = 1024;
@@ -26,7 +26,7 @@ fn port_counters(node: &mut Node) -> PortCounters {
 fn post_send(node: &mut Node, kind: QpType, qp: Qp, side: usize, peer: Qp) {
     let source = [node.region(SIZE).segment(0, SIZE)];
     let request = match kind {
-        QpType::Ud => Request::datagram(&source, attributes(side, 0, 0).address, peer.number),
+        QpType::Ud => datagram(&source, attributes(side, 0, 0).address, peer.number),
         _ => Request::send(&source),
     };
     node.post(qp, &request);
@@ -98,9 +98,9 @@ fn a_port_that_is_down_takes_nothing() {
 
 #[test]
 fn a_frame_that_waited_in_a_buffer_is_dropped_with_its_port() {
-    let (_, mut net) = arrives(QpType::Uc, |net| net.b.card.stall_receive(u8::MAX));
+    let (_, mut net) = arrives(QpType::Uc, |net| net.b.device.card.stall_receive(u8::MAX));
     net.b.set_port(B, PortFlags::NONE, 1500);
-    net.b.card.stall_receive(0);
+    net.b.device.card.stall_receive(0);
     net.run();
     assert_eq!(net.b.counters().rx_packets, 0);
 }
@@ -200,7 +200,7 @@ fn multicast_keeps_to_the_port() {
         }
         net.a.set_port(A, flags, mtu);
         let source = [net.a.region(SIZE).segment(0, SIZE)];
-        let request = Request::datagram(&source, address, MULTICAST_QP);
+        let request = datagram(&source, address, MULTICAST_QP);
         net.a.post(a, &request.flag(SendFlags::SIGNALED, false));
         net.run();
         assert_eq!(

@@ -11,7 +11,7 @@ use scenic_abi::memory::PHYSICAL_KEY;
 use scenic_abi::registers::{Features, CAPABILITIES, PAUSED, PFC_XOFF_TH, RX_DROP_CNT};
 use scenic_card::eth::pfc::Pfc;
 
-use crate::driver::*;
+use crate::harness::*;
 
 const LONG: usize = 512 << 10;
 
@@ -50,7 +50,7 @@ fn ethernet_qp(node: &mut Node, priority: u8) -> Qp {
 }
 
 fn buffer(node: &mut Node, length: u32) -> Segment {
-    let (address, key) = (node.machine.allocate(length as usize), PHYSICAL_KEY);
+    let (address, key) = (node.device.machine.allocate(length as usize), PHYSICAL_KEY);
     Segment {
         address,
         length,
@@ -69,7 +69,8 @@ fn post_frames(node: &mut Node, qp: Qp, count: u8) {
             &[0x81, 0, priority << 5, 0, 0x88, 0xb5, serial],
         ]
         .concat();
-        node.machine
+        node.device
+            .machine
             .bytes(frame.address, header.len())
             .copy_from_slice(&header);
         node.post(qp, &Request::new(SendOpcode::Frame, &[frame]));
@@ -234,7 +235,7 @@ fn a_buffer_pauses_its_peer_at_the_threshold_and_loses_nothing() {
         let (held, free) = (connection(&mut net, 3), connection(&mut net, 1));
         net.cables[A].capacity = 1;
         net.b.write(PFC_XOFF_TH, threshold);
-        net.b.card.stall_receive(1 << 3);
+        net.b.device.card.stall_receive(1 << 3);
         let target = net.post_write(held, LONG);
         net.post_write(free, LONG);
         net.run_for(Duration::from_micros(900));
@@ -243,7 +244,7 @@ fn a_buffer_pauses_its_peer_at_the_threshold_and_loses_nothing() {
         assert_eq!((net.a.read(PAUSED), net.b.read(PAUSED)), (1 << 3, 1 << 11));
         net.a.success(free.cq);
 
-        net.b.card.stall_receive(0);
+        net.b.device.card.stall_receive(0);
         net.run();
         net.a.success(held.cq);
         assert_eq!(net.b.contents(&target), pattern(LONG, 1));
@@ -266,7 +267,7 @@ fn the_watchdog_ends_the_cards_own_storm() {
     });
     let qp = connection(&mut net, 3);
     net.b.write(PFC_XOFF_TH, 100);
-    net.b.card.stall_receive(1 << 3);
+    net.b.device.card.stall_receive(1 << 3);
     let target = net.post_write(qp, LONG);
     net.run_for(Duration::from_millis(5));
     let counters = net.b.priority_counters(3);
@@ -275,7 +276,7 @@ fn the_watchdog_ends_the_cards_own_storm() {
         (1, sent(&mut net, 3))
     );
     assert_eq!((net.a.read(PAUSED), net.b.read(RX_DROP_CNT)), (0, 128));
-    net.b.card.stall_receive(0);
+    net.b.device.card.stall_receive(0);
     net.run();
     assert_eq!(net.b.contents(&target), pattern(LONG, 1));
 }
@@ -285,7 +286,7 @@ fn a_full_buffer_drops() {
     let mut net = Net::default();
     net.b
         .set_dcb(|dcb| (dcb.buffers[0], dcb.buffer_sizes[5]) = (5, 32 << 10));
-    net.b.card.stall_receive(1);
+    net.b.device.card.stall_receive(1);
     let qp = ethernet_qp(&mut net.a, 0);
     post_frames(&mut net.a, qp, 40);
     net.run();
@@ -316,7 +317,7 @@ fn lossless_ethernet_frames_wait_in_order_for_the_hosts_buffers() {
         net.step();
     }
     net.run();
-    let serials = buffers.map(|buffer| net.b.machine.bytes(buffer.address, 19)[18]);
+    let serials = buffers.map(|buffer| net.b.device.machine.bytes(buffer.address, 19)[18]);
     assert!(serials.into_iter().eq(0..100));
     assert_eq!(
         (net.b.poll(inbox.cq).len(), net.b.read(RX_DROP_CNT)),
@@ -348,8 +349,8 @@ fn bad_settings_are_refused() {
     let made = node.try_qp(2, QpType::Rc, 1, cq, |context| context.priority = 1);
     assert_eq!(made.err(), Some(Status::BadField));
 
-    node.card.limit_features(Features::CONGESTION_ENGINE);
+    node.device.card.limit_features(Features::CONGESTION_ENGINE);
     assert_eq!(node.command(0, SetDcb::INITIAL), Err(Status::BadOpcode));
-    node.card.reset();
+    node.device.card.reset();
     assert_eq!(node.read(CAPABILITIES), Features::CONGESTION_ENGINE.0);
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::driver::*;
+use crate::harness::*;
 
 /// Runs one request with the `nth` frame struck, and says whether there were so many frames.
 fn survives(opcode: SendOpcode, size: usize, nth: usize, fate: Fate) -> bool {

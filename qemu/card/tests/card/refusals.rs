@@ -9,7 +9,7 @@ use scenic_card::roce::{self, Body, Datagram, Draft, Headers, Position, Response
 use scenic_card::MAX_FRAME;
 use CompletionStatus::*;
 
-use crate::driver::*;
+use crate::harness::*;
 
 const SIZE: usize = 3000;
 
@@ -204,8 +204,7 @@ fn malformed_wqes_fail_after_the_requests_before_them() {
             Request::write(near, far),
         ]
         .map(|it| net.a.post(a, &it));
-        a.send.0.entry(&mut net.a.machine, indices[1])[offset..][..bytes.len()]
-            .copy_from_slice(bytes);
+        net.a.send_wqe(a, indices[1])[offset..][..bytes.len()].copy_from_slice(bytes);
         net.run();
         assert_eq!(net.a.statuses(a.cq), [Success, status, Flushed], "{offset}");
     }
@@ -231,10 +230,13 @@ fn a_destroyed_region_is_let_go_in_mid_transfer() {
             region
                 .pages
                 .iter()
-                .for_each(|&page| node.machine.unmap(page));
+                .for_each(|&page| node.device.machine.unmap(page));
             net.run();
             assert_eq!(net.a.statuses(a.cq), [status]);
-            assert_eq!((net.a.machine.strays, net.b.machine.strays), (0, 0));
+            assert_eq!(
+                (net.a.device.machine.strays, net.b.device.machine.strays),
+                (0, 0)
+            );
         }
     }
 }
@@ -244,7 +246,7 @@ fn memory_that_the_iommu_refuses_fails_the_request() {
     for opcode in [SendOpcode::Write, SendOpcode::Read] {
         let (mut net, a, _) = Net::rc();
         let (near, far) = (net.a.region(8), net.b.region(8));
-        net.b.machine.unmap(far.pages[0]);
+        net.b.device.machine.unmap(far.pages[0]);
         assert_eq!(
             net.attempt(
                 a,
@@ -278,9 +280,7 @@ fn an_answer_of_the_wrong_kind_or_size_is_a_bad_response() {
             .route;
         let mut frame = [0; MAX_FRAME];
         let length = Draft::new(&mut frame, &route, &headers, length).finish();
-        net.a
-            .card
-            .receive(&mut net.a.machine, net.a.now, &frame[..length]);
+        net.a.receive(&frame[..length]);
         assert_eq!(net.a.statuses(a.cq), [BadResponse]);
     }
 }

@@ -6,7 +6,7 @@ use scenic_abi::command::qp::DestroyQp;
 use scenic_abi::wqe::{Placement, Remote};
 use scenic_card::roce::{self, Body, Datagram, Psn};
 
-use crate::driver::*;
+use crate::harness::*;
 
 const SIZES: [usize; 9] = [0, 1, 3, 1023, 1024, 1025, 4097, 9000, 300_000];
 

@@ -9,7 +9,7 @@ use scenic_abi::push::{slot_offset, STAMP_OFFSET};
 use scenic_abi::ring::stamp;
 use scenic_abi::PAGE_SIZE;
 
-use crate::driver::*;
+use crate::harness::*;
 
 fn counters(node: &mut Node) -> AccessCounters {
     node.command(0, QueryAccessCounters {}).unwrap()
@@ -83,10 +83,10 @@ fn no_translation_outlives_its_region() {
             },
         )
         .unwrap();
-    net.b.machine.unmap(old.pages[0]);
+    net.b.device.machine.unmap(old.pages[0]);
     net.perform(qp, &request);
     assert_eq!(
-        (net.b.contents(&new), net.b.machine.strays),
+        (net.b.contents(&new), net.b.device.machine.strays),
         (b"x".to_vec(), 0)
     );
 }
@@ -101,14 +101,14 @@ fn a_pushed_wqe_is_not_fetched_and_a_stale_one_is_ignored() {
             qp,
             &Request::write(source.segment(0, 1), target.segment(0, 1)),
         );
-        let entry = qp.send.0.entry(&mut net.a.machine, index);
+        let entry = net.a.send_wqe(qp, index);
         let mut block = entry[..64].to_vec();
         match lag {
             0 => entry.fill(0xff),
             _ => block.fill(0xff),
         }
         block[STAMP_OFFSET..][..4].copy_from_slice(&stamp(index - lag).to_le_bytes());
-        net.a.machine.push(slot, &block);
+        net.a.device.machine.push(slot, &block);
         net.run();
         net.a.success(qp.cq);
         assert_eq!(
@@ -117,5 +117,5 @@ fn a_pushed_wqe_is_not_fetched_and_a_stale_one_is_ignored() {
         );
     }
     net.a.command(qp.record.page(), ClearPushPages {}).unwrap();
-    assert!(net.a.machine.push_window_is_clear());
+    assert!(net.a.device.machine.push_window_is_clear());
 }

@@ -8,7 +8,7 @@ use scenic_abi::memory::RingDescriptor;
 use scenic_abi::ring::FIRST_INDEX;
 use CompletionStatus::*;
 
-use crate::driver::*;
+use crate::harness::*;
 
 #[test]
 fn only_ibtas_moves_are_allowed() {
@@ -94,7 +94,7 @@ fn err_flushes_what_was_posted_and_what_is_posted_later() {
         };
         net.run();
         assert_eq!(net.a.events(), [EventKind::Completion]);
-        let entry = net.a.poll_one(a.cq).unwrap();
+        let entry = net.a.poll_cq(&a.cq).unwrap();
         let (kind, status) = entry.decode().unwrap();
         assert_eq!(
             (entry.index, kind.is_receive(), status),
@@ -121,7 +121,7 @@ fn reset_forgets_requests_and_the_qp_works_again() {
     net.settle();
     net.a.move_to(a, QpState::Reset).unwrap();
     net.b.move_to(b, QpState::Reset).unwrap();
-    assert_eq!(net.a.machine.slot(a.record, Slot::Send), FIRST_INDEX);
+    assert_eq!(net.a.device.machine.slot(a.record, Slot::Send), FIRST_INDEX);
     assert_eq!(
         net.a.query(a),
         QpAttributes {
@@ -139,7 +139,7 @@ fn rtr_answers_and_tells_of_its_first_packet_but_does_not_send() {
     let mut net = Net::default();
     let (a, b) = (net.a.qp(QpType::Rc), net.b.qp(QpType::Rc));
     net.a.connect(a, attributes(B, 0, b.number));
-    net.b.listen(b, attributes(A, 0, a.number));
+    net.b.reset_to_rtr(b, attributes(A, 0, a.number)).unwrap();
     let empty = Request::write(Segment::default(), Segment::default());
     net.b.post(b, &empty);
     (0..2).for_each(|_| _ = net.perform(a, &empty));
@@ -190,12 +190,12 @@ fn an_impossible_doorbell_or_a_lost_ring_fails_that_qp_alone() {
         let (mut net, a, b) = Net::rc();
         let bad = net.a.qp(QpType::Rc);
         net.a.connect(bad, attributes(B, 0, 99));
-        net.a.machine.ring(
+        net.a.ring_doorbell(
             bad.record,
             Slot::Send,
             FIRST_INDEX.wrapping_add([257, u32::MAX, 1][case]),
         );
-        (0..32).for_each(|page| net.a.machine.unmap(bad.send.0.base + page * 4096));
+        (0..32).for_each(|page| net.a.device.machine.unmap(bad.send.ring.base + page * 4096));
         net.b.post_receive(b, &[]);
         net.perform(a, &Request::send(&[]));
         assert_eq!(
@@ -223,7 +223,7 @@ fn qps_share_an_srq_that_tells_once_of_running_low() {
     let pairs = [sharing_pair(&mut net), sharing_pair(&mut net)];
     (0..6).for_each(|tag| {
         net.b
-            .post_shared(srq, sink.segment(tag, 1), 100 + tag as u32)
+            .post_tagged(srq, &[sink.segment(tag, 1)], 100 + tag as u32);
     });
     assert_eq!(
         net.b.command(0, ArmSrq { limit: 17 }),
@@ -258,7 +258,7 @@ fn a_qp_flushes_only_the_shared_receive_that_it_has_taken() {
         let mut net = Net::default();
         let (srq, source, sink) = (net.b.srq(PD), net.a.region(2000), net.b.region(2000));
         let (a, b) = sharing_pair(&mut net);
-        (0..2).for_each(|tag| net.b.post_shared(srq, sink.segment(0, 2000), 100 + tag));
+        (0..2).for_each(|tag| _ = net.b.post_tagged(srq, &[sink.segment(0, 2000)], 100 + tag));
         net.strike(1, Fate::Lost);
         net.a.post(a, &Request::send(&[source.segment(0, 2000)]));
         net.settle();
@@ -282,8 +282,7 @@ fn a_failed_srq_takes_its_qps_with_it() {
     let srq = net.b.srq(PD);
     let [(a, _), (_, bystander)] = [sharing_pair(&mut net), sharing_pair(&mut net)];
     net.b
-        .machine
-        .ring(srq.record, Slot::Receive, FIRST_INDEX + 17);
+        .ring_doorbell(srq.record, Slot::Receive, FIRST_INDEX + 17);
     assert_eq!(net.attempt(a, &Request::send(&[])), RemoteOperation);
     let [fatal, last] = [EventKind::QpFatal, EventKind::QpLastWqe];
     assert_eq!(

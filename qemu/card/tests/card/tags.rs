@@ -6,7 +6,7 @@ use scenic_abi::command::qp::{AttachMulticast, MULTICAST_QP};
 use scenic_abi::wqe::AddressVector;
 use scenic_card::roce::Datagram;
 
-use crate::driver::*;
+use crate::harness::*;
 
 const C_TAG: u16 = 0x8100;
 const S_TAG: u16 = 0x88a8;
@@ -39,11 +39,11 @@ fn send(kind: QpType, near: &[[u16; 2]], far: &[[u16; 2]]) -> (Option<Cqe>, Net)
     let sink = net.b.region(40).segment(0, 40);
     net.b.post_receive(b, &[sink]);
     let request = match kind {
-        QpType::Ud => Request::datagram(&[], net.a.query(a).address, b.number),
+        QpType::Ud => datagram(&[], net.a.query(a).address, b.number),
         _ => Request::send(&[]),
     };
     net.attempt(a, &request);
-    (net.b.poll_one(b.cq), net)
+    (net.b.poll_cq(&b.cq), net)
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn multicast_comes_only_from_networks_that_have_a_gid() {
         net.b.command(b.number, AttachMulticast { group }).unwrap();
         let sink = net.b.region(40).segment(0, 40);
         net.b.post_receive(b, &[sink]);
-        net.perform(a, &Request::datagram(&[], address, MULTICAST_QP));
+        net.perform(a, &datagram(&[], address, MULTICAST_QP));
         assert_eq!(net.b.poll(b.cq).len(), arrivals);
     }
 }
@@ -136,7 +136,7 @@ fn a_datagram_without_a_port_gets_that_of_its_two_qps() {
             source_port: given,
             ..attributes(B, 0, 0).address
         };
-        net.perform(qp, &Request::datagram(&[], address, remote));
+        net.perform(qp, &datagram(&[], address, remote));
         let datagram = Datagram::parse(net.sent_by(A).next().unwrap()).unwrap();
         assert_eq!(datagram.route.source_port, expected);
     }

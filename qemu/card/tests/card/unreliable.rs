@@ -7,7 +7,7 @@ use scenic_abi::wqe::{AddressVector, Datagram};
 use scenic_card::LIMITS;
 use CompletionStatus::*;
 
-use crate::driver::*;
+use crate::harness::*;
 
 fn group(number: u16) -> [u8; 16] {
     std::net::Ipv4Addr::new(239, 1, (number >> 8) as u8, number as u8)
@@ -16,7 +16,7 @@ fn group(number: u16) -> [u8; 16] {
 }
 
 fn to_b(segments: &[Segment], qp: Qp) -> Request {
-    Request::datagram(segments, attributes(B, 0, 0).address, qp.number)
+    datagram(segments, attributes(B, 0, 0).address, qp.number)
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_datagram_comes_with_its_network_header() {
         net.b.post_receive(b, &[sink.segment(0, 45)]);
         net.perform(
             a,
-            &Request::datagram(
+            &datagram(
                 &[source.segment(0, 5)],
                 attributes(B, index, 0).address,
                 b.number,
@@ -175,8 +175,7 @@ fn sqe_flushes_sends_still_receives_and_recovers() {
     net.a.post_receive(a, &[near.segment(0, 40)]);
     net.b.post(
         b,
-        &Request::datagram(&[], attributes(A, 0, 0).address, a.number)
-            .flag(SendFlags::SIGNALED, false),
+        &datagram(&[], attributes(A, 0, 0).address, a.number).flag(SendFlags::SIGNALED, false),
     );
     net.run();
     net.a.success(a.cq);
@@ -211,7 +210,7 @@ fn multicast_reaches_each_member_once() {
         mac: [1, 0, 0x5e, 1, 0, 1],
         ..Default::default()
     };
-    let request = Request::datagram(&[], address, MULTICAST_QP).flag(SendFlags::SIGNALED, false);
+    let request = datagram(&[], address, MULTICAST_QP).flag(SendFlags::SIGNALED, false);
     let arrivals = |net: &mut Net, sender| {
         net.a.post(sender, &request);
         net.run();

@@ -80,7 +80,7 @@ fn wire_faults_come_and_go() {
 fn a_dead_card_reads_as_all_ones_until_it_is_revived() {
     let (model, [mut a, mut b]) = pair();
     model.order("dead on");
-    a.client.reset().unwrap();
+    a.client().reset().unwrap();
     assert_eq!(
         [a.read(CONFIG, 0), a.read(REGISTER_BAR, MAGIC)],
         [ALL_ONES; 2]
@@ -119,8 +119,8 @@ fn a_stalled_qp_sends_nothing_and_still_receives() {
 fn a_garbled_completion_is_nonsense_and_the_next_is_sound() {
     let (model, [mut a, _b]) = pair();
     model.order("garble cqe 1");
-    let index = a.post_send(&frame(1, 60));
-    assert!(a.send_completion(index).decode().is_err());
+    a.post_send(&frame(1, 60));
+    assert!(a.send_completion().decode().is_err());
     a.send(&frame(2, 60));
 }
 
@@ -133,12 +133,12 @@ fn a_falsified_completion_is_well_formed_and_the_next_is_sound() {
     model.order(&format!("falsify 1 qp {FIRST_ETHERNET_QP} sends length+4"));
     for length in [64, 60] {
         let index = a.post_send(&frame(2, 60));
-        let cqe = a.send_completion(index);
+        let cqe = a.send_completion();
         assert!(cqe.decode().is_ok());
         assert_eq!((cqe.index, cqe.length), (index, length));
     }
     model.order("falsify 5 kind=2");
-    a.client.reset().unwrap();
+    a.client().reset().unwrap();
     assert_eq!(model.value("falsify", "left"), "0");
 }
 
@@ -171,7 +171,7 @@ fn a_limit_changes_at_the_next_reset() {
         assert_eq!(a.read(REGISTER_BAR, register), before);
         a.write(REGISTER_BAR, CONTROL, Control::RESET.0);
         assert_eq!(a.read(REGISTER_BAR, register), after);
-        a.client.reset().unwrap();
+        a.client().reset().unwrap();
         assert_eq!(a.read(REGISTER_BAR, register), after);
     }
 }

@@ -16,10 +16,10 @@ fn the_card_shows_its_identity_and_regions() {
     assert_eq!(guest.read(CONFIG, 0), 0x5ce1_1234);
     let registers = [MAGIC, MAC_LOW, MAC_HIGH].map(|offset| guest.read(REGISTER_BAR, offset));
     assert_eq!(registers, [MAGIC_VALUE, 0x3322_1102, 0x5544]);
-    let sizes = [0, 1, 2, 3, 4, 5].map(|bar| guest.client.region(bar).unwrap().size);
+    let sizes = [0, 1, 2, 3, 4, 5].map(|bar| guest.client().region(bar).unwrap().size);
     assert_eq!(sizes, [4 << 20, 8 << 20, 64 << 10, 0, 4 << 10, 0]);
     assert!(guest
-        .client
+        .client()
         .region(REGISTER_BAR)
         .unwrap()
         .file_offset
@@ -36,7 +36,7 @@ fn dma_needs_bus_mastering_and_a_mapping() {
     guest.write(CONFIG, PCI_COMMAND, MEMORY_AND_BUS_MASTER);
     guest.run(0, channels);
 
-    guest.client.dma_unmap(BUS_BASE, PAGE).unwrap();
+    guest.client().dma_unmap(BUS_BASE, PAGE).unwrap();
     assert_eq!(guest.command(0, channels), Status::BadAddress);
     assert_eq!(model.value("status", "dma-faults"), "1");
 }

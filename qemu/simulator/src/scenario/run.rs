@@ -12,7 +12,7 @@ use scenic_abi::command::policy::MAX_POLICY_SIZE;
 use scenic_switch::file::{priority_set, within, Mistake, Priority, Source, Spanned, Within};
 use serde::Deserialize;
 
-use crate::driver::Driver;
+use crate::node::Node;
 
 /// The one that a switch keeps lossless unless it is told otherwise.
 pub const LOSSLESS_PRIORITY: u8 = 3;
@@ -134,7 +134,7 @@ impl FromStr for Setting {
 fn read_policy(path: &Path) -> Result<Vec<u8>, String> {
     let file = scenic_input::read(path, MAX_POLICY_SIZE)
         .map_err(|why| format!("cannot read {}: {why}", path.display()))?;
-    Driver::new(0, 0)?.run_policy(&file)?;
+    Node::new(0, 0)?.run_policy(&file)?;
     Ok(file)
 }
 

@@ -16,7 +16,7 @@ use scenic_card::roce::{
 use scenic_card::MAX_FRAME;
 
 use super::{AES, HALF_BUFFER};
-use crate::driver::*;
+use crate::harness::*;
 
 const KEY: [u8; 16] = *b"sixteen byte key";
 const RECORD: usize = 64 << 10;
@@ -452,7 +452,11 @@ fn a_retransmission_does_not_read_the_source_again() {
     let (source, target) = (net.a.region_of(b"secret"), net.b.region(6));
     let request = Request::write(source.segment(0, 6), target.segment(0, 0));
     let first = intercept(&mut net, a, &request).remove(0);
-    net.a.machine.bytes(source.pages[0], PAGE_SIZE).fill(0xff);
+    net.a
+        .device
+        .machine
+        .bytes(source.pages[0], PAGE_SIZE)
+        .fill(0xff);
     assert_eq!(net.a.contents(&source), [0xff; 6]);
     net.judge = Box::new(|_, _| Fate::Arrives);
     net.run();

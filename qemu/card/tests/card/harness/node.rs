@@ -1,23 +1,20 @@
 // SPDX-License-Identifier: MIT
 
-//! One card with its driver: commands, EQs, CQs and regions.
+//! One card with its driver, and the tests' defaults for its port, CQs and regions.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
+use std::ops::{Deref, DerefMut};
 
 use scenic_abi::command::counters::{QueryRdmaCounters, RdmaCounters};
 use scenic_abi::command::ethernet::{PortFlags, SetPort};
+use scenic_abi::command::key;
 use scenic_abi::command::qp::SetGid;
-use scenic_abi::command::queue::{CreateCq, CreateEq};
-use scenic_abi::command::{key, Command, Opcode};
-use scenic_abi::doorbell::Record;
 use scenic_abi::eqe::Eqe;
-use scenic_abi::memory::{self, RingDescriptor, ADDRESSES_PER_LIST_PAGE};
-use scenic_abi::registers::{COMMAND_STATUS, MAILBOX_HIGH, MAILBOX_LOW};
-use scenic_abi::ring::{stamp, Geometry, FIRST_INDEX};
-use scenic_abi::{Layout, PAGE_SHIFT, PAGE_SIZE};
+use scenic_abi::ring::FIRST_INDEX;
+use scenic_abi::{memory, PAGE_SHIFT, PAGE_SIZE};
 use scenic_card::net::ETHERTYPE_VLAN;
 use scenic_card::{Card, Config, Time, LIMITS};
-use zerocopy::{FromBytes, IntoBytes};
+use scenic_driver::{Device, Driver, Eq};
 
 use super::*;
 
@@ -35,40 +32,6 @@ pub fn gid(side: usize, index: u8) -> [u8; 16] {
             .octets(),
         _ => Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, side as u16 + 1).octets(),
     }
-}
-
-#[derive(Clone, Copy)]
-pub struct Ring {
-    pub base: u64,
-    pub geometry: Geometry,
-    pub descriptor: RingDescriptor,
-}
-
-impl Ring {
-    pub fn entry<'a>(&self, machine: &'a mut Machine, index: u32) -> &'a mut [u8] {
-        machine.bytes(
-            self.base + self.geometry.offset(index) as u64,
-            self.geometry.stride(),
-        )
-    }
-
-    /// Consumes the next CQE or EQE, if the card has written it.
-    fn pop<T: Layout>(&self, machine: &mut Machine, record: Record) -> Option<T> {
-        let index = machine.slot(record, Slot::Consumer);
-        let entry = self.entry(machine, index);
-        let value = entry
-            .ends_with(&stamp(index).to_le_bytes())
-            .then(|| T::read_from_bytes(entry).ok())??;
-        machine.ring(record, Slot::Consumer, index.wrapping_add(1));
-        Some(value)
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Cq {
-    pub number: u32,
-    pub ring: Ring,
-    pub record: Record,
 }
 
 /// A region whose pages lie in memory in reverse, and which starts in the middle of the first.
@@ -107,35 +70,38 @@ impl Region {
 }
 
 pub struct Node {
-    pub card: Card,
-    pub machine: Machine,
-    pub now: Time,
-    pub mailbox: u64,
-    /// The commands run so far, with their bodies.
-    pub bodies: Vec<(Opcode, Vec<u8>)>,
-    /// EQ 0, as a ring and a record.
-    eq: Option<(Ring, Record)>,
-    records: u32,
-    cqs: u32,
+    pub(super) driver: Driver<Model>,
+    eq: Option<Eq>,
     keys: u32,
     pub(super) qps: u32,
+}
+
+impl Deref for Node {
+    type Target = Driver<Model>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.driver
+    }
+}
+
+impl DerefMut for Node {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.driver
+    }
 }
 
 impl Node {
     /// A card that has been given nothing.
     pub fn bare(side: usize) -> Self {
-        let mut machine = Machine::default();
-        let mailbox = machine.allocate(PAGE_SIZE);
-        let card = Card::new(Config { mac: mac(side) });
-        Self {
-            card,
-            machine,
+        let mut driver = Driver::new(Model {
+            card: Card::new(Config { mac: mac(side) }),
+            machine: Machine::default(),
             now: Time(0),
-            mailbox,
-            bodies: vec![],
+        });
+        driver.trace = Some(vec![]);
+        Self {
+            driver,
             eq: None,
-            records: 0,
-            cqs: 0,
             keys: 0,
             qps: 1,
         }
@@ -145,18 +111,8 @@ impl Node {
     pub fn new(side: usize) -> Self {
         let mut node = Self::bare(side);
         node.set_link(true);
-        node.set_mailbox(node.mailbox);
-        let (ring, doorbell) = (node.ring(Eqe::ring(16).unwrap()), node.record());
-        node.command(
-            0,
-            CreateEq {
-                ring: ring.descriptor,
-                doorbell,
-                ..Default::default()
-            },
-        )
-        .unwrap();
-        node.eq = Some((ring, doorbell));
+        node.restore_mailbox();
+        node.eq = Some(node.create_eq(16, 0).unwrap());
         node.set_port(side, PortFlags::ENABLED, LIMITS.ethernet_mtu);
         node.set_gid(side, 0, &[]).unwrap();
         node.set_gid(side, 4, &[[ETHERTYPE_VLAN, 100]]).unwrap();
@@ -187,60 +143,39 @@ impl Node {
     }
 
     pub fn set_link(&mut self, up: bool) {
-        self.card.set_link(&mut self.machine, up);
+        let Model { card, machine, .. } = &mut self.device;
+        card.set_link(machine, up);
+    }
+
+    pub fn receive(&mut self, frame: &[u8]) {
+        let Model { card, machine, now } = &mut self.device;
+        card.receive(machine, *now, frame);
     }
 
     pub fn read_bytes(&mut self, offset: usize, data: &mut [u8]) {
-        self.card.read_register(offset as u64, data);
+        self.device.card.read_register(offset as u64, data);
     }
 
     pub fn read(&mut self, offset: usize) -> u32 {
-        let mut word = [0; 4];
-        self.read_bytes(offset, &mut word);
-        u32::from_le_bytes(word)
+        self.device.read_register(offset)
     }
 
     pub fn write(&mut self, offset: usize, value: u32) {
-        self.card.write_register(
-            &mut self.machine,
-            self.now,
-            offset as u64,
-            &value.to_le_bytes(),
-        );
+        self.device.write_register(offset, value);
     }
 
-    pub fn set_mailbox(&mut self, address: u64) {
-        self.write(MAILBOX_LOW, address as u32);
-        self.write(MAILBOX_HIGH, (address >> 32) as u32);
+    /// Gives the card the driver's own mailbox.
+    pub fn restore_mailbox(&mut self) {
+        self.driver.set_mailbox(self.driver.mailbox);
     }
 
-    /// Writes `value` to a command register, and gives the status.
-    pub fn start(&mut self, register: usize, value: u32) -> Status {
-        self.write(register, value);
-        Status::from_raw(self.read(COMMAND_STATUS)).unwrap()
-    }
-
-    pub fn command<C: Command>(&mut self, object: u32, body: C) -> Result<C::Reply, Status> {
-        self.machine
-            .bytes(self.mailbox, size_of::<C>())
-            .copy_from_slice(body.as_bytes());
-        self.bodies.push((C::OPCODE, body.as_bytes().to_vec()));
-        match self.start(C::OPCODE.register(), C::OPCODE.start(object).unwrap()) {
-            Status::Success => {
-                let reply = self.machine.bytes(self.mailbox, size_of::<C::Reply>());
-                Ok(C::Reply::read_from_bytes(reply).ok().unwrap())
-            }
-            status => Err(status),
-        }
+    pub fn mailbox_bytes(&mut self, length: usize) -> &mut [u8] {
+        let driver = &mut self.driver;
+        driver.device.machine.bytes(driver.mailbox, length)
     }
 
     pub fn counters(&mut self) -> RdmaCounters {
         self.command(0, QueryRdmaCounters {}).unwrap()
-    }
-
-    pub fn record(&mut self) -> Record {
-        self.records += 1;
-        Record(self.records)
     }
 
     pub fn key_index(&mut self) -> u32 {
@@ -248,58 +183,17 @@ impl Node {
         self.keys
     }
 
-    pub fn page_list(&mut self, pages: &[u64]) -> u64 {
-        // Built from the end, so that each list page can link to the next.
-        pages
-            .chunks(ADDRESSES_PER_LIST_PAGE)
-            .rev()
-            .fold(0, |link: u64, chunk| {
-                let page = self.machine.allocate(PAGE_SIZE);
-                let bytes = self.machine.bytes(page, PAGE_SIZE);
-                chunk.write_to_prefix(bytes).unwrap();
-                link.write_to_suffix(bytes).unwrap();
-                page
-            })
-    }
-
-    pub fn ring(&mut self, geometry: Geometry) -> Ring {
-        let base = self.machine.allocate(geometry.size());
-        let pages: Vec<u64> = (base..).step_by(PAGE_SIZE).take(geometry.pages()).collect();
-        Ring {
-            base,
-            geometry,
-            descriptor: RingDescriptor::new(self.page_list(&pages), geometry),
-        }
-    }
-
     pub fn cq(&mut self, depth: u32) -> Cq {
-        let (number, ring, record) = (
-            self.cqs,
-            self.ring(Cqe::ring(depth).unwrap()),
-            self.record(),
+        let cq = self.create_cq(depth).unwrap();
+        assert_eq!(
+            self.device.machine.slot(cq.record, Slot::Consumer),
+            FIRST_INDEX
         );
-        self.cqs += 1;
-        let context = CreateCq {
-            ring: ring.descriptor,
-            doorbell: record,
-            cookie: !number,
-            ..Default::default()
-        };
-        self.command(number, context).unwrap();
-        assert_eq!(self.machine.slot(record, Slot::Consumer), FIRST_INDEX);
-        Cq {
-            number,
-            ring,
-            record,
-        }
-    }
-
-    pub fn poll_one(&mut self, cq: Cq) -> Option<Cqe> {
-        cq.ring.pop(&mut self.machine, cq.record)
+        cq
     }
 
     pub fn poll(&mut self, cq: Cq) -> Vec<Cqe> {
-        std::iter::from_fn(|| self.poll_one(cq)).collect()
+        std::iter::from_fn(|| self.poll_cq(&cq)).collect()
     }
 
     pub fn statuses(&mut self, cq: Cq) -> Vec<CompletionStatus> {
@@ -320,14 +214,9 @@ impl Node {
         entries[0]
     }
 
-    pub fn arm(&mut self, cq: Cq, slot: Slot) {
-        self.machine
-            .ring(cq.record, slot, self.machine.slot(cq.record, slot) + 1);
-    }
-
     pub fn event_entries(&mut self) -> Vec<Eqe> {
-        let (ring, record) = self.eq.unwrap();
-        std::iter::from_fn(|| ring.pop(&mut self.machine, record)).collect()
+        let eq = self.eq.unwrap();
+        std::iter::from_fn(|| self.poll_eq(&eq)).collect()
     }
 
     pub fn events(&mut self) -> Vec<EventKind> {
@@ -340,7 +229,7 @@ impl Node {
     /// Lays a region out, and leaves registering it to the caller.
     pub fn unregistered(&mut self, length: usize, access: Access) -> Region {
         let (offset, variant) = (0x808, 0x5a);
-        let base = self.machine.allocate(offset + length);
+        let base = self.device.machine.allocate(offset + length);
         let count = (offset + length).div_ceil(PAGE_SIZE);
         let pages: Vec<u64> = (0..count)
             .rev()
@@ -383,7 +272,8 @@ impl Node {
     pub fn region_of(&mut self, mut bytes: &[u8]) -> Region {
         let region = self.region(bytes.len());
         for (address, length) in region.runs() {
-            self.machine
+            self.device
+                .machine
                 .bytes(address, length)
                 .copy_from_slice(&bytes[..length]);
             bytes = &bytes[length..];
@@ -394,7 +284,7 @@ impl Node {
     pub fn contents(&mut self, region: &Region) -> Vec<u8> {
         let runs = region
             .runs()
-            .map(|(address, length)| self.machine.bytes(address, length).to_vec());
+            .map(|(address, length)| self.device.machine.bytes(address, length).to_vec());
         runs.collect::<Vec<_>>().concat()
     }
 }

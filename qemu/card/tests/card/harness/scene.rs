@@ -69,9 +69,9 @@ impl Scene {
             self.regions.0.segment(0, size),
             self.regions.1.segment(0, SIZE),
         );
-        let request = match self.qps.0.send.1.payload_offset() {
+        let request = match self.qps.0.send.layout.payload_offset() {
             48 => Request::rdma(opcode, &[near], far),
-            _ => Request::datagram(&[near], attributes(B, 0, 0).address, self.qps.1.number),
+            _ => datagram(&[near], attributes(B, 0, 0).address, self.qps.1.number),
         };
         (
             self.net.a.post(self.qps.0, &request),
@@ -87,7 +87,7 @@ impl Scene {
             (&mut self.net.b, &self.bystanders.1),
         ] {
             assert_eq!(
-                (node.machine.strays, node.contents(bystander)),
+                (node.device.machine.strays, node.contents(bystander)),
                 (0, vec![0; SIZE])
             );
         }

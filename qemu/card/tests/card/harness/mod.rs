@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 
-//! A small software driver, and two cards on a cable, in virtual time.
+//! Two cards with their drivers on a cable, in virtual time.
 
 mod compute;
 mod fabric;
@@ -11,10 +11,10 @@ mod qp;
 mod scene;
 
 pub use fabric::{cnp, mark, policy_file};
-pub use machine::Machine;
+pub use machine::{Machine, Model};
 pub use net::{frames_of, Fate, Net, A, B};
-pub use node::{gid, mac, Cq, Node, Region, Ring, PD};
-pub use qp::{attributes, Qp, Request, ALL_RIGHTS, QKEY};
+pub use node::{gid, mac, Node, Region, PD};
+pub use qp::{attributes, datagram, ALL_RIGHTS, QKEY};
 pub use scene::Scene;
 pub use scenic_abi::command::congestion::{Algorithm, Multipath, Tuning};
 pub use scenic_abi::command::dcb::SetDcb;
@@ -25,6 +25,7 @@ pub use scenic_abi::doorbell::Slot;
 pub use scenic_abi::eqe::EventKind;
 pub use scenic_abi::memory::Access;
 pub use scenic_abi::wqe::{Segment, SendFlags, SendOpcode};
+pub use scenic_driver::{Cq, Qp, Request};
 
 /// Bytes that differ from those of any other seed, and from one offset to the next.
 pub fn pattern(length: usize, seed: u64) -> Vec<u8> {

@@ -140,11 +140,11 @@ impl Net {
     }
 
     pub fn now(&self) -> Time {
-        self.a.now
+        self.a.device.now
     }
 
     fn set_clock(&mut self, now: Time) {
-        (self.a.now, self.b.now) = (now, now);
+        (self.a.device.now, self.b.device.now) = (now, now);
     }
 
     /// Steps one card, and delivers what it has sent.
@@ -155,9 +155,10 @@ impl Net {
             (&mut self.b, &mut self.a)
         };
         let cable = &mut self.cables[side];
-        let mut progress = from.card.step(&mut from.machine, cable, from.now);
+        let Model { card, machine, now } = &mut from.device;
+        let mut progress = card.step(machine, cable, *now);
         progress.worked |= cable.filled != 0 || !cable.delayed.is_empty();
-        let mut deliver = |frame: &[u8]| to.card.receive(&mut to.machine, to.now, frame);
+        let mut deliver = |frame: &[u8]| to.receive(frame);
         for (buffer, length) in &mut cable.buffers[..std::mem::take(&mut cable.filled)] {
             let frame = &mut buffer[..*length];
             if let Some(capture) = &mut self.capture {
@@ -165,7 +166,7 @@ impl Net {
             }
             let mut switched = self.switch.as_mut().map(|switch| {
                 let mut copy = frame.to_vec();
-                switch(side, from.now, &mut copy);
+                switch(side, *now, &mut copy);
                 copy
             });
             let frame = switched.as_deref_mut().unwrap_or(frame);

@@ -2,11 +2,11 @@
 
 //! The driver's settings for a lossless fabric, and what a switch would do to frames.
 
-use scenic_abi::command::congestion::{QpFlow, QueryQpFlow, SetCongestion, ShapeMask, ShapeQp};
+use scenic_abi::command::congestion::{QpFlow, QueryQpFlow, SetCongestion};
 use scenic_abi::command::counters::{
     CongestionCounters, PriorityCounters, QueryCongestionCounters, QueryPriorityCounters,
 };
-use scenic_abi::command::policy::{LoadPolicy, PolicyRefusal, WritePolicy, POLICY_CHUNK_SIZE};
+use scenic_abi::command::policy::PolicyRefusal;
 use scenic_card::net::{ipv4_checksum, ETHERNET_HEADER};
 use scenic_card::roce::{Body, Draft, Headers, Psn, Route, Service};
 use scenic_card::vlan::Tags;
@@ -72,10 +72,6 @@ pub fn policy_file(code: &[u8]) -> Vec<u8> {
 }
 
 impl Node {
-    pub fn receive(&mut self, frame: &[u8]) {
-        self.card.receive(&mut self.machine, self.now, frame);
-    }
-
     pub fn set_dcb(&mut self, adjust: impl FnOnce(&mut SetDcb)) {
         let mut dcb = SetDcb::INITIAL;
         adjust(&mut dcb);
@@ -87,21 +83,6 @@ impl Node {
         adjust(&mut tuning);
         self.command(0, SetCongestion { algorithm, tuning })
             .unwrap();
-    }
-
-    pub fn shape(
-        &mut self,
-        qp: Qp,
-        multipath: Multipath,
-        rate_limit_kbps: u32,
-    ) -> Result<(), Status> {
-        let shape = ShapeQp {
-            mask: ShapeMask::ALL,
-            multipath: multipath.raw(),
-            reserved: 0,
-            rate_limit_kbps,
-        };
-        self.command(qp.number, shape)
     }
 
     pub fn flow(&mut self, qp: Qp) -> QpFlow {
@@ -119,23 +100,7 @@ impl Node {
 
     /// Gives a refusal with its instruction.
     pub fn load_policy(&mut self, file: &[u8]) -> Result<(), (PolicyRefusal, u32)> {
-        for (number, chunk) in file.chunks(POLICY_CHUNK_SIZE).enumerate() {
-            let mut piece = WritePolicy {
-                offset: (number * POLICY_CHUNK_SIZE) as u32,
-                length: chunk.len() as u32,
-                ..Default::default()
-            };
-            piece.bytes[..chunk.len()].copy_from_slice(chunk);
-            self.command(0, piece).unwrap();
-        }
-        let verdict = self.command(0, LoadPolicy {}).unwrap();
-        match verdict.refusal {
-            0 => Ok(()),
-            refusal => Err((
-                PolicyRefusal::from_raw(refusal).unwrap(),
-                verdict.instruction,
-            )),
-        }
+        self.driver.load_policy(file).unwrap().map_or(Ok(()), Err)
     }
 }
 

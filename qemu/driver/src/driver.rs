@@ -1,0 +1,391 @@
+// SPDX-License-Identifier: MIT
+
+//! Commands (§3), the objects that they create, and the data path.
+
+use scenic_abi::command::congestion::{Multipath, ShapeMask, ShapeQp};
+use scenic_abi::command::policy::{LoadPolicy, PolicyRefusal, WritePolicy, POLICY_CHUNK_SIZE};
+use scenic_abi::command::qp::{CreateQp, ModifyQp, QpAttributes, QpMask, QpState, QpType};
+use scenic_abi::command::queue::{CreateCq, CreateEq, CreateSrq};
+use scenic_abi::command::{Command, Opcode, Status};
+use scenic_abi::cqe::Cqe;
+use scenic_abi::doorbell::{Record, Slot, SLOTS_PER_RECORD};
+use scenic_abi::encode::{Encoder, WorkQueue};
+use scenic_abi::eqe::Eqe;
+use scenic_abi::memory::{RingDescriptor, ADDRESSES_PER_LIST_PAGE, LIST_LINK_OFFSET};
+use scenic_abi::registers::{COMMAND_STATUS, MAILBOX_HIGH, MAILBOX_LOW};
+use scenic_abi::ring::{Geometry, FIRST_INDEX};
+use scenic_abi::wqe::Segment;
+use scenic_abi::{Layout, PAGE_SIZE};
+use zerocopy::{FromZeros, IntoBytes};
+
+use crate::device::Device;
+use crate::queue::{Cq, Eq, Qp, Queue, Ring, Wqe};
+use crate::request::Request;
+
+/// Drives one card. It frees nothing, and gives an object the complement of its number as a cookie.
+pub struct Driver<D> {
+    /// The card and its host.
+    pub device: D,
+    /// The DMA address of the page for commands, which is the first that it allocates.
+    pub mailbox: u64,
+    /// The commands submitted so far, with their bodies, unless this is `None`.
+    pub trace: Option<Vec<(Opcode, Vec<u8>)>>,
+    /// What each word of the records in use holds, since doorbells are write-only (§5).
+    doorbells: Vec<u32>,
+    records: u32,
+    cqs: u32,
+}
+
+impl<D: Device> Driver<D> {
+    /// Allocates the mailbox, and does not touch the card.
+    pub fn new(mut device: D) -> Self {
+        Self {
+            mailbox: device.allocate(PAGE_SIZE),
+            device,
+            trace: None,
+            doorbells: Vec::new(),
+            records: 0,
+            cqs: 0,
+        }
+    }
+
+    /// Tells the card where the mailbox is. It needs that before the first command after a reset.
+    pub fn set_mailbox(&mut self, address: u64) {
+        self.device.write_register(MAILBOX_LOW, address as u32);
+        self.device
+            .write_register(MAILBOX_HIGH, (address >> 32) as u32);
+    }
+
+    fn status(device: &mut D) -> Status {
+        Status::from_raw(device.read_register(COMMAND_STATUS)).expect("a defined command status")
+    }
+
+    /// Writes `value` to a command register, and gives the status right afterwards.
+    pub fn start(&mut self, register: usize, value: u32) -> Status {
+        self.device.write_register(register, value);
+        Self::status(&mut self.device)
+    }
+
+    /// Starts a command, and gives the status right afterwards.
+    pub fn submit<C: Command>(&mut self, object: u32, body: C) -> Status {
+        self.device.write_memory(self.mailbox, body.as_bytes());
+        if let Some(trace) = &mut self.trace {
+            trace.push((C::OPCODE, body.as_bytes().to_vec()));
+        }
+        let value = C::OPCODE.start(object).expect("an object number that fits");
+        self.start(C::OPCODE.register(), value)
+    }
+
+    /// Runs a command to its end. One that times out fails with [`Status::Running`].
+    pub fn command<C: Command>(&mut self, object: u32, body: C) -> Result<C::Reply, Status> {
+        let mut status = self.submit(object, body);
+        if status == Status::Running {
+            let ended = |device: &mut D| Some(Self::status(device)).filter(|&now| now != status);
+            status = self.device.poll_timeout(ended).ok_or(Status::Running)?;
+        }
+        if status != Status::Success {
+            return Err(status);
+        }
+        let mut reply = C::Reply::new_zeroed();
+        self.device.read_memory(self.mailbox, reply.as_mut_bytes());
+        Ok(reply)
+    }
+
+    /// Allocates a doorbell record. The first is record 1.
+    pub fn record(&mut self) -> Record {
+        self.records += 1;
+        Record(self.records)
+    }
+
+    /// Writes a doorbell of a queue that it has created. The queue goes on from `value`.
+    #[inline]
+    pub fn ring_doorbell(&mut self, record: Record, slot: Slot, value: u32) {
+        self.doorbells[record.word(slot)] = value;
+        self.device.write_doorbell(record, slot, value);
+    }
+
+    /// Notes that the card has set these slots to the first index, and the others to zero.
+    fn restart(&mut self, record: Record, slots: &[Slot]) {
+        let start = record.word(Slot::Send);
+        let end = start + SLOTS_PER_RECORD;
+        self.doorbells.resize(end.max(self.doorbells.len()), 0);
+        self.doorbells[start..end].fill(0);
+        for &slot in slots {
+            self.doorbells[record.word(slot)] = FIRST_INDEX;
+        }
+    }
+
+    /// Writes a list of these pages (§4.1), and gives its address.
+    pub fn page_list(&mut self, pages: &[u64]) -> u64 {
+        // Built from the end, so that each list page can link to the next.
+        let chunks = pages.chunks(ADDRESSES_PER_LIST_PAGE).rev();
+        chunks.fold(0, |link: u64, chunk| {
+            let page = self.device.allocate(PAGE_SIZE);
+            self.device.write_memory(page, chunk.as_bytes());
+            self.device
+                .write_memory(page + LIST_LINK_OFFSET as u64, link.as_bytes());
+            page
+        })
+    }
+
+    /// Allocates a ring and its page list.
+    pub fn ring(&mut self, geometry: Geometry) -> Ring {
+        let base = self.device.allocate(geometry.size());
+        let pages: Vec<u64> = (base..).step_by(PAGE_SIZE).take(geometry.pages()).collect();
+        Ring {
+            base,
+            geometry,
+            descriptor: RingDescriptor::new(self.page_list(&pages), geometry),
+        }
+    }
+
+    fn queue(&mut self, layout: WorkQueue, record: Record, slot: Slot) -> Queue {
+        let ring = self.ring(layout.geometry());
+        Queue {
+            ring,
+            layout,
+            record,
+            slot,
+        }
+    }
+
+    /// Creates EQ 0, which interrupts on `vector`.
+    pub fn create_eq(&mut self, depth: u32, vector: u16) -> Result<Eq, Status> {
+        let ring = self.ring(Eqe::ring(depth).expect("a depth that a ring can have"));
+        let record = self.record();
+        let context = CreateEq {
+            ring: ring.descriptor,
+            doorbell: record,
+            vector,
+            ..Default::default()
+        };
+        self.command(0, context)?;
+        self.restart(record, &[Slot::Consumer]);
+        Ok(Eq { ring, record })
+    }
+
+    /// Creates a CQ on EQ 0. CQs are numbered from 0.
+    pub fn create_cq(&mut self, depth: u32) -> Result<Cq, Status> {
+        let ring = self.ring(Cqe::ring(depth).expect("a depth that a ring can have"));
+        let (number, record) = (self.cqs, self.record());
+        let context = CreateCq {
+            ring: ring.descriptor,
+            doorbell: record,
+            cookie: !number,
+            ..Default::default()
+        };
+        self.command(number, context)?;
+        self.restart(record, &[Slot::Consumer]);
+        self.cqs += 1;
+        Ok(Cq {
+            number,
+            ring,
+            record,
+        })
+    }
+
+    /// Creates an SRQ.
+    pub fn create_srq(&mut self, number: u32, pd: u32, layout: WorkQueue) -> Result<Queue, Status> {
+        let doorbell = self.record();
+        let queue = self.queue(layout, doorbell, Slot::Receive);
+        let context = CreateSrq {
+            ring: queue.ring.descriptor,
+            doorbell,
+            pd,
+            ..Default::default()
+        };
+        self.command(number, context)?;
+        self.restart(doorbell, &[Slot::Receive]);
+        Ok(queue)
+    }
+
+    /// Creates a QP in PD 0, unless `adjust` changes that or another field of its context.
+    pub fn create_qp(
+        &mut self,
+        number: u32,
+        kind: QpType,
+        (send, receive): (WorkQueue, Option<WorkQueue>),
+        cq: Cq,
+        adjust: impl FnOnce(&mut CreateQp),
+    ) -> Result<Qp, Status> {
+        let doorbell = self.record();
+        let send = self.queue(send, doorbell, Slot::Send);
+        let receive = receive.map(|layout| self.queue(layout, doorbell, Slot::Receive));
+        let mut context = CreateQp {
+            send_ring: send.ring.descriptor,
+            receive_ring: receive.map(|it| it.ring.descriptor).unwrap_or_default(),
+            doorbell,
+            cookie: !number,
+            send_cq: cq.number,
+            receive_cq: cq.number,
+            qp_type: kind.raw(),
+            ..Default::default()
+        };
+        adjust(&mut context);
+        self.command(number, context)?;
+        let record = context.doorbell;
+        self.restart(record, &[Slot::Send, Slot::Receive]);
+        Ok(Qp {
+            number,
+            cq,
+            record,
+            send: Queue { record, ..send },
+            receive: receive.map(|queue| Queue { record, ..queue }),
+        })
+    }
+
+    /// Sets the attributes that `mask` names.
+    pub fn modify(&mut self, qp: Qp, mask: QpMask, attributes: QpAttributes) -> Result<(), Status> {
+        let body = ModifyQp {
+            mask,
+            reserved: 0,
+            attributes,
+        };
+        self.command(qp.number, body)?;
+        if mask.contains(QpMask::STATE) && attributes.state == QpState::Reset.raw() {
+            self.restart(qp.record, &[Slot::Send, Slot::Receive]);
+        }
+        Ok(())
+    }
+
+    /// Changes only a QP's state.
+    pub fn move_to(&mut self, qp: Qp, state: QpState) -> Result<(), Status> {
+        let attributes = QpAttributes {
+            state: state.raw(),
+            ..Default::default()
+        };
+        self.modify(qp, QpMask::STATE, attributes)
+    }
+
+    /// Takes a QP from RESET to RTR.
+    pub fn reset_to_rtr(&mut self, qp: Qp, attributes: QpAttributes) -> Result<(), Status> {
+        let state = QpState::Init.raw();
+        self.modify(
+            qp,
+            QpMask::ALL,
+            QpAttributes {
+                state,
+                ..attributes
+            },
+        )?;
+        self.move_to(qp, QpState::Rtr)
+    }
+
+    /// Takes a QP from RESET to RTS.
+    pub fn reset_to_rts(&mut self, qp: Qp, attributes: QpAttributes) -> Result<(), Status> {
+        self.reset_to_rtr(qp, attributes)?;
+        self.move_to(qp, QpState::Rts)
+    }
+
+    /// Sets a QP's use of paths and its rate limit (§13.1).
+    pub fn shape(
+        &mut self,
+        qp: Qp,
+        multipath: Multipath,
+        rate_limit_kbps: u32,
+    ) -> Result<(), Status> {
+        let body = ShapeQp {
+            mask: ShapeMask::ALL,
+            multipath: multipath.raw(),
+            reserved: 0,
+            rate_limit_kbps,
+        };
+        self.command(qp.number, body)
+    }
+
+    /// Loads a policy. If the card's verifier refuses it, gives the reason and the instruction.
+    pub fn load_policy(&mut self, file: &[u8]) -> Result<Option<(PolicyRefusal, u32)>, Status> {
+        for (number, chunk) in file.chunks(POLICY_CHUNK_SIZE).enumerate() {
+            let mut body = WritePolicy {
+                offset: (number * POLICY_CHUNK_SIZE) as u32,
+                length: chunk.len() as u32,
+                ..Default::default()
+            };
+            body.bytes[..chunk.len()].copy_from_slice(chunk);
+            self.command(0, body)?;
+        }
+        let reply = self.command(0, LoadPolicy {})?;
+        Ok((reply.refusal != 0).then(|| {
+            let refusal = PolicyRefusal::from_raw(reply.refusal).expect("a defined refusal");
+            (refusal, reply.instruction)
+        }))
+    }
+
+    /// Posts the WQE that `encode` writes, and gives its index. The queue must have room.
+    #[inline]
+    pub fn post_with(&mut self, queue: &Queue, encode: impl FnOnce(Encoder<Wqe<D>>)) -> u32 {
+        let index = self.doorbells[queue.record.word(queue.slot)];
+        let (device, address) = (&mut self.device, queue.ring.address(index));
+        encode(Encoder::new(&queue.layout, Wqe { device, address }));
+        self.ring_doorbell(queue.record, queue.slot, index.wrapping_add(1));
+        index
+    }
+
+    /// Posts a send request, and gives its index.
+    pub fn post(&mut self, qp: Qp, request: &Request) -> u32 {
+        self.post_with(&qp.send, |mut wqe| {
+            add_segments(&mut wqe, &request.segments);
+            if !request.inline.is_empty() {
+                wqe.inline(&request.inline).expect("inline data that fits");
+            }
+            wqe.address(&request.address);
+            wqe.finish_send(
+                request.opcode,
+                request.flags,
+                request.data,
+                request.operands,
+            );
+        })
+    }
+
+    /// Posts a receive request, and gives its index.
+    pub fn post_receive(&mut self, qp: Qp, segments: &[Segment]) -> u32 {
+        self.post_tagged(qp.receive.expect("a receive queue"), segments, 0)
+    }
+
+    /// Posts a receive request with a `tag`, which an SRQ's completions give back as their index.
+    pub fn post_tagged(&mut self, queue: Queue, segments: &[Segment], tag: u32) -> u32 {
+        self.post_with(&queue, |mut wqe| {
+            add_segments(&mut wqe, segments);
+            wqe.finish_receive(tag);
+        })
+    }
+
+    fn pop<T: Layout>(&mut self, ring: &Ring, record: Record) -> Option<T> {
+        let index = self.doorbells[record.word(Slot::Consumer)];
+        let entry = ring.read(&mut self.device, index)?;
+        self.ring_doorbell(record, Slot::Consumer, index.wrapping_add(1));
+        Some(entry)
+    }
+
+    /// Consumes the next completion, if there is one.
+    #[inline]
+    pub fn poll_cq(&mut self, cq: &Cq) -> Option<Cqe> {
+        self.pop(&cq.ring, cq.record)
+    }
+
+    /// Consumes the next completion, unless none comes before the timeout.
+    pub fn wait_cq(&mut self, cq: &Cq) -> Option<Cqe> {
+        let index = self.doorbells[cq.record.word(Slot::Consumer)];
+        self.device
+            .poll_timeout(|device| cq.ring.read::<Cqe>(device, index))?;
+        self.poll_cq(cq)
+    }
+
+    /// Asks for an event at the next completion of the kind that `slot` stands for.
+    pub fn arm(&mut self, cq: Cq, slot: Slot) {
+        let count = self.doorbells[cq.record.word(slot)];
+        self.ring_doorbell(cq.record, slot, count.wrapping_add(1));
+    }
+
+    /// Consumes the next event, if there is one.
+    pub fn poll_eq(&mut self, eq: &Eq) -> Option<Eqe> {
+        self.pop(&eq.ring, eq.record)
+    }
+}
+
+fn add_segments<D: Device>(wqe: &mut Encoder<Wqe<D>>, segments: &[Segment]) {
+    for &segment in segments {
+        wqe.segment(segment).expect("segments that fit");
+    }
+}
