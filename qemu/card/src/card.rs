@@ -155,7 +155,7 @@ impl Card {
     pub fn stall_qp(&mut self, number: u32) -> bool {
         self.qps
             .get_mut(number)
-            .map(|qp| qp.stalled = true)
+            .map(|qp| qp.sched().stalled = true)
             .is_some()
     }
 

@@ -151,7 +151,7 @@ impl Invocation<'_> {
                 .read(env)
                 .and_then(|command| qp.modify(env, &command))?,
             Opcode::QueryQp => mailbox.reply(env, qp.query())?,
-            Opcode::HintQp => qp.hint = decode_hint(mailbox.read::<qp::HintQp>(env)?.hint)?,
+            Opcode::HintQp => qp.set_hint(decode_hint(mailbox.read::<qp::HintQp>(env)?.hint)?),
             Opcode::ShapeQp => mailbox
                 .read(env)
                 .and_then(|command| qp.shape(env, command))?,

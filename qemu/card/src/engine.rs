@@ -86,7 +86,7 @@ impl Step<'_> {
         let schedule = &mut env.shared.schedule;
         env.shared.watch.poll(env.host, |number| {
             if let Some(qp) = qps.get_mut(number) {
-                qp.ask_for_turn(schedule);
+                qp.sched().ask_for_turn(schedule);
             }
         })
     }
@@ -115,7 +115,7 @@ impl Step<'_> {
         let Receivers { qps, env } = &mut self.card;
         while let Some(number) = env.shared.schedule.woken.pop() {
             if let Some(qp) = qps.get_mut(number) {
-                qp.ask_for_turn(&mut env.shared.schedule);
+                qp.sched().ask_for_turn(&mut env.shared.schedule);
             }
         }
     }
@@ -244,7 +244,7 @@ impl Step<'_> {
         let Some(qp) = qps.get_mut(number) else {
             return (0, Turn::Idle);
         };
-        let granted = qp.begin_turn();
+        let granted = qp.sched().begin_turn();
         if qp.is_stalled() {
             return (0, Turn::Idle);
         }
@@ -262,7 +262,8 @@ impl Step<'_> {
             qp.take_turn(env, &mut link, &mut quota)
         };
         if let Some(qp) = self.card.qps.get_mut(number) {
-            qp.end_turn(&mut self.card.env.shared.schedule, turn, quota);
+            qp.sched()
+                .end_turn(&mut self.card.env.shared.schedule, turn, quota);
         }
         self.wake_for_units();
         self.card.spread_failures();

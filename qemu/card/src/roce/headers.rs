@@ -4,6 +4,14 @@
 
 use super::Psn;
 
+/// The size of an atomic's operand.
+pub const ATOMIC_BYTES: u32 = u64::BITS / 8;
+
+/// The packets that carry `length` bytes. Even no bytes take one.
+pub fn packet_count(length: u32, mtu: u32) -> u32 {
+    length.div_ceil(mtu).max(1)
+}
+
 /// The transport headers of one packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Headers {

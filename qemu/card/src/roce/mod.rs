@@ -13,7 +13,8 @@ pub mod telemetry;
 
 pub use frame::{Datagram, Draft, Gid, Malformed, Packet, Route, GRH_BYTES, MAX_PAYLOAD};
 pub use headers::{
-    Aeth, Body, Deth, Extra, Headers, Nak, Position, Request, Response, Reth, Service, Syndrome,
+    packet_count, Aeth, Body, Deth, Extra, Headers, Nak, Position, Request, Response, Reth,
+    Service, Syndrome, ATOMIC_BYTES,
 };
 pub use icrc::{icrc, ICRC_BYTES};
 pub use psn::Psn;

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use scenic_abi::cqe::{CompletionKind, CompletionStatus};
 use scenic_abi::wqe::SendOpcode;
 
-use super::reorder::Reorder;
+use crate::qp::reorder::Reorder;
 use crate::queue::{SendWqe, Spares};
 use crate::roce::Psn;
 use crate::Time;
@@ -59,8 +59,8 @@ impl Work {
 
 /// PSNs stand in this order: `unacked`, `next`, `sent`, `assigned`.
 #[derive(Default)]
-pub struct Requester {
-    pub window: VecDeque<Work>,
+pub struct Window {
+    pub requests: VecDeque<Work>,
     /// The next request, which has been fetched but must wait to begin.
     pub staged: Option<SendWqe>,
     /// No request in the window before this position has a packet left to send.
@@ -88,7 +88,7 @@ pub struct Requester {
     pub early: Reorder,
 }
 
-impl Requester {
+impl Window {
     pub fn starting_at(psn: Psn) -> Self {
         Self {
             unacked: psn,
@@ -105,14 +105,14 @@ impl Requester {
     }
 
     pub fn is_drained(&self) -> bool {
-        self.window.is_empty()
+        self.requests.is_empty()
     }
 
     /// Forgets all requests, which the caller flushes.
     pub fn abandon(&mut self, spares: &mut Spares) {
         let old = std::mem::replace(self, Self::starting_at(self.sent));
         let requests = old
-            .window
+            .requests
             .into_iter()
             .map(|work| work.wqe)
             .chain(old.staged);
@@ -124,7 +124,7 @@ impl Requester {
     }
 
     pub fn is_full(&self) -> bool {
-        self.window.len() >= WINDOW as usize
+        self.requests.len() >= WINDOW as usize
     }
 
     pub fn begin(&mut self, wqe: SendWqe, length: u32, packets: u32) {
@@ -136,13 +136,13 @@ impl Requester {
         };
         self.assigned = work.end;
         self.answers_due += u32::from(work.needs_answer());
-        self.window.push_back(work);
+        self.requests.push_back(work);
     }
 
     /// The position of the request that PSN `next` belongs to, or of a failed one before it.
     pub fn current(&mut self) -> Option<usize> {
         loop {
-            let work = self.window.get(self.cursor)?;
+            let work = self.requests.get(self.cursor)?;
             if work.end != self.next || work.wqe.opcode.is_err() {
                 return Some(self.cursor);
             }
@@ -193,7 +193,7 @@ impl Requester {
 
     /// Removes the oldest request if it is done, or tells how it has failed.
     pub fn retire(&mut self) -> Result<Option<(SendOpcode, SendWqe)>, CompletionStatus> {
-        let Some(oldest) = self.window.front() else {
+        let Some(oldest) = self.requests.front() else {
             return Ok(None);
         };
         let opcode = oldest.wqe.opcode?;
@@ -202,6 +202,6 @@ impl Requester {
         }
         self.answers_due -= u32::from(needs_answer(opcode));
         self.cursor = self.cursor.saturating_sub(1);
-        Ok(self.window.pop_front().map(|work| (opcode, work.wqe)))
+        Ok(self.requests.pop_front().map(|work| (opcode, work.wqe)))
     }
 }

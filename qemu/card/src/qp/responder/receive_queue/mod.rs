@@ -2,13 +2,16 @@
 
 //! Receive requests, from the QP's own queue or from its SRQ (§8.4, §8.5).
 
+mod datagram;
+mod ethernet;
+
 use scenic_abi::cqe::{CompletionFlags, CompletionKind, CompletionStatus, Cqe};
 use scenic_abi::memory::Access;
 
-use super::{outcome, Qp};
 use crate::env::Env;
 use crate::memory::{Domain, Segments};
-use crate::queue::{Broken, Srq, WorkRing};
+use crate::qp::context::{outcome, Context};
+use crate::queue::{Broken, ReceiveWqe, Srq, WorkRing};
 use crate::roce::{Extra, Packet};
 
 /// The completion of a message that `packet` ends.
@@ -27,11 +30,42 @@ pub fn arrival(kind: CompletionKind, packet: &Packet, extra: Extra, length: u32)
     }
 }
 
-impl Qp {
+#[derive(Default)]
+pub struct ReceiveQueue {
+    /// The QP's own, if it has one.
+    ring: Option<WorkRing>,
+    /// The PD of its receives, which is its SRQ's if it has one.
+    pd: u32,
+    /// The receive that is being filled.
+    taken: Option<ReceiveWqe>,
+}
+
+impl ReceiveQueue {
+    pub fn new(ring: Option<WorkRing>, pd: u32) -> Self {
+        Self {
+            ring,
+            pd,
+            taken: None,
+        }
+    }
+
+    pub fn ring(&self) -> Option<&WorkRing> {
+        self.ring.as_ref()
+    }
+
+    pub fn restart(&mut self, env: &Env) {
+        self.ring.iter_mut().for_each(|ring| ring.restart(env.host));
+    }
+
+    /// Forgets the taken receive, without a completion.
+    pub fn drop_taken(&mut self) {
+        self.taken = None;
+    }
+
     /// Takes a receive unless it holds one, and says whether it does now.
-    pub(super) fn take_receive(&mut self, env: &mut Env) -> Result<bool, Broken> {
+    pub fn take_receive(&mut self, env: &mut Env, context: &Context) -> Result<bool, Broken> {
         if self.taken.is_none() {
-            self.taken = match (self.srq(), &mut self.receive) {
+            self.taken = match (context.srq(), &mut self.ring) {
                 (Some(srq), _) => Srq::take(env, srq)?,
                 (None, Some(ring)) => ring.take_receive(env.host, &mut env.shared.spares)?,
                 (None, None) => None,
@@ -41,17 +75,18 @@ impl Qp {
     }
 
     /// Writes `parts` one after another from `offset` of the taken receive on, or none of them.
-    pub(super) fn fill_receive(
+    pub fn fill_receive(
         &self,
         env: &mut Env,
+        context: &Context,
         mut offset: u32,
         parts: &[&[u8]],
     ) -> Result<(), CompletionStatus> {
         let wqe = self.taken.as_ref().filter(|wqe| wqe.well_formed);
         let list = &wqe.ok_or(CompletionStatus::LocalOperation)?.body;
         let domain = Domain {
-            pd: self.receive_pd,
-            ..self.domain()
+            pd: self.pd,
+            ..context.domain()
         };
         let segments = Segments {
             list,
@@ -66,32 +101,47 @@ impl Qp {
             segments.check(end, Access::LOCAL_WRITE)?;
         }
         for part in parts {
-            segments.scatter(env.host, offset, part, self.hint)?;
+            segments.scatter(env.host, offset, part, context.hint)?;
             offset += part.len() as u32;
         }
         Ok(())
     }
 
     /// Completes the taken receive or, if there is none, the oldest in the QP's own queue.
-    pub(super) fn finish_receive(&mut self, env: &mut Env, entry: Cqe) -> Result<(), Broken> {
+    pub fn finish_receive(
+        &mut self,
+        env: &mut Env,
+        context: &Context,
+        entry: Cqe,
+    ) -> Result<(), Broken> {
         let taken = self.taken.take();
-        let own = self.receive.as_mut().map(WorkRing::finish);
+        let own = self.ring.as_mut().map(WorkRing::finish);
         let index = own.or(taken.as_ref().map(|wqe| wqe.tag)).ok_or(Broken)?;
         if let Some(wqe) = taken {
             env.shared.spares.recycle(wqe.body);
         }
-        self.complete(env, self.context.receive_cq, Cqe { index, ..entry })
+        context.complete(env, context.config.receive_cq, Cqe { index, ..entry })
     }
 
     /// Fails the taken receive, if there is one.
-    pub(super) fn fail_receive(&mut self, env: &mut Env, status: CompletionStatus) {
+    pub fn fail_receive(&mut self, env: &mut Env, context: &Context, status: CompletionStatus) {
         if self.taken.is_some() {
             // A CQ that fails takes its QPs with it.
-            let _ = self.finish_receive(env, outcome(CompletionKind::Receive, status));
+            let _ = self.finish_receive(env, context, outcome(CompletionKind::Receive, status));
         }
     }
 
-    pub(super) fn flush_taken(&mut self, env: &mut Env) {
-        self.fail_receive(env, CompletionStatus::Flushed);
+    pub fn flush_taken(&mut self, env: &mut Env, context: &Context) {
+        self.fail_receive(env, context, CompletionStatus::Flushed);
+    }
+
+    /// Flushes the receives that are posted to the QP's own queue.
+    pub fn flush(&mut self, env: &mut Env, context: &Context) {
+        // An impossible doorbell is ignored, since the QP is in ERR already.
+        let _ = self.ring.as_mut().map(|ring| ring.refresh(env.host));
+        while context.may_flush(env, &self.ring, context.config.receive_cq) {
+            let entry = outcome(CompletionKind::Receive, CompletionStatus::Flushed);
+            let _ = self.finish_receive(env, context, entry);
+        }
     }
 }

@@ -2,54 +2,50 @@
 
 //! The receiving side of a UD QP (§9.3).
 
-use scenic_abi::command::qp::{QpFlags, GSI_QP};
+use scenic_abi::command::qp::GSI_QP;
 use scenic_abi::cqe::{CompletionFlags, CompletionKind, CompletionStatus, Cqe};
-use scenic_abi::eqe::EventKind;
 
-use super::receive::arrival;
-use super::Qp;
+use super::{arrival, ReceiveQueue};
 use crate::env::Env;
 use crate::net::VLAN_ID_MASK;
-use crate::queue::Broken;
-use crate::roce::{Datagram, Deth, Packet, Request, Service, GRH_BYTES};
+use crate::qp::context::Context;
+use crate::qp::error::QpError;
+use crate::roce::{Datagram, Deth, Packet, Request, GRH_BYTES};
 
 /// The size of a management datagram.
 const MAD_BYTES: usize = 256;
 
-impl Qp {
-    /// Whether a multicast packet from this card is its own, and not wanted back.
-    pub fn refuses_echo(&self, packet: &Packet) -> bool {
-        self.context.flags.contains(QpFlags::NO_MULTICAST_ECHO)
-            && matches!(packet.headers.service, Service::Ud(deth) if deth.source == self.number)
-    }
-
-    pub(super) fn receive_datagram(
+impl ReceiveQueue {
+    pub fn receive_datagram(
         &mut self,
         env: &mut Env,
+        context: &Context,
         datagram: &Datagram,
         packet: &Packet,
         deth: Deth,
         request: Request,
-    ) {
+    ) -> Result<(), QpError> {
         let Request::Send(_, extra) = request else {
-            return;
+            return Ok(());
         };
         // Linux never replaces a receive of QP1 that has failed, so strangers could use them all up.
-        if self.number == GSI_QP && packet.payload.len() > MAD_BYTES {
-            return env.shared.counters.rx_invalid += 1;
+        if context.number == GSI_QP && packet.payload.len() > MAD_BYTES {
+            env.shared.counters.rx_invalid += 1;
+            return Ok(());
         }
-        match self.take_receive(env) {
-            Ok(true) => {}
-            Ok(false) => return env.shared.counters.rx_no_receive += 1,
-            Err(Broken) => return self.fail(env, EventKind::QpFatal),
+        if !self.take_receive(env, context)? {
+            env.shared.counters.rx_no_receive += 1;
+            return Ok(());
         }
-        if let Err(status) = self.fill_receive(env, 0, &[&datagram.grh(), packet.payload]) {
-            self.fail_receive(env, status);
+
+        if let Err(status) = self.fill_receive(env, context, 0, &[&datagram.grh(), packet.payload])
+        {
+            self.fail_receive(env, context, status);
             // Anyone can send a datagram that is too long, so that must not stop the QP.
-            if status != CompletionStatus::LocalLength {
-                self.enter_error(env);
-            }
-            return;
+            return match status {
+                CompletionStatus::LocalLength => Ok(()),
+                _ => Err(QpError::Receive),
+            };
         }
         let length = (GRH_BYTES + packet.payload.len()) as u32;
         let entry = arrival(CompletionKind::Receive, packet, extra, length);
@@ -72,8 +68,9 @@ impl Qp {
             flags,
             ..entry
         };
-        if self.finish_receive(env, entry).is_ok() {
+        if self.finish_receive(env, context, entry).is_ok() {
             env.shared.counters.rx_sends += 1;
         }
+        Ok(())
     }
 }

@@ -1,65 +1,51 @@
 // SPDX-License-Identifier: MIT
 
-//! What a request whose turn has come does at the responder, and the checks on it (§9.3, §9.4).
+//! What a request that is next in sequence does at the responder (§9.3, §9.4).
 
 use scenic_abi::cqe::CompletionKind;
 use scenic_abi::memory::Access;
 use scenic_abi::wqe::Placement;
 
-use super::receive::arrival;
-use super::replies::Answer;
-use super::requester::ATOMIC_BYTES;
-use super::responder::Refusal;
-use super::Qp;
-use crate::env::Env;
+use super::access::{check_bypass, grant, valid};
+use super::error::Refusal;
+use super::receive_queue::arrival;
+use super::resource::Answer;
+use super::{Message, Responder};
+use crate::compute::Trailer;
+use crate::env::{Env, Shared};
 use crate::limits::LIMITS;
-use crate::memory::{Keys, View};
-use crate::roce::{Extra, Packet, Position, Psn, Request, Reth};
+use crate::qp::common::Common;
+use crate::roce::{Extra, Packet, Position, Psn, Request, Reth, ATOMIC_BYTES};
 use crate::Atomic;
 
-/// The message whose next packet is expected.
-#[derive(Clone, Copy, Default)]
-pub enum Message {
-    #[default]
-    None,
-    Send {
-        received: u32,
-    },
-    Write {
-        rest: Reth,
-        length: u32,
-    },
-}
-
-fn valid(condition: bool) -> Result<(), Refusal> {
-    condition.then_some(()).ok_or(Refusal::Invalid)
-}
-
-impl Qp {
+impl Responder {
     /// Carries out one packet, and gives its answer if it needs more than an ACK.
     pub(super) fn execute(
         &mut self,
         env: &mut Env,
+        qp: &mut Common,
         packet: &Packet,
         request: Request,
     ) -> Result<Option<Answer>, Refusal> {
-        self.check_bypass(env, request)?;
+        check_bypass(env, qp, request)?;
         let payload = packet.payload;
-        let idle = matches!(self.responder.message, Message::None);
+        let idle = matches!(self.message, Message::None);
         let answer = match request {
             Request::Send(position, extra) => {
-                return self.take_send(env, packet, position, extra).map(|()| None)
+                return self
+                    .take_send(env, qp, packet, position, extra)
+                    .map(|()| None)
             }
             Request::Write(position, range, extra) => {
                 return self
-                    .take_write(env, packet, position, range, extra)
+                    .take_write(env, qp, packet, position, range, extra)
                     .map(|()| None)
             }
             _ if !idle => return Err(Refusal::Invalid),
-            Request::AtomicWrite(range) => self.take_atomic_write(env, range, payload)?,
+            Request::AtomicWrite(range) => self.take_atomic_write(env, qp, range, payload)?,
             _ if !payload.is_empty() => return Err(Refusal::Invalid),
-            Request::Read(range) if self.is_sealed() => Answer::Data(range),
-            Request::Read(range) => self.take_read(env, range)?,
+            Request::Read(range) if qp.offload.is_sealed() => Answer::Data(range),
+            Request::Read(range) => self.take_read(env, qp, range)?,
             Request::Atomic {
                 range,
                 operand,
@@ -72,82 +58,74 @@ impl Qp {
                     },
                     None => Atomic::FetchAdd(operand),
                 };
-                self.take_atomic(env, packet.headers.psn, range, operation)?
+                self.take_atomic(env, qp, packet.headers.psn, range, operation)?
             }
             Request::Flush {
                 range,
                 placement,
                 level,
-            } => self.take_flush(env, range, Placement(placement), level)?,
+            } => self.take_flush(env, qp, range, Placement(placement), level)?,
         };
         Ok(Some(answer))
     }
 
     /// Checks that a packet of a SEND or a WRITE is as long as its position demands.
-    fn part_length(&self, packet: &Packet, position: Position) -> Result<u32, Refusal> {
+    fn part_length(
+        &self,
+        qp: &Common,
+        packet: &Packet,
+        position: Position,
+    ) -> Result<u32, Refusal> {
         let length = packet.payload.len() as u32;
         let shortest = if position.last {
             u32::from(!position.first)
         } else {
-            self.mtu()
+            qp.context.mtu()
         };
-        valid((shortest..=self.mtu()).contains(&length)).map(|()| length)
+        valid((shortest..=qp.context.mtu()).contains(&length)).map(|()| length)
     }
 
-    fn require_receive(&mut self, env: &mut Env) -> Result<(), Refusal> {
-        self.take_receive(env)?
+    fn require_receive(&mut self, env: &mut Env, qp: &Common) -> Result<(), Refusal> {
+        self.queue
+            .take_receive(env, &qp.context)?
             .then_some(())
             .ok_or(Refusal::NotReady)
-    }
-
-    /// Grants a range of memory. An empty one is not checked, and gives no view.
-    pub(super) fn grant<'a>(
-        &self,
-        keys: &'a Keys,
-        range: Reth,
-        need: Access,
-    ) -> Result<Option<View<'a>>, Refusal> {
-        valid(self.attributes.access.contains(need) && range.length <= LIMITS.message_size)?;
-        match range.length {
-            0 => Ok(None),
-            _ => keys
-                .remote(self.domain(), range, need)
-                .map(Some)
-                .ok_or(Refusal::Access),
-        }
     }
 
     fn take_send(
         &mut self,
         env: &mut Env,
+        qp: &Common,
         packet: &Packet,
         position: Position,
         extra: Extra,
     ) -> Result<(), Refusal> {
-        let offset = match (self.responder.message, position.first) {
+        let offset = match (self.message, position.first) {
             (Message::None, true) => 0,
             (Message::Send { received }, false) => received,
             _ => return Err(Refusal::Invalid),
         };
-        let received = offset + self.part_length(packet, position)?;
+        let received = offset + self.part_length(qp, packet, position)?;
         valid(received <= LIMITS.message_size)?;
-        self.require_receive(env)?;
-        self.fill_receive(env, offset, &[packet.payload])
+        self.require_receive(env, qp)?;
+        self.queue
+            .fill_receive(env, &qp.context, offset, &[packet.payload])
             .map_err(Refusal::Receive)?;
         if !position.last {
-            self.responder.message = Message::Send { received };
+            self.message = Message::Send { received };
             return Ok(());
         }
         if let Extra::Invalidate(key) = extra {
             env.shared
                 .keys
-                .invalidate(self.domain(), key)
+                .invalidate(qp.context.domain(), key)
                 .ok_or(Refusal::Access)?;
         }
-        self.responder.message = Message::None;
+        self.message = Message::None;
         env.shared.counters.rx_sends += 1;
-        Ok(self.finish_receive(
+        Ok(self.queue.finish_receive(
             env,
+            &qp.context,
             arrival(CompletionKind::Receive, packet, extra, received),
         )?)
     }
@@ -155,35 +133,37 @@ impl Qp {
     fn take_write(
         &mut self,
         env: &mut Env,
+        qp: &mut Common,
         packet: &Packet,
         position: Position,
         range: Reth,
         mut extra: Extra,
     ) -> Result<(), Refusal> {
-        let (rest, mut length) = match (self.responder.message, position.first) {
+        let (rest, mut length) = match (self.message, position.first) {
             (Message::None, true) => (range, range.length),
             (Message::Write { rest, length }, false) => (rest, length),
             _ => return Err(Refusal::Invalid),
         };
-        let part = self.part_length(packet, position)?;
+        let part = self.part_length(qp, packet, position)?;
         valid(if position.last {
             part == rest.length
         } else {
             part < rest.length
         })?;
         if extra != Extra::None {
-            self.require_receive(env)?;
+            self.require_receive(env, qp)?;
         }
-        if self.streams_write(length) {
+        if qp.offload.streams_write(length) {
             let whole = Reth {
                 address: rest.address.wrapping_sub((length - rest.length).into()),
                 length,
                 ..rest
             };
-            let delivered = self.take_streamed(env, whole, (packet, position), &mut extra)?;
+            let delivered = self.take_streamed(env, qp, whole, (packet, position), &mut extra)?;
             length = if position.last { delivered } else { length };
-        } else if let Some(view) = self.grant(&env.shared.keys, rest, Access::REMOTE_WRITE)? {
-            view.write(env.host, packet.payload, self.hint)?;
+        } else if let Some(view) = grant(&qp.context, &env.shared.keys, rest, Access::REMOTE_WRITE)?
+        {
+            view.write(env.host, packet.payload, qp.context.hint)?;
         }
         if !position.last {
             let address = rest.address.wrapping_add(part.into());
@@ -192,34 +172,74 @@ impl Qp {
                 length: rest.length - part,
                 ..rest
             };
-            self.responder.message = Message::Write { rest, length };
+            self.message = Message::Write { rest, length };
             return Ok(());
         }
-        self.responder.message = Message::None;
+        self.message = Message::None;
         env.shared.counters.rx_writes += 1;
-        self.count(|counts| &mut counts.remote_write);
+        qp.counters.count(|counts| &mut counts.remote_write);
         if extra != Extra::None {
-            self.finish_receive(
+            self.queue.finish_receive(
                 env,
+                &qp.context,
                 arrival(CompletionKind::ReceiveWrite, packet, extra, length),
             )?;
         }
         Ok(())
     }
 
-    /// Checks that the peer has no more READs and atomics in flight than it may.
-    fn check_read_limit(&self) -> Result<(), Refusal> {
-        let waiting = self
-            .responder
-            .replies
-            .iter()
-            .filter(|reply| reply.counts_as_read());
-        valid(waiting.count() < self.attributes.responder_reads.max(1).into())
+    /// Gives the unit a packet of the WRITE to `whole`. After the last it gives the length for the
+    /// completion, and `extra` is as the sender meant it. A unit that cannot take the packet now
+    /// has the peer send it again.
+    #[inline(never)]
+    fn take_streamed(
+        &mut self,
+        env: &mut Env,
+        qp: &mut Common,
+        whole: Reth,
+        (packet, position): (&Packet, Position),
+        extra: &mut Extra,
+    ) -> Result<u32, Refusal> {
+        let Shared { units, keys, .. } = &mut *env.shared;
+        let stream = qp.offload.stream.as_mut().ok_or(Refusal::Fatal)?;
+        if stream.is_stalled(units) || position.first && !stream.begin_reception(units, whole)? {
+            return Err(Refusal::NotReady);
+        }
+        let length = stream.reach();
+        let view = grant(
+            &qp.context,
+            keys,
+            Reth { length, ..whole },
+            Access::REMOTE_WRITE,
+        )?;
+        let shown = Trailer {
+            immediate: match *extra {
+                Extra::Immediate(data) => Some(data),
+                _ => None,
+            },
+            is_solicited: packet.headers.solicited,
+        };
+        let memory = (&mut *env.host as _, view, qp.context.hint);
+        if let Some((trailer, receipt)) = stream.receive(units, memory, packet.payload, shown)? {
+            *extra = trailer.immediate.map_or(Extra::None, Extra::Immediate);
+            self.receipt = Some(receipt);
+        }
+        Ok(if position.last {
+            stream.end_reception(units)
+        } else {
+            0
+        })
     }
 
-    fn take_read(&mut self, env: &mut Env, range: Reth) -> Result<Answer, Refusal> {
-        self.check_read_limit()?;
-        self.grant(&env.shared.keys, range, Access::REMOTE_READ)?;
+    /// Checks that the peer has no more READs and atomics in flight than it may.
+    fn check_read_limit(&self, qp: &Common) -> Result<(), Refusal> {
+        let waiting = self.replies.iter().filter(|reply| reply.counts_as_read());
+        valid(waiting.count() < qp.context.attributes.responder_reads.max(1).into())
+    }
+
+    fn take_read(&mut self, env: &mut Env, qp: &Common, range: Reth) -> Result<Answer, Refusal> {
+        self.check_read_limit(qp)?;
+        grant(&qp.context, &env.shared.keys, range, Access::REMOTE_READ)?;
         env.shared.counters.rx_reads += 1;
         Ok(Answer::Data(range))
     }
@@ -227,12 +247,13 @@ impl Qp {
     fn atomically(
         &self,
         env: &mut Env,
+        qp: &Common,
         range: Reth,
         need: Access,
         operation: Atomic,
     ) -> Result<u64, Refusal> {
         valid(range.length == ATOMIC_BYTES && range.address % u64::from(ATOMIC_BYTES) == 0)?;
-        let view = self.grant(&env.shared.keys, range, need)?;
+        let view = grant(&qp.context, &env.shared.keys, range, need)?;
         let view = view
             .filter(|view| view.is_aligned())
             .ok_or(Refusal::Invalid)?;
@@ -242,13 +263,14 @@ impl Qp {
     fn take_atomic(
         &mut self,
         env: &mut Env,
+        qp: &Common,
         psn: Psn,
         range: Reth,
         operation: Atomic,
     ) -> Result<Answer, Refusal> {
-        self.check_read_limit()?;
-        let original = self.atomically(env, range, Access::REMOTE_ATOMIC, operation)?;
-        let originals = &mut self.responder.originals;
+        self.check_read_limit(qp)?;
+        let original = self.atomically(env, qp, range, Access::REMOTE_ATOMIC, operation)?;
+        let originals = &mut self.originals;
         if originals.len() == LIMITS.reads_in_flight as usize {
             originals.pop_front();
         }
@@ -260,11 +282,12 @@ impl Qp {
     fn take_atomic_write(
         &mut self,
         env: &mut Env,
+        qp: &Common,
         range: Reth,
         payload: &[u8],
     ) -> Result<Answer, Refusal> {
         let value = u64::from_le_bytes(payload.try_into().map_err(|_| Refusal::Invalid)?);
-        self.atomically(env, range, Access::REMOTE_WRITE, Atomic::Swap(value))?;
+        self.atomically(env, qp, range, Access::REMOTE_WRITE, Atomic::Swap(value))?;
         env.shared.counters.rx_writes += 1;
         Ok(Answer::Done)
     }
@@ -273,6 +296,7 @@ impl Qp {
     fn take_flush(
         &self,
         env: &mut Env,
+        qp: &Common,
         range: Reth,
         placement: Placement,
         level: u8,
@@ -287,8 +311,8 @@ impl Qp {
             return Err(Refusal::Access);
         }
         let keys = &env.shared.keys;
-        self.grant(keys, range, Access::FLUSH_GLOBAL)?;
-        if !keys.allows(self.domain(), range.key, Access::FLUSH_GLOBAL) {
+        grant(&qp.context, keys, range, Access::FLUSH_GLOBAL)?;
+        if !keys.allows(qp.context.domain(), range.key, Access::FLUSH_GLOBAL) {
             return Err(Refusal::Access);
         }
         env.shared.translations.flush(env.host)?;

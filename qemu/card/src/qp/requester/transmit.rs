@@ -4,30 +4,28 @@
 
 use scenic_abi::command::qp::{QpState, QpType, MULTICAST_QP};
 use scenic_abi::cqe::CompletionStatus;
-use scenic_abi::eqe::EventKind;
 use scenic_abi::memory::Access;
 use scenic_abi::wqe::{Datagram, Placement, Remote, SendFlags, SendOpcode};
 
 use super::window::{needs_answer, Work};
-use super::Qp;
+use super::Requester;
 use crate::addresses::is_well_formed;
 use crate::env::Env;
 use crate::link::{Envelope, Link, Unsent};
+use crate::qp::common::Common;
+use crate::qp::counters::WORD;
+use crate::qp::error::QpError;
 use crate::queue::{Broken, SendWqe};
 use crate::roce::telemetry::Telemetry;
-use crate::roce::{Body, Deth, Extra, Headers, Position, Request, Reth, Service};
+use crate::roce::{
+    packet_count, Body, Deth, Extra, Headers, Position, Request, Reth, Service, ATOMIC_BYTES,
+};
 use crate::schedule::Turn;
 
 /// Within a long message, every PSN that is a multiple of this asks for an acknowledgement.
 const ACK_INTERVAL: u32 = 32;
 /// In a WQE's Q_Key, asks for the QP's own.
 const OWN_QKEY: u32 = 1 << 31;
-pub const ATOMIC_BYTES: u32 = u64::BITS / 8;
-
-/// The packets that carry `length` bytes. Even no bytes take one.
-pub fn packet_count(length: u32, mtu: u32) -> u32 {
-    length.div_ceil(mtu).max(1)
-}
 
 fn supports(kind: QpType, opcode: SendOpcode) -> bool {
     use SendOpcode::*;
@@ -92,89 +90,94 @@ fn request_at(work: &Work, opcode: SendOpcode, offset: u32, mtu: u32) -> (Reques
     }
 }
 
-impl Qp {
-    pub(super) fn send_requests(
+impl Requester {
+    pub fn send_requests(
         &mut self,
         env: &mut Env,
+        qp: &mut Common,
         link: &mut Link,
         quota: &mut u32,
-    ) -> Turn {
-        while matches!(self.state, QpState::Rts | QpState::Sqd) && self.requester.may_send() {
+    ) -> Result<Turn, QpError> {
+        while matches!(qp.context.state, QpState::Rts | QpState::Sqd) && self.window.may_send() {
             if *quota == 0 {
-                return self.turn_after_quota(env, link);
+                return Ok(self.turn_after_quota(env, qp, link));
             }
-            let advanced = match self.requester.current() {
-                Some(position) => self.send_packet(env, link, position, quota),
-                None => self.begin_next(env, quota),
+            let advanced = match self.window.current() {
+                Some(position) => self.send_packet(env, qp, link, position, quota),
+                None => self
+                    .begin_next(env, qp, quota)?
+                    .then_some(())
+                    .ok_or(Turn::Idle),
             };
             if let Err(turn) = advanced {
-                return turn;
+                return Ok(turn);
             }
-            if let Err(status) = self.retire(env) {
-                self.fail_send(env, status);
-            }
+            self.retire(env, qp).map_err(QpError::Send)?;
         }
-        Turn::Idle
+        Ok(Turn::Idle)
     }
 
-    /// Begins the next WQE, if there is one and it need not wait.
-    fn begin_next(&mut self, env: &mut Env, quota: &mut u32) -> Result<(), Turn> {
-        if self.state != QpState::Rts || self.requester.is_full() {
-            return Err(Turn::Idle);
+    /// Begins the next WQE, if there is one and it need not wait, and says whether it did.
+    fn begin_next(
+        &mut self,
+        env: &mut Env,
+        qp: &mut Common,
+        quota: &mut u32,
+    ) -> Result<bool, Broken> {
+        if qp.context.state != QpState::Rts || self.window.is_full() {
+            return Ok(false);
         }
-        let next = match (self.requester.staged.take(), &mut self.send) {
-            (None, Some(ring)) => ring.take_send(env),
-            (staged, _) => Ok(staged),
+        let next = match (self.window.staged.take(), &mut self.queue) {
+            (None, Some(ring)) => ring.take_send(env)?,
+            (staged, _) => staged,
         };
-        let next = next.unwrap_or_else(|Broken| {
-            self.fail(env, EventKind::QpFatal);
-            None
-        });
-        let mut wqe = next.ok_or(Turn::Idle)?;
-        if self.must_wait(&wqe) {
-            self.requester.staged = Some(wqe);
-            return Err(Turn::Idle);
+        let Some(mut wqe) = next else {
+            return Ok(false);
+        };
+        if self.must_wait(qp, &wqe) {
+            self.window.staged = Some(wqe);
+            return Ok(false);
         }
         if wqe.opcode == Ok(SendOpcode::Wait) {
-            match self.is_reached(env, &wqe) {
+            match self.is_reached(env, qp, &wqe) {
                 Ok(true) => {}
                 Ok(false) => {
-                    self.requester.staged = Some(wqe);
-                    self.keep_waiting(env);
-                    return Err(Turn::Idle);
+                    self.window.staged = Some(wqe);
+                    qp.sched.keep_waiting(&mut env.shared.schedule);
+                    return Ok(false);
                 }
                 Err(status) => wqe.opcode = Err(status),
             }
         }
-        if self.flow.is_watched() && self.requester.is_drained() {
-            self.flow.resume(&env.shared.congestion, env.now);
+        if qp.congestion.flow.is_watched() && self.window.is_drained() {
+            qp.congestion.flow.resume(&env.shared.congestion, env.now);
         }
-        if self.lacks_challenge(env, &wqe) {
-            self.requester.staged = Some(wqe);
-            return self.ask_for_challenge();
+        if qp.offload.lacks_challenge(env, &wqe) {
+            self.window.staged = Some(wqe);
+            return Ok(self.ask_for_challenge());
         }
         let size = wqe.opcode.and_then(|opcode| {
-            let length = self.wire_length(env, &wqe)?;
-            Ok((length, self.prepare(env, &wqe, opcode, length)?))
+            let length = qp.offload.wire_length(env, &wqe)?;
+            Ok((length, self.prepare(env, qp, &wqe, opcode, length)?))
         });
         let (length, packets) = size
             .inspect_err(|&status| wqe.opcode = Err(status))
             .unwrap_or_default();
         *quota -= u32::from(packets == 0);
-        self.requester.begin(wqe, length, packets);
-        if self.stream.is_some() {
-            self.begin_streamed(env);
+        self.window.begin(wqe, length, packets);
+        if qp.offload.stream.is_some() {
+            self.begin_streamed(env, qp);
         }
-        Ok(())
+        Ok(true)
     }
 
-    fn must_wait(&self, wqe: &SendWqe) -> bool {
-        let due = self.requester.answers_due;
+    fn must_wait(&self, qp: &Common, wqe: &SendWqe) -> bool {
+        let due = self.window.answers_due;
         match wqe.opcode {
-            Ok(SendOpcode::Invalidate) => !self.requester.is_drained(),
+            Ok(SendOpcode::Invalidate) => !self.window.is_drained(),
             _ if wqe.header.flags.contains(SendFlags::FENCE) => due != 0,
             Ok(opcode) => {
-                needs_answer(opcode) && due >= self.attributes.requester_reads.max(1).into()
+                needs_answer(opcode) && due >= qp.context.attributes.requester_reads.max(1).into()
             }
             Err(_) => false,
         }
@@ -184,18 +187,19 @@ impl Qp {
     fn prepare(
         &self,
         env: &mut Env,
+        qp: &Common,
         wqe: &SendWqe,
         opcode: SendOpcode,
         wire_length: u32,
     ) -> Result<u32, CompletionStatus> {
         use CompletionStatus::{LocalLength, LocalOperation, MemoryManagement};
         use SendOpcode::*;
-        let (header, domain, keys) = (&wqe.header, self.domain(), &mut env.shared.keys);
+        let (header, domain, keys) = (&wqe.header, qp.context.domain(), &mut env.shared.keys);
         require(
-            supports(self.kind, opcode) && !(wqe.is_inline() && needs_answer(opcode)),
+            supports(qp.context.kind, opcode) && !(wqe.is_inline() && needs_answer(opcode)),
             LocalOperation,
         )?;
-        let packets = packet_count(wire_length, self.mtu());
+        let packets = packet_count(wire_length, qp.context.mtu());
         let locally = |done: Option<()>| done.map(|()| 0).ok_or(MemoryManagement);
         match opcode {
             Invalidate => locally(keys.invalidate_locally(domain, header.data)),
@@ -221,7 +225,7 @@ impl Qp {
                 wqe.check_keys(keys, domain, Access::LOCAL_WRITE)
                     .map(|()| packets)
             }
-            _ if self.kind == QpType::Ud => {
+            _ if qp.context.kind == QpType::Ud => {
                 let sound = is_well_formed(&wqe.address())
                     && Datagram::from(header.operands).qp <= MULTICAST_QP;
                 require(sound, LocalOperation)?;
@@ -237,35 +241,36 @@ impl Qp {
     fn send_packet(
         &mut self,
         env: &mut Env,
+        qp: &mut Common,
         link: &mut Link,
         position: usize,
         quota: &mut u32,
     ) -> Result<(), Turn> {
-        if !(self.flow.has_room() && self.admit(env)) {
+        if !(qp.congestion.flow.has_room() && qp.congestion.admit(env, &qp.context)) {
             return Err(Turn::Idle);
         }
-        let work = &self.requester.window[position];
+        let work = &self.window.requests[position];
         let opcode = work.wqe.opcode.map_err(|_| Turn::Idle)?;
-        let psn = self.requester.next;
-        let offset = psn.since(work.first) * self.mtu();
-        let (request, length) = request_at(work, opcode, offset, self.mtu());
-        let is_streamed = self.is_streamed(&work.wqe);
+        let psn = self.window.next;
+        let offset = psn.since(work.first) * qp.context.mtu();
+        let (request, length) = request_at(work, opcode, offset, qp.context.mtu());
+        let is_streamed = qp.offload.is_streamed(&work.wqe);
         if is_streamed {
-            self.produce(env, position, length)?;
+            self.produce(env, qp, position, length)?;
         }
-        let work = &self.requester.window[position];
+        let work = &self.window.requests[position];
         let end = if needs_answer(opcode) {
             work.end
         } else {
             psn + 1
         };
-        let headers = self.request_headers(work, request, end == work.end);
-        let route = match self.kind {
+        let headers = self.request_headers(qp, work, request, end == work.end);
+        let route = match qp.context.kind {
             QpType::Ud => env.shared.gids.route(&work.wqe.address()),
-            _ => self.data_route(env),
+            _ => qp.congestion.data_route(env, &qp.context),
         };
-        let probe =
-            (headers.ack_request && self.flow.wants_telemetry()).then_some(&Telemetry::PROBE);
+        let probe = (headers.ack_request && qp.congestion.flow.wants_telemetry())
+            .then_some(&Telemetry::PROBE);
         let envelope = Envelope {
             route: route.as_ref(),
             headers: &headers,
@@ -278,7 +283,11 @@ impl Qp {
                 Ok(())
             }
             _ if is_streamed => {
-                let made = self.stream.as_ref().and_then(|stream| stream.payload(psn));
+                let made = qp
+                    .offload
+                    .stream
+                    .as_ref()
+                    .and_then(|stream| stream.payload(psn));
                 let failure = work
                     .wqe
                     .opcode
@@ -287,71 +296,74 @@ impl Qp {
                 made.map(|made| payload.copy_from_slice(made))
                     .ok_or(failure)
             }
-            _ => work
-                .wqe
-                .gather(env.host, &env.shared.keys, self.domain(), offset, payload),
+            _ => work.wqe.gather(
+                env.host,
+                &env.shared.keys,
+                qp.context.domain(),
+                offset,
+                payload,
+            ),
         });
         match sent {
             Ok(bytes) => {
-                let again = self.requester.is_retransmitting();
-                if let Some(stream) = self.stream.as_ref().filter(|_| is_streamed && !again) {
+                let again = self.window.is_retransmitting();
+                if let Some(stream) = qp.offload.stream.as_ref().filter(|_| is_streamed && !again) {
                     stream.charge(&mut env.shared.units, bytes);
                 }
-                let awaited = (self.kind == QpType::Rc).then_some(end);
-                self.flow
+                let awaited = (qp.context.kind == QpType::Rc).then_some(end);
+                qp.congestion
+                    .flow
                     .sent(&env.shared.congestion, env.now, bytes, awaited);
                 // Duplicates are not reordered, and an older READ cancels the answers to later ones.
                 if !(again && needs_answer(opcode)) {
-                    self.path.advance();
+                    qp.congestion.path.advance();
                 }
                 env.shared.counters.retransmissions += u64::from(again);
                 if let (true, SendOpcode::Flush, Some(route)) = (again, opcode, &route) {
                     link.send_flush_for_soft_roce(env, route, &headers);
                 }
-                self.requester.packet_sent(end, headers.ack_request);
-                if self.kind != QpType::Rc {
-                    self.requester.advance(1);
-                } else if headers.ack_request && self.requester.deadline.is_none() {
-                    self.restart_timer(env);
+                self.window.packet_sent(end, headers.ack_request);
+                if qp.context.kind != QpType::Rc {
+                    self.window.advance(1);
+                } else if headers.ack_request && self.window.deadline.is_none() {
+                    self.restart_timer(env, qp);
                 }
             }
-            Err(Unsent::Payload(status)) => {
-                self.requester.window[position].wqe.opcode = Err(status)
-            }
+            Err(Unsent::Payload(status)) => self.window.requests[position].wqe.opcode = Err(status),
             Err(Unsent::Blocked(priority)) => return Err(Turn::Blocked(priority)),
         }
         *quota -= 1;
         Ok(())
     }
 
-    fn request_headers(&self, work: &Work, request: Request, last: bool) -> Headers {
+    fn request_headers(&self, qp: &Common, work: &Work, request: Request, last: bool) -> Headers {
         let header = &work.wqe.header;
-        let (service, destination) = match self.kind {
+        let (service, destination) = match qp.context.kind {
             QpType::Ud => {
-                let Datagram { qp, qkey, .. } = header.operands.into();
+                let Datagram { qp: peer, qkey, .. } = header.operands.into();
                 let qkey = if qkey & OWN_QKEY == 0 {
                     qkey
                 } else {
-                    self.attributes.qkey
+                    qp.context.attributes.qkey
                 };
                 (
                     Service::Ud(Deth {
                         qkey,
-                        source: self.number,
+                        source: qp.context.number,
                     }),
-                    qp,
+                    peer,
                 )
             }
-            QpType::Uc => (Service::Uc, self.attributes.remote_qp),
-            _ => (Service::Rc, self.attributes.remote_qp),
+            QpType::Uc => (Service::Uc, qp.context.attributes.remote_qp),
+            _ => (Service::Rc, qp.context.attributes.remote_qp),
         };
-        let psn = self.requester.next;
+        let psn = self.window.next;
         let takes_receive = matches!(
             request,
             Request::Send(..) | Request::Write(_, _, Extra::Immediate(_))
         );
         // A unit's turn can end at any packet, and only an ACK gives it its credits back.
-        let wants_every_ack = self.flow.wants_every_ack() || self.stream.is_some();
+        let wants_every_ack = qp.congestion.flow.wants_every_ack() || qp.offload.stream.is_some();
         Headers {
             service,
             destination,
@@ -360,6 +372,37 @@ impl Qp {
             ack_request: service == Service::Rc
                 && (last || psn.get() % ACK_INTERVAL == 0 || wants_every_ack),
             body: Body::Request(request),
+        }
+    }
+
+    /// Whether the word that a WAIT names has reached its operand.
+    fn is_reached(
+        &self,
+        env: &mut Env,
+        qp: &Common,
+        wqe: &SendWqe,
+    ) -> Result<bool, CompletionStatus> {
+        if qp.context.kind != QpType::Rc || wqe.is_inline() || wqe.header.length != WORD {
+            return Err(CompletionStatus::LocalOperation);
+        }
+        let mut word = [0; WORD as usize];
+        wqe.gather(
+            env.host,
+            &env.shared.keys,
+            qp.context.domain(),
+            0,
+            &mut word,
+        )?;
+        Ok(u64::from_le_bytes(word) >= Remote::from(wqe.header.operands).operand)
+    }
+
+    /// Looks at the staged WAIT again, after the QP was taken from the schedule.
+    pub fn check_count(&mut self, env: &mut Env, qp: &mut Common) {
+        qp.sched.awaits_count = false;
+        let staged = self.window.staged.as_ref();
+        match staged.map(|wqe| self.is_reached(env, qp, wqe)) {
+            Some(Ok(false)) => qp.sched.keep_waiting(&mut env.shared.schedule),
+            _ => qp.wake(env),
         }
     }
 }

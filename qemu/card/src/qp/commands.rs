@@ -1,0 +1,330 @@
+// SPDX-License-Identifier: MIT
+
+//! The commands on a QP (§8.1).
+
+use scenic_abi::command::compute::{AttachUnits, QpUnit};
+use scenic_abi::command::congestion::{Multipath, QpFlow, ShapeMask, ShapeQp};
+use scenic_abi::command::dcb::PRIORITIES;
+use scenic_abi::command::qp::{
+    CountQp, CreateQp, ModifyQp, QpAttributes, QpFlags, QpMask, QpState, QpType,
+};
+use scenic_abi::command::Status;
+use scenic_abi::doorbell::Slot;
+use scenic_abi::encode::WorkQueue;
+use scenic_abi::eqe::EventKind;
+use scenic_abi::memory::RingDescriptor;
+use scenic_abi::ring::Geometry;
+
+use super::attributes::{are_in_range, initial_attributes, is_valid_transition, merge};
+use super::common::Common;
+use super::context::Context;
+use super::requester::Requester;
+use super::responder::{ReceiveQueue, Responder};
+use super::Qp;
+use crate::env::Env;
+use crate::limits::{require, LIMITS};
+use crate::memory::decode_hint;
+use crate::queue::{Doorbell, PushSlot, Records, WorkRing};
+use crate::roce::{Gid, Psn};
+use crate::CacheHint;
+
+const QP_EVENTS: [EventKind; 6] = [
+    EventKind::QpFatal,
+    EventKind::QpRequestError,
+    EventKind::QpAccessError,
+    EventKind::QpEstablished,
+    EventKind::QpDrained,
+    EventKind::QpLastWqe,
+];
+
+fn load_ring(
+    env: &mut Env,
+    descriptor: &RingDescriptor,
+    kind: QpType,
+    doorbell: Doorbell,
+    layout: impl FnOnce(Geometry) -> Option<WorkQueue>,
+) -> Result<Option<WorkRing>, Status> {
+    if descriptor.is_absent() {
+        return Ok(None);
+    }
+    let depth = if kind == QpType::Ethernet {
+        LIMITS.ethernet_depth
+    } else {
+        LIMITS.work_depth
+    };
+    WorkRing::load(
+        env.host,
+        &env.shared.translations,
+        descriptor,
+        depth,
+        doorbell,
+        layout,
+    )
+    .map(Some)
+}
+
+impl Qp {
+    pub(super) fn create(
+        env: &mut Env,
+        number: u32,
+        kind: QpType,
+        context: CreateQp,
+    ) -> Result<Self, Status> {
+        let uses_srq = context.flags.contains(QpFlags::SRQ);
+        require(context.flags.is_valid() && context.reserved.iter().all(|&byte| byte == 0))?;
+        let priorities = if kind == QpType::Ethernet {
+            PRIORITIES
+        } else {
+            1
+        };
+        require(usize::from(context.priority) < priorities)?;
+        require(!uses_srq || context.receive_ring.is_absent())?;
+        require(
+            kind != QpType::Ethernet || context.flags.contains(QpFlags::PRIVILEGED) && !uses_srq,
+        )?;
+        let receive_pd = match uses_srq {
+            true => {
+                env.shared
+                    .srqs
+                    .get(context.srq)
+                    .ok_or(Status::BadField)?
+                    .context
+                    .pd
+            }
+            false => context.pd,
+        };
+        let doorbell = |slot| Doorbell::new(context.doorbell, slot);
+        let send_layout = |geometry| WorkQueue::send(kind, geometry);
+        let hint = decode_hint(context.hint)?;
+        let mut send = load_ring(
+            env,
+            &context.send_ring,
+            kind,
+            doorbell(Slot::Send),
+            send_layout,
+        )?;
+        let receive = load_ring(
+            env,
+            &context.receive_ring,
+            kind,
+            doorbell(Slot::Receive),
+            WorkQueue::receive,
+        )?;
+        if let (Some(ring), QpType::Rc | QpType::Uc) = (&mut send, kind) {
+            ring.push = PushSlot::of(context.doorbell);
+        }
+        let mut qp = Self {
+            common: Common::new(Context {
+                number,
+                kind,
+                config: context,
+                hint,
+                state: QpState::Reset,
+                attributes: initial_attributes(),
+            }),
+            requester: Requester::new(send),
+            responder: Responder::new(ReceiveQueue::new(receive, receive_pd)),
+        };
+
+        require(
+            qp.cqs()
+                .all(|cq| env.shared.completions.table.get(cq).is_some()),
+        )?;
+        env.shared.records.claim(env.host, context.doorbell)?;
+
+        qp.restart_rings(env);
+        qp.count_as_user(env, 1);
+        if kind == QpType::Ethernet {
+            qp.set_state(env, QpState::Rts);
+        }
+        Ok(qp)
+    }
+
+    fn count_as_user(&self, env: &mut Env, change: i32) {
+        for number in self.cqs() {
+            if let Some(cq) = env.shared.completions.table.get_mut(number) {
+                cq.users = cq.users.saturating_add_signed(change);
+            }
+        }
+        if let Some(srq) = self
+            .common
+            .context
+            .srq()
+            .and_then(|number| env.shared.srqs.get_mut(number))
+        {
+            srq.users = srq.users.saturating_add_signed(change);
+        }
+    }
+
+    fn restart_rings(&mut self, env: &Env) {
+        Records::clear(env.host, self.common.context.config.doorbell);
+        self.requester.restart_queue(env);
+        self.responder.queue.restart(env);
+    }
+
+    pub(super) fn destroy(mut self, env: &mut Env) {
+        self.forget_work(env);
+        self.count_as_user(env, -1);
+        env.shared
+            .units
+            .count_user(self.common.offload.units, self.common.context.config.pd, -1);
+        env.shared.groups.detach_all(self.common.context.number);
+        env.shared
+            .records
+            .release(self.common.context.config.doorbell);
+        env.shared
+            .events
+            .forget(self.common.context.number, &QP_EVENTS);
+    }
+
+    /// Enters RESET, but for the rings.
+    fn forget_work(&mut self, env: &mut Env) {
+        if self.common.context.srq().is_some() {
+            self.responder.queue.flush_taken(env, &self.common.context);
+        }
+        // Software may let go of a QP as soon as it sees a receive, while its peer still waits.
+        let verdict = self.responder.verdict_packet(env, &self.common);
+        env.shared.schedule.notices.extend(verdict);
+        self.common.sched.unschedule(&mut env.shared.schedule);
+        self.common.offload.end_stream(env);
+        self.set_state(env, QpState::Reset);
+        env.shared.keys.untie(self.common.context.number);
+        self.requester.reset();
+        self.responder.reset();
+        self.common
+            .congestion
+            .flow
+            .restart(&env.shared.congestion, env.now);
+        self.common.context.attributes = initial_attributes();
+    }
+
+    pub fn query(&self) -> QpAttributes {
+        QpAttributes {
+            state: self.common.context.state.raw(),
+            send_psn: self.requester.next_psn().get(),
+            receive_psn: self.responder.expected.get(),
+            draining: (self.common.context.state == QpState::Sqd && !self.requester.is_drained())
+                .into(),
+            ..self.common.context.attributes
+        }
+    }
+
+    pub fn modify(&mut self, env: &mut Env, command: &ModifyQp) -> Result<(), Status> {
+        let mask = command.mask;
+        let attributes = merge(self.query(), &command.attributes, mask);
+        require(mask.is_valid() && command.reserved == 0 && are_in_range(&attributes))?;
+        let state = QpState::from_raw(attributes.state).ok_or(Status::BadField)?;
+        if !is_valid_transition(
+            self.common.context.kind,
+            self.common.context.state,
+            state,
+            mask,
+        ) {
+            return Err(Status::BadState);
+        }
+        match state {
+            QpState::Reset => {
+                self.forget_work(env);
+                self.restart_rings(env);
+            }
+            QpState::Err => self.enter_error(env),
+            _ => self.apply(env, state, attributes, mask),
+        }
+        self.check_queues(env);
+        self.settle(env);
+        Ok(())
+    }
+
+    fn apply(&mut self, env: &mut Env, state: QpState, attributes: QpAttributes, mask: QpMask) {
+        if self.common.context.state == QpState::Sqe {
+            self.flush(env);
+            if self.common.context.state == QpState::Err {
+                return;
+            }
+        }
+        if mask.contains(QpMask::SEND_PSN) {
+            self.requester.set_psn(Psn::new(attributes.send_psn));
+        }
+        if mask.contains(QpMask::RECEIVE_PSN) {
+            self.responder.expected = Psn::new(attributes.receive_psn);
+        }
+        if (self.common.context.state, state) == (QpState::Rts, QpState::Sqd) {
+            self.requester.notify_drained = mask.contains(QpMask::NOTIFY_DRAINED);
+        }
+        self.common.context.attributes = attributes;
+        if state == QpState::Rtr {
+            let qp = &mut self.common;
+            qp.offload.begin_stream(env, &qp.context, &qp.congestion);
+        }
+        self.set_state(env, state);
+    }
+
+    pub fn attach(&self, env: &mut Env, group: Gid) -> Result<(), Status> {
+        require(self.common.context.kind == QpType::Ud)?;
+        env.shared.groups.attach(group, self.common.context.number)
+    }
+
+    pub fn shape(&mut self, env: &mut Env, command: ShapeQp) -> Result<(), Status> {
+        self.require_rdma()?;
+        require(command.mask.is_valid() && command.reserved == 0)?;
+        if command.mask.contains(ShapeMask::MULTIPATH) {
+            let mode = Multipath::from_raw(command.multipath).ok_or(Status::BadField)?;
+            require(mode == Multipath::Off || self.common.context.kind == QpType::Rc)?;
+            self.common.congestion.path.mode = mode;
+            if mode == Multipath::Off {
+                // The peer sends them again.
+                self.requester.clear_reorder_buffer();
+                self.responder.clear_reorder_buffer();
+            }
+        }
+        if command.mask.contains(ShapeMask::RATE_LIMIT) {
+            self.common.congestion.flow.limit_kbps = command.rate_limit_kbps;
+            self.common
+                .congestion
+                .flow
+                .apply(&env.shared.congestion, env.now);
+        }
+        self.settle(env);
+        Ok(())
+    }
+
+    fn require_rdma(&self) -> Result<(), Status> {
+        (self.common.context.kind != QpType::Ethernet)
+            .then_some(())
+            .ok_or(Status::BadObject)
+    }
+
+    pub fn restart_flow(&mut self, env: &mut Env) {
+        self.common
+            .congestion
+            .flow
+            .restart(&env.shared.congestion, env.now);
+        if matches!(self.common.context.state, QpState::Rts | QpState::Sqd) {
+            self.common.wake(env);
+        }
+        self.settle(env);
+    }
+
+    pub fn query_flow(&self, env: &Env) -> Result<QpFlow, Status> {
+        self.require_rdma()?;
+        Ok(self.common.congestion.query_flow(env, &self.common.context))
+    }
+
+    pub fn set_hint(&mut self, hint: CacheHint) {
+        self.common.context.hint = hint;
+    }
+
+    pub fn attach_units(&mut self, env: &mut Env, command: AttachUnits) -> Result<(), Status> {
+        let qp = &mut self.common;
+        qp.offload.attach_units(env, &qp.context, command)
+    }
+
+    pub fn query_unit(&self) -> QpUnit {
+        self.common.offload.query_unit()
+    }
+
+    pub fn set_counters(&mut self, env: &mut Env, command: CountQp) -> Result<(), Status> {
+        let qp = &mut self.common;
+        qp.counters.set_counters(env, &qp.context, command)
+    }
+}

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: MIT
+
+//! The send queue of an Ethernet QP (§10.2). The port builds the frames.
+
+use scenic_abi::cqe::{CompletionKind, CompletionStatus, Cqe};
+use scenic_abi::wqe::SendFlags;
+
+use super::Requester;
+use crate::env::Env;
+use crate::eth::Port;
+use crate::qp::context::{outcome, Context};
+use crate::queue::{Broken, Completions};
+use crate::schedule::Turn;
+
+impl Requester {
+    /// Hands the port the next packet, and completes its WQE. [`Turn::More`] says that it did.
+    pub fn feed_port(
+        &mut self,
+        env: &mut Env,
+        context: &Context,
+        port: &mut Port,
+    ) -> Result<Turn, Broken> {
+        let (domain, priority) = (context.domain(), usize::from(context.config.priority));
+        let Some(ring) = &mut self.queue else {
+            return Ok(Turn::Idle);
+        };
+        if !ring.has_unfinished() && ring.refresh(env.host)? == 0 {
+            return Ok(Turn::Idle);
+        }
+        if !port.can_send(priority) || !Completions::has_room(env, context.config.send_cq, 1) {
+            return Ok(Turn::Blocked(priority));
+        }
+        let wqe = ring.take_send(env)?.ok_or(Broken)?;
+        let gather = |packet: &mut [u8]| wqe.gather(env.host, &env.shared.keys, domain, 0, packet);
+        let sent = wqe
+            .opcode
+            .and_then(|_| port.send(priority, &wqe.header, gather));
+        let status = sent.err().unwrap_or(CompletionStatus::Success);
+        let entry = Cqe {
+            length: wqe.header.length,
+            ..outcome(CompletionKind::Send, status)
+        };
+        self.finish_send(
+            env,
+            context,
+            entry,
+            wqe.header.flags.contains(SendFlags::SIGNALED),
+        );
+        env.shared.spares.recycle(wqe.body);
+        Ok(Turn::More)
+    }
+}

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: MIT
+
+//! The checks on a peer's access to memory (§9.3, §15.6).
+
+use scenic_abi::memory::Access;
+
+use super::error::Refusal;
+use crate::compute::CHALLENGE;
+use crate::env::Env;
+use crate::limits::LIMITS;
+use crate::memory::{Keys, View};
+use crate::qp::common::Common;
+use crate::qp::context::Context;
+use crate::roce::{Request, Reth};
+
+pub fn valid(condition: bool) -> Result<(), Refusal> {
+    condition.then_some(()).ok_or(Refusal::Invalid)
+}
+
+/// Grants a range of memory. An empty one is not checked, and gives no view.
+pub fn grant<'a>(
+    context: &Context,
+    keys: &'a Keys,
+    range: Reth,
+    need: Access,
+) -> Result<Option<View<'a>>, Refusal> {
+    valid(context.attributes.access.contains(need) && range.length <= LIMITS.message_size)?;
+    match range.length {
+        0 => Ok(None),
+        _ => keys
+            .remote(context.domain(), range, need)
+            .map(Some)
+            .ok_or(Refusal::Access),
+    }
+}
+
+/// Checks that a peer's request does not get around the sealing, on this QP or on another.
+#[inline]
+pub fn check_bypass(env: &Env, qp: &Common, request: Request) -> Result<(), Refusal> {
+    match (qp.offload.is_sealed(), request) {
+        (true, Request::Write(..) | Request::Read(CHALLENGE)) => Ok(()),
+        (true, _) => Err(Refusal::Invalid),
+        // It fills only the receives that were posted for this very QP.
+        (false, Request::Send(..)) => Ok(()),
+        _ if env.shared.units.seals_domain(qp.context.config.pd) => Err(Refusal::Access),
+        _ => Ok(()),
+    }
+}
