@@ -9,11 +9,11 @@
 compile_error!("the barriers in `memory` order accesses against DMA on x86-64 only");
 
 mod error;
-mod label;
 mod lock;
 mod memory;
 mod queue;
 mod sys;
 mod table;
 mod verbs;
+mod version;
 mod visits;

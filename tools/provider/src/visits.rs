@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 
-//! Lets tests bound an operation's cost by the entries and members that it looks at.
+//! Lets tests bound an operation's cost by the entries and QPs that it looks at.
 
 #[cfg(test)]
 thread_local!(static VISITS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });

@@ -13,7 +13,7 @@ use crate::error::{ensure, Result, EINVAL, ENOMEM};
 /// `struct scenicdv_memory`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Supplied {
+pub struct UserMemory {
     address: *mut u8,
     length: usize,
     dmabuf: c_int,
@@ -22,7 +22,7 @@ pub struct Supplied {
 
 /// Gives it out from its start on, and takes nothing back.
 struct Arena {
-    memory: Supplied,
+    memory: UserMemory,
     used: AtomicUsize,
 }
 
@@ -31,7 +31,7 @@ unsafe impl Send for Arena {}
 // SAFETY: As above.
 unsafe impl Sync for Arena {}
 
-impl Supplied {
+impl UserMemory {
     /// # Safety
     ///
     /// The memory must be writable, and left to the rings for as long as the heap exists.
@@ -63,7 +63,7 @@ unsafe impl Allocator for Arena {
     unsafe fn free(&self, _: NonNull<u8>) {}
 
     fn place_in_dmabuf(&self, ring: *mut u8) -> Option<(c_int, u64)> {
-        let Supplied {
+        let UserMemory {
             address,
             dmabuf,
             offset,

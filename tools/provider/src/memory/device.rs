@@ -73,8 +73,8 @@ impl Drop for DevicePages {
         pages
             .values()
             .filter_map(Weak::upgrade)
-            .for_each(|page| page.sever());
-        self.status.0.sever();
+            .for_each(|page| page.detach_device());
+        self.status.0.detach_device();
     }
 }
 
@@ -152,8 +152,8 @@ pub struct Status(Arc<Mapping>);
 
 impl Status {
     /// Follows `queue` from now on.
-    pub fn presence(&self, queue: &QueueResponse) -> Presence {
-        Presence {
+    pub fn liveness(&self, queue: &QueueResponse) -> Liveness {
+        Liveness {
             current: self
                 .0
                 .base()
@@ -174,18 +174,18 @@ impl Status {
 
 /// Whether the card still has a queue. A context outlasts a reset, but its queues do not.
 #[derive(Clone)]
-pub struct Presence {
+pub struct Liveness {
     current: *const u32,
     generation: u32,
     _page: Arc<Mapping>,
 }
 
 // SAFETY: The pointer is into `_page`, and is used only for single, aligned loads.
-unsafe impl Send for Presence {}
+unsafe impl Send for Liveness {}
 // SAFETY: As above.
-unsafe impl Sync for Presence {}
+unsafe impl Sync for Liveness {}
 
-impl Presence {
+impl Liveness {
     /// Once this is false, all that the card has written is visible, and it writes no more.
     #[inline]
     pub fn is_alive(&self) -> bool {

@@ -57,7 +57,7 @@ impl Mapping {
     }
 
     /// Puts zeroed memory in the device's place, so that the mapping no longer keeps it open.
-    pub fn sever(&self) {
+    pub fn detach_device(&self) {
         let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
         // SAFETY: The range is ours and stays mapped. Its users expect it to change under them.
         unsafe { libc::mmap(self.base.cast(), self.size, READ_WRITE, flags, -1, 0) };

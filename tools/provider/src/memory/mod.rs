@@ -6,6 +6,6 @@ mod device;
 mod mapping;
 mod ring;
 
-pub use arena::Supplied;
-pub use device::{DevicePages, Doorbell, Presence, PushSlot, Status};
-pub use ring::{Allocator, CompletionRing, Exposed, Heap, WorkEncoder, WorkRing};
+pub use arena::UserMemory;
+pub use device::{DevicePages, Doorbell, Liveness, PushSlot, Status};
+pub use ring::{Allocator, CqeRing, DvRing, Heap, WqeEncoder, WqeRing};

@@ -39,7 +39,7 @@ pub unsafe trait Allocator: Send + Sync {
 
 /// `struct scenicdv_ring`.
 #[repr(C)]
-pub struct Exposed {
+pub struct DvRing {
     entries: *mut u8,
     doorbell: *mut u32,
     depth: u32,
@@ -47,7 +47,7 @@ pub struct Exposed {
     next: u32,
 }
 
-impl Exposed {
+impl DvRing {
     pub const NONE: Self = Self {
         entries: ptr::null_mut(),
         doorbell: ptr::null_mut(),
@@ -106,8 +106,8 @@ impl Ring {
         }
     }
 
-    fn expose(&self, doorbell: *mut u32, next: u32) -> Exposed {
-        Exposed {
+    fn expose(&self, doorbell: *mut u32, next: u32) -> DvRing {
+        DvRing {
             entries: self.base,
             doorbell,
             depth: self.geometry.depth(),
@@ -129,14 +129,14 @@ impl Drop for Ring {
 }
 
 /// A ring of WQEs, which the card only reads.
-pub struct WorkRing {
+pub struct WqeRing {
     ring: Ring,
     shape: WorkQueue,
 }
 
-pub type WorkEncoder<'a> = Encoder<'a, WorkEntry<'a>>;
+pub type WqeEncoder<'a> = Encoder<'a, WqeSlot<'a>>;
 
-impl WorkRing {
+impl WqeRing {
     pub fn new(heap: &Arc<Heap>, shape: WorkQueue) -> Result<Self> {
         Ok(Self {
             ring: Ring::new(heap, shape.geometry())?,
@@ -152,7 +152,7 @@ impl WorkRing {
         &self.shape
     }
 
-    pub fn expose(&self, doorbell: *mut u32, next: u32) -> Exposed {
+    pub fn expose(&self, doorbell: *mut u32, next: u32) -> DvRing {
         self.ring.expose(doorbell, next)
     }
 
@@ -165,19 +165,19 @@ impl WorkRing {
 
     /// Starts a WQE. The exclusive borrow makes the encoder the ring's only writer.
     #[inline]
-    pub fn encoder(&mut self, index: u32) -> WorkEncoder<'_> {
+    pub fn encoder(&mut self, index: u32) -> WqeEncoder<'_> {
         let start = self
             .ring
             .base
             .wrapping_add(self.shape.geometry().offset(index));
-        Encoder::new(&self.shape, WorkEntry(start, PhantomData))
+        Encoder::new(&self.shape, WqeSlot(start, PhantomData))
     }
 }
 
-/// An entry of a [`WorkRing`]. It exists only inside an encoder for that ring's shape.
-pub struct WorkEntry<'a>(*mut u8, PhantomData<&'a mut WorkRing>);
+/// An entry of a [`WqeRing`]. It exists only inside an encoder for that ring's shape.
+pub struct WqeSlot<'a>(*mut u8, PhantomData<&'a mut WqeRing>);
 
-impl Entry for WorkEntry<'_> {
+impl Entry for WqeSlot<'_> {
     #[inline]
     fn write(&mut self, offset: usize, bytes: &[u8]) {
         // SAFETY: The encoder stays within the stride, and no reference points into the ring.
@@ -186,9 +186,9 @@ impl Entry for WorkEntry<'_> {
 }
 
 /// A ring of CQEs (§6.2).
-pub struct CompletionRing(Ring);
+pub struct CqeRing(Ring);
 
-impl CompletionRing {
+impl CqeRing {
     pub fn new(heap: &Arc<Heap>, entries: u32) -> Result<Self> {
         Ring::new(heap, Cqe::ring(entries).ok_or(EINVAL)?).map(Self)
     }
@@ -197,7 +197,7 @@ impl CompletionRing {
         self.0.describe()
     }
 
-    pub fn expose(&self, doorbell: *mut u32, next: u32) -> Exposed {
+    pub fn expose(&self, doorbell: *mut u32, next: u32) -> DvRing {
         self.0.expose(doorbell, next)
     }
 

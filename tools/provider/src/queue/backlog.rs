@@ -8,20 +8,20 @@ use scenic_abi::cqe::Cqe;
 
 use crate::visits;
 
-struct Place {
+struct Node {
     /// `None` once it has been polled or removed.
     cqe: Option<Cqe>,
-    /// The place of the same QP's previous entry.
+    /// The node of the same QP's previous entry.
     previous: Option<usize>,
 }
 
 /// A queue of entries. Taking from its front neither allocates nor frees.
 #[derive(Default)]
 pub struct Backlog {
-    places: Vec<Place>,
-    /// No place before this one holds an entry.
+    nodes: Vec<Node>,
+    /// No node before this one holds an entry.
     first: usize,
-    /// The place of each QP's latest entry.
+    /// The node of each QP's latest entry.
     latest: HashMap<u32, usize>,
     len: u32,
 }
@@ -35,14 +35,14 @@ impl Backlog {
         self.len == 0
     }
 
-    /// Whether half of its places or more are vacant.
+    /// Whether half of its nodes or more are vacant.
     pub fn is_sparse(&self) -> bool {
-        self.places.len() >= 2 * self.len as usize
+        self.nodes.len() >= 2 * self.len as usize
     }
 
     pub fn push(&mut self, cqe: Cqe) {
-        self.places.push(Place {
-            previous: self.latest.insert(cqe.qp, self.places.len()),
+        self.nodes.push(Node {
+            previous: self.latest.insert(cqe.qp, self.nodes.len()),
             cqe: Some(cqe),
         });
         self.len += 1;
@@ -51,7 +51,7 @@ impl Backlog {
     pub fn front(&mut self) -> Option<Cqe> {
         loop {
             visits::count();
-            match self.places.get(self.first)?.cqe {
+            match self.nodes.get(self.first)?.cqe {
                 None => self.first += 1,
                 found => return found,
             }
@@ -61,13 +61,13 @@ impl Backlog {
     pub fn pop(&mut self) -> Option<Cqe> {
         self.front()?;
         self.len -= 1;
-        self.places[self.first].cqe.take()
+        self.nodes[self.first].cqe.take()
     }
 
     /// Removes the entries of QP `number`, and hands each to `removed`.
     pub fn remove(&mut self, number: u32, mut removed: impl FnMut(Cqe)) {
         let mut next = self.latest.remove(&number);
-        while let Some(Place { cqe, previous }) = next.map(|place| &mut self.places[place]) {
+        while let Some(Node { cqe, previous }) = next.map(|node| &mut self.nodes[node]) {
             visits::count();
             // All before a polled entry have been polled too.
             let Some(cqe) = cqe.take() else { break };

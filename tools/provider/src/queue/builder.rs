@@ -2,22 +2,22 @@
 //! A batch of sends that is put together call by call, as `ibv_wr_*` does it.
 //!
 //! A request's payload and destination come in either order, or not at all, so a request is
-//! complete only when the next one starts. The first error dooms the whole batch.
+//! complete only when the next one starts. The first error fails the whole batch.
 
 use scenic_abi::wqe::SendFlags;
 
 use super::{Batch, Destination, Request};
 use crate::error::{ensure, Result, EINVAL};
-use crate::memory::WorkEncoder;
+use crate::memory::WqeEncoder;
 
 pub struct Builder<'a> {
     batch: Batch<'a>,
     needs_destination: bool,
-    draft: Option<Draft>,
+    open: Option<OpenRequest>,
     outcome: Result,
 }
 
-struct Draft {
+struct OpenRequest {
     wr_id: u64,
     flags: SendFlags,
     request: Request,
@@ -31,7 +31,7 @@ impl<'a> Builder<'a> {
         Self {
             batch,
             needs_destination,
-            draft: None,
+            open: None,
             outcome: Ok(()),
         }
     }
@@ -46,8 +46,8 @@ impl<'a> Builder<'a> {
     #[inline]
     pub fn begin(&mut self, wr_id: u64, flags: SendFlags, request: Result<Request>) {
         self.step(|this| {
-            this.close_draft()?;
-            this.draft = Some(Draft {
+            this.close_request()?;
+            this.open = Some(OpenRequest {
                 wr_id,
                 flags,
                 request: request?,
@@ -62,19 +62,19 @@ impl<'a> Builder<'a> {
     pub fn set_payload(
         &mut self,
         is_inline: bool,
-        payload: impl FnOnce(&mut WorkEncoder<'_>) -> Result,
+        payload: impl FnOnce(&mut WqeEncoder<'_>) -> Result,
     ) {
         self.step(|this| {
-            let draft = this.draft.as_mut().ok_or(EINVAL)?;
+            let open = this.open.as_mut().ok_or(EINVAL)?;
             if is_inline {
-                draft.request.check_inline()?;
+                open.request.check_inline()?;
             }
             let mut encoder = this.batch.encoder()?;
-            if draft.request.has_payload() {
+            if open.request.has_payload() {
                 payload(&mut encoder)?;
             }
-            draft.request.finish(encoder, draft.flags);
-            draft.is_written = true;
+            open.request.finish(encoder, open.flags);
+            open.is_written = true;
             Ok(())
         });
     }
@@ -82,24 +82,24 @@ impl<'a> Builder<'a> {
     pub fn set_destination(&mut self, destination: Result<Destination>) {
         self.step(|this| {
             ensure(this.needs_destination, EINVAL)?;
-            this.draft.as_mut().ok_or(EINVAL)?.destination = Some(destination?);
+            this.open.as_mut().ok_or(EINVAL)?.destination = Some(destination?);
             Ok(())
         });
     }
 
     #[inline]
-    fn close_draft(&mut self) -> Result {
-        let Some(draft) = &self.draft else {
+    fn close_request(&mut self) -> Result {
+        let Some(open) = &self.open else {
             return Ok(());
         };
-        if !draft.is_written {
-            draft.request.finish(self.batch.encoder()?, draft.flags);
+        if !open.is_written {
+            open.request.finish(self.batch.encoder()?, open.flags);
         }
         if self.needs_destination {
-            let Destination { path, peer } = draft.destination.as_ref().ok_or(EINVAL)?;
+            let Destination { path, peer } = open.destination.as_ref().ok_or(EINVAL)?;
             self.batch.encoder()?.redirect(path, *peer);
         }
-        self.batch.push(draft.wr_id);
+        self.batch.push(open.wr_id);
         Ok(())
     }
 
@@ -107,7 +107,7 @@ impl<'a> Builder<'a> {
     #[inline]
     pub fn commit(mut self) -> Result {
         self.outcome?;
-        self.close_draft()?;
+        self.close_request()?;
         self.batch.commit_sends();
         Ok(())
     }

@@ -4,7 +4,7 @@
 //! To close the gaps that a departed QP leaves in the ring would take a pass over all entries for
 //! each QP. So the unpolled entries are copied to a [`Backlog`], once, and removed from that. The
 //! ring keeps one slot for each that is left, which makes the card's account of room and of events
-//! exact. The first of those slots holds an entry for [`DETOUR`].
+//! exact. The first of those slots holds an entry for [`BACKLOG_MARKER`].
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::Arc;
@@ -15,27 +15,27 @@ use scenic_abi::ring::{distance, FIRST_INDEX};
 use scenic_abi::uverbs::UserRing;
 
 use super::backlog::Backlog;
-use super::members::{Member, Members, Source};
+use super::qp_table::{AttachedQp, QpTable, Source};
 use super::{QueuePair, WorkQueue};
 use crate::error::{ensure, Result, EIO};
 use crate::lock::{Guard, SpinLock};
-use crate::memory::{CompletionRing, Doorbell, Exposed, Presence};
+use crate::memory::{CqeRing, Doorbell, DvRing, Liveness};
 
 /// The number of no QP. It sends a poll to the backlog by the check that every entry passes anyway.
-const DETOUR: u32 = u32::MAX;
+const BACKLOG_MARKER: u32 = u32::MAX;
 
 pub struct CompletionQueue {
     state: SpinLock<State>,
     doorbell: Doorbell,
     arms: AtomicU32,
-    presence: Presence,
+    liveness: Liveness,
 }
 
 struct State {
-    ring: CompletionRing,
+    ring: CqeRing,
     consumer: u32,
-    members: Members,
-    presence: Presence,
+    qps: QpTable,
+    liveness: Liveness,
     /// Stands for as many entries of the ring, from `consumer` on.
     backlog: Backlog,
     /// Whether the application may read the ring itself, and so must find the entries there.
@@ -43,12 +43,12 @@ struct State {
 }
 
 impl CompletionQueue {
-    pub fn new(ring: CompletionRing, doorbell: Doorbell, presence: Presence) -> Self {
+    pub fn new(ring: CqeRing, doorbell: Doorbell, liveness: Liveness) -> Self {
         let state = State {
             ring,
             consumer: FIRST_INDEX,
-            members: Members::new(),
-            presence: presence.clone(),
+            qps: QpTable::new(),
+            liveness: liveness.clone(),
             backlog: Backlog::default(),
             is_exposed: false,
         };
@@ -56,11 +56,11 @@ impl CompletionQueue {
             state: SpinLock::new(state),
             doorbell,
             arms: AtomicU32::new(0),
-            presence,
+            liveness,
         }
     }
 
-    pub fn expose(&self) -> Exposed {
+    pub fn expose(&self) -> DvRing {
         let (mut state, doorbell) = (self.state.lock(), self.doorbell.address(Slot::Consumer));
         state.is_exposed = true;
         state.restore();
@@ -69,9 +69,9 @@ impl CompletionQueue {
 
     /// Locks the queue for polling.
     #[inline]
-    pub fn poller(&self) -> Poller<'_> {
+    pub fn lock(&self) -> CqGuard<'_> {
         let state = self.state.lock();
-        Poller {
+        CqGuard {
             reported: state.consumer,
             state,
             doorbell: &self.doorbell,
@@ -91,17 +91,17 @@ impl CompletionQueue {
             slot,
             self.arms.fetch_add(1, Ordering::Relaxed).wrapping_add(1),
         );
-        ensure(self.presence.is_alive(), EIO)
+        ensure(self.liveness.is_alive(), EIO)
     }
 
     /// Starts to take a new QP's completions.
     pub fn attach(&self, qp: &Arc<QueuePair>, sends: bool, receives: bool) {
-        let state = &mut self.poller().state;
+        let state = &mut self.lock().state;
         // Another thread may have destroyed the number's last owner, and not yet detached it.
-        if state.members.get(qp.number).is_some() {
+        if state.qps.get(qp.number).is_some() {
             state.purge(qp.number);
         }
-        state.members.insert(Member {
+        state.qps.insert(AttachedQp {
             qp: qp.clone(),
             sends,
             receives,
@@ -110,26 +110,26 @@ impl CompletionQueue {
 
     /// Discards the completions of a QP that has been reset.
     pub fn purge(&self, qp: &QueuePair) {
-        self.poller().state.purge(qp.number);
+        self.lock().state.purge(qp.number);
     }
 
     /// Forgets a QP that has been destroyed.
     pub fn detach(&self, qp: &Arc<QueuePair>) {
-        let state = &mut self.poller().state;
+        let state = &mut self.lock().state;
         if state
-            .members
+            .qps
             .get(qp.number)
-            .is_some_and(|member| Arc::ptr_eq(&member.qp, qp))
+            .is_some_and(|attached| Arc::ptr_eq(&attached.qp, qp))
         {
             state.purge(qp.number);
-            state.members.remove(qp.number);
+            state.qps.remove(qp.number);
         }
     }
 
     /// Moves to a ring for `entries` completions. `switch` makes the card leave the old one.
     pub fn resize(&self, entries: u32, switch: impl FnOnce(UserRing) -> Result) -> Result {
         let heap = self.state.lock().ring.heap().clone();
-        let mut ring = CompletionRing::new(&heap, entries)?;
+        let mut ring = CqeRing::new(&heap, entries)?;
         let mut state = self.state.lock();
         switch(ring.describe())?;
         let mut index = state.consumer;
@@ -143,17 +143,17 @@ impl CompletionQueue {
 }
 
 impl State {
-    /// Takes entries from the ring, up to index `end`. Stops with an error at one that is nonsense.
+    /// Takes entries from the ring, up to index `end`. Stops with an error at one that is invalid.
     #[inline(always)]
     fn take_written(&mut self, end: u32, emit: &mut impl FnMut(u64, &Cqe)) -> Result {
         let Self {
             ring,
             consumer,
-            members,
+            qps,
             ..
         } = self;
         while let Some(first) = ring.get(*consumer).filter(|_| *consumer != end) {
-            match members.source_of(first).ok_or(EIO)? {
+            match qps.source_of(first).ok_or(EIO)? {
                 Source::Own(queue) => take_run(ring, first, consumer, end, queue, emit)?,
                 Source::Shared(queue) => {
                     emit(queue.retire(first.index).ok_or(EIO)?, first);
@@ -167,7 +167,7 @@ impl State {
     /// Takes entries from the backlog, as [`Self::take_written`] does from the ring.
     fn take_backlog(&mut self, end: u32, emit: &mut impl FnMut(u64, &Cqe)) -> Result {
         while let Some(cqe) = self.backlog.front().filter(|_| self.consumer != end) {
-            let wr_id = match self.members.source_of(&cqe).ok_or(EIO)? {
+            let wr_id = match self.qps.source_of(&cqe).ok_or(EIO)? {
                 Source::Own(queue) => queue.retire_through(cqe.index),
                 Source::Shared(queue) => queue.retire(cqe.index),
             };
@@ -177,11 +177,11 @@ impl State {
         Ok(())
     }
 
-    /// Ends a poll for the entries from `start` to `end` that has met a detour, nonsense or a dead
+    /// Ends a poll for the entries from `start` to `end` that has met the marker, a bad entry or a dead
     /// card.
     #[cold]
     #[inline(never)]
-    fn take_rest(
+    fn take_slow_path(
         &mut self,
         (start, end): (u32, u32),
         is_alive: bool,
@@ -196,12 +196,10 @@ impl State {
                 self.skip();
                 Err(errno)
             }
-            Ok(()) if !is_alive => {
-                Ok(count + self.members.flush(distance(self.consumer, end), emit))
-            }
+            Ok(()) if !is_alive => Ok(count + self.qps.flush(distance(self.consumer, end), emit)),
             _ => Ok(count),
         };
-        self.divert();
+        self.mark_backlog();
         taken
     }
 
@@ -224,7 +222,7 @@ impl State {
         }
         self.backlog.remove(number, |cqe| {
             // An SRQ outlives the QP, and needs its tag back.
-            if let Some(Source::Shared(queue)) = self.members.source_of(&cqe) {
+            if let Some(Source::Shared(queue)) = self.qps.source_of(&cqe) {
                 queue.retire(cqe.index);
             }
             self.consumer = self.consumer.wrapping_add(1);
@@ -233,17 +231,17 @@ impl State {
         if self.is_exposed || self.backlog.is_sparse() {
             self.restore();
         }
-        self.divert();
+        self.mark_backlog();
     }
 
     /// Makes the next poll look at the backlog, if there is one.
-    fn divert(&mut self) {
+    fn mark_backlog(&mut self) {
         if !self.backlog.is_empty() {
-            let detour = Cqe {
-                qp: DETOUR,
+            let marker = Cqe {
+                qp: BACKLOG_MARKER,
                 ..Cqe::default()
             };
-            self.ring.set(self.consumer, detour);
+            self.ring.set(self.consumer, marker);
         }
     }
 
@@ -257,18 +255,18 @@ impl State {
     }
 }
 
-/// Takes `first` and the entries after it that are of the same sort, which need no new look-up.
+/// Takes `first` and the entries after it that have its QP, kind and status, which need no new look-up.
 #[inline(always)]
 fn take_run(
-    ring: &CompletionRing,
+    ring: &CqeRing,
     first: &Cqe,
     consumer: &mut u32,
     end: u32,
     queue: &WorkQueue,
     emit: &mut impl FnMut(u64, &Cqe),
 ) -> Result {
-    let sort_of = |cqe: &Cqe| (cqe.qp, u16::from_ne_bytes([cqe.kind, cqe.status]));
-    let (sort, mut cqe, mut index) = (sort_of(first), first, *consumer);
+    let key_of = |cqe: &Cqe| (cqe.qp, u16::from_ne_bytes([cqe.kind, cqe.status]));
+    let (key, mut cqe, mut index) = (key_of(first), first, *consumer);
     let outcome = loop {
         let Some(wr_id) = queue.retire_through(cqe.index) else {
             break Err(EIO);
@@ -279,7 +277,7 @@ fn take_run(
             break Ok(());
         }
         match ring.get(index) {
-            Some(next) if sort_of(next) == sort => cqe = next,
+            Some(next) if key_of(next) == key => cqe = next,
             _ => break Ok(()),
         }
     };
@@ -288,31 +286,31 @@ fn take_run(
 }
 
 /// A locked CQ. When this is dropped, the card hears of the room that has been made.
-pub struct Poller<'a> {
+pub struct CqGuard<'a> {
     state: Guard<'a, State>,
     doorbell: &'a Doorbell,
     reported: u32,
 }
 
-impl Poller<'_> {
+impl CqGuard<'_> {
     /// Takes up to `room` completions, and gives their number. `emit` gets each `wr_id`.
     ///
-    /// An entry that makes no sense is dropped with an error, once it is the first.
+    /// An entry that is invalid is dropped with an error, once it is the first.
     #[inline(always)]
     pub fn take(&mut self, room: u32, mut emit: impl FnMut(u64, &Cqe)) -> Result<u32> {
         let state = &mut *self.state;
         // Read first, so that no flush overtakes the last entries of a dying card.
-        let is_alive = state.presence.is_alive();
+        let is_alive = state.liveness.is_alive();
         let start = state.consumer;
         let end = start.wrapping_add(room);
         match state.take_written(end, &mut emit) {
             Ok(()) if is_alive => Ok(distance(start, state.consumer)),
-            _ => state.take_rest((start, end), is_alive, emit),
+            _ => state.take_slow_path((start, end), is_alive, emit),
         }
     }
 }
 
-impl Drop for Poller<'_> {
+impl Drop for CqGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         if self.state.consumer != self.reported {

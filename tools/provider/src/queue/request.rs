@@ -5,7 +5,7 @@ use scenic_abi::command::qp::QpType;
 use scenic_abi::wqe::{AddressVector, Datagram, Operands, Remote, SendFlags, SendOpcode};
 
 use crate::error::{ensure, Result, EINVAL};
-use crate::memory::WorkEncoder;
+use crate::memory::WqeEncoder;
 
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -113,7 +113,7 @@ impl Request {
     }
 
     #[inline]
-    pub fn finish(&self, encoder: WorkEncoder<'_>, flags: SendFlags) {
+    pub fn finish(&self, encoder: WqeEncoder<'_>, flags: SendFlags) {
         encoder.finish_send(self.opcode, flags, self.data, self.operands);
     }
 }

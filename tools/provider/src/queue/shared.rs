@@ -9,12 +9,12 @@ use scenic_abi::ring::FIRST_INDEX;
 
 use crate::error::{Result, ENOMEM};
 use crate::lock::{Guard, SpinLock};
-use crate::memory::{Doorbell, WorkEncoder, WorkRing};
+use crate::memory::{Doorbell, WqeEncoder, WqeRing};
 
 pub struct SharedQueue(SpinLock<State>);
 
 struct State {
-    ring: WorkRing,
+    ring: WqeRing,
     doorbell: Doorbell,
     producer: u32,
     /// The `wr_id` of each tag that is in use.
@@ -24,7 +24,7 @@ struct State {
 }
 
 impl SharedQueue {
-    pub fn new(ring: WorkRing, doorbell: Doorbell) -> Self {
+    pub fn new(ring: WqeRing, doorbell: Doorbell) -> Self {
         let tags = 0..ring.shape().geometry().depth();
         Self(SpinLock::new(State {
             ring,
@@ -65,7 +65,7 @@ impl SharedBatch<'_> {
     pub fn push(
         &mut self,
         wr_id: u64,
-        payload: impl FnOnce(&mut WorkEncoder<'_>) -> Result,
+        payload: impl FnOnce(&mut WqeEncoder<'_>) -> Result,
     ) -> Result {
         let state = &mut *self.0;
         let tag = *state.free_tags.last().ok_or(ENOMEM)?;

@@ -9,11 +9,11 @@ use scenic_abi::ring::{distance, FIRST_INDEX};
 
 use crate::error::{ensure, Result, ENOMEM};
 use crate::lock::{Guard, SpinLock};
-use crate::memory::{Doorbell, Exposed, PushSlot, WorkEncoder, WorkRing};
+use crate::memory::{Doorbell, DvRing, PushSlot, WqeEncoder, WqeRing};
 use crate::table::Table;
 
 pub struct WorkQueue {
-    ring: SpinLock<WorkRing>,
+    ring: SpinLock<WqeRing>,
     doorbell: Doorbell,
     pub push: Option<PushSlot>,
     /// The `wr_id` of each entry. It never passes through the card.
@@ -25,7 +25,7 @@ pub struct WorkQueue {
 }
 
 impl WorkQueue {
-    pub fn new(ring: WorkRing, doorbell: Doorbell) -> Self {
+    pub fn new(ring: WqeRing, doorbell: Doorbell) -> Self {
         let depth = ring.shape().geometry().depth();
         Self {
             ring: SpinLock::new(ring),
@@ -37,7 +37,7 @@ impl WorkQueue {
         }
     }
 
-    pub fn expose(&self, slot: Slot) -> Exposed {
+    pub fn expose(&self, slot: Slot) -> DvRing {
         let batch = self.batch();
         batch.ring.expose(self.doorbell.address(slot), batch.next)
     }
@@ -82,7 +82,7 @@ impl WorkQueue {
 /// Requests that the card has not yet heard of. Dropping the batch discards them.
 pub struct Batch<'a> {
     queue: &'a WorkQueue,
-    ring: Guard<'a, WorkRing>,
+    ring: Guard<'a, WqeRing>,
     first: u32,
     next: u32,
 }
@@ -90,7 +90,7 @@ pub struct Batch<'a> {
 impl Batch<'_> {
     /// Starts the next entry, or starts it afresh.
     #[inline]
-    pub fn encoder(&mut self) -> Result<WorkEncoder<'_>> {
+    pub fn encoder(&mut self) -> Result<WqeEncoder<'_>> {
         let outstanding = distance(self.queue.consumer.load(Acquire), self.next);
         ensure(outstanding <= self.queue.ids.last_index(), ENOMEM)?;
         Ok(self.ring.encoder(self.next))

@@ -11,7 +11,8 @@ use scenic_abi::uverbs::{
 use scenic_abi::wqe::{Remote, SendOpcode};
 
 use super::direct::{our_context, our_qp};
-use super::{method, post, qp};
+use super::qp::control as qp;
+use super::{method, post};
 use crate::error::{ensure, status, Result, EINVAL, EOPNOTSUPP};
 use crate::queue::Request;
 use crate::sys;

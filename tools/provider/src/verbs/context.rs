@@ -1,18 +1,17 @@
 // SPDX-License-Identifier: MIT
 //! Device contexts.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int};
 use std::mem::offset_of;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::ptr;
 
 use scenic_abi::command::congestion::Multipath;
 use scenic_abi::uverbs::QueueResponse;
 
 use super::command::command;
+use super::congestion;
 use super::object::Object;
-use super::shape;
-use crate::error::{check, pointer, status, Result};
+use crate::error::{check, status, Result};
 use crate::memory::{DevicePages, Doorbell, PushSlot, Status};
 use crate::sys;
 
@@ -36,11 +35,11 @@ fn base_of(context: *mut sys::ibv_context) -> *mut sys::verbs_context {
 }
 
 impl Context {
-    fn new(device: BorrowedFd<'_>) -> Result<Self> {
+    pub fn new(device: BorrowedFd<'_>) -> Result<Self> {
         let pages = DevicePages::new(device)?;
         Ok(Self {
             device: device.as_raw_fd(),
-            multipath: shape::default_multipath(pages.status())?,
+            multipath: congestion::default_multipath(pages.status())?,
             pages,
         })
     }
@@ -48,7 +47,7 @@ impl Context {
     /// # Safety
     ///
     /// `context` must be one of ours, and stay open for `'a`.
-    pub unsafe fn behind<'a>(context: *mut sys::ibv_context) -> &'a Self {
+    pub unsafe fn from_ibv<'a>(context: *mut sys::ibv_context) -> &'a Self {
         // SAFETY: By this function's contract.
         unsafe { Self::of(base_of(context)) }
     }
@@ -75,56 +74,6 @@ impl Context {
     pub fn device(&self) -> BorrowedFd<'_> {
         // SAFETY: The descriptor is open while `self` exists.
         unsafe { BorrowedFd::borrow_raw(self.device) }
-    }
-}
-
-/// Makes a context around `fd`, which it owns even if it fails. `greet` introduces it to the kernel.
-///
-/// # Safety
-///
-/// The verbs contract.
-unsafe fn start(
-    device: *mut sys::ibv_device,
-    fd: RawFd,
-    greet: impl FnOnce(*mut sys::verbs_context) -> Result,
-) -> *mut sys::verbs_context {
-    // SAFETY: `base` is an initialised context, and `fd` is open until it is uninitialised.
-    let init = |base| unsafe {
-        sys::verbs_set_ops(base, &super::device::verbs());
-        greet(base)
-            .and_then(|()| Context::new(BorrowedFd::borrow_raw(fd)))
-            .inspect_err(|_| sys::verbs_uninit_context(base))
-    };
-    // SAFETY: The verbs contract. libibverbs allocates with `calloc`, and puts the base at the
-    // offset that the null pointer stands for.
-    pointer(|| unsafe {
-        let (offset, driver) = (ptr::null_mut(), sys::RDMA_DRIVER_UNKNOWN);
-        let memory = sys::_verbs_init_and_alloc_context(device, fd, Context::SIZE, offset, driver);
-        Context::adopt(memory, init)
-    })
-}
-
-pub unsafe extern "C" fn open(
-    device: *mut sys::ibv_device,
-    fd: c_int,
-    _: *mut c_void,
-) -> *mut sys::verbs_context {
-    // SAFETY: The verbs contract; `start` passes an initialised context.
-    unsafe { start(device, fd, |base| command!(ibv_cmd_get_context(base; _, _))) }
-}
-
-pub unsafe extern "C" fn import(
-    device: *mut sys::ibv_device,
-    fd: c_int,
-) -> *mut sys::verbs_context {
-    // SAFETY: The verbs contract; `start` passes an initialised context.
-    unsafe {
-        start(device, fd, |base| {
-            check(sys::ibv_cmd_query_context(
-                &raw mut (*base).context,
-                ptr::null_mut(),
-            ))
-        })
     }
 }
 
@@ -155,7 +104,7 @@ pub unsafe extern "C" fn query_device(
             &mut response_size,
         ))?;
         write_version(response.base.fw_ver, &mut (*attributes).orig_attr.fw_ver);
-        let pacing = shape::pacing_capabilities(Context::behind(context).status());
+        let pacing = congestion::pacing_capabilities(Context::from_ibv(context).status());
         if size >= offset_of!(sys::ibv_device_attr_ex, packet_pacing_caps) + size_of_val(&pacing) {
             (*attributes).packet_pacing_caps = pacing;
         }

@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: MIT
-//! Registration with libibverbs, and the table of verbs.
+//! Registration with libibverbs, and the opening of a device.
 
+use std::ffi::{c_int, c_void};
+use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr;
 
 use scenic_abi::registers::{DEVICE_ID, VENDOR_ID};
 use scenic_abi::uverbs::ABI_VERSION;
 
-use super::{address, context, cq, domain, poll, post, qp, region, shape, srq};
+use super::command::command;
+use super::context::Context;
+use super::object::Object;
+use super::ops;
+use crate::error::{check, pointer, Result};
 use crate::sys;
 
 /// Runs when libibverbs loads this library.
@@ -43,8 +49,8 @@ static DRIVER: Constant<sys::verbs_device_ops> = Constant(sys::verbs_device_ops 
     match_table: MATCHES.0.as_ptr(),
     static_providers: ptr::null_mut(),
     match_device: None,
-    alloc_context: Some(context::open),
-    import_context: Some(context::import),
+    alloc_context: Some(open),
+    import_context: Some(import),
     alloc_device: Some(alloc_device),
     uninit_device: Some(free_device),
 });
@@ -72,58 +78,49 @@ unsafe extern "C" fn free_device(device: *mut sys::verbs_device) {
     drop(unsafe { Box::from_raw(device) });
 }
 
-/// libibverbs answers every verb that is missing here with `EOPNOTSUPP`.
-pub fn verbs() -> sys::verbs_context_ops {
-    sys::verbs_context_ops {
-        free_context: Some(context::close),
-        query_device_ex: Some(context::query_device),
-        query_port: Some(context::query_port),
+/// Makes a context around `fd`, which it owns even if it fails. `set_up` makes it known to the kernel.
+///
+/// # Safety
+///
+/// The verbs contract.
+unsafe fn start(
+    device: *mut sys::ibv_device,
+    fd: RawFd,
+    set_up: impl FnOnce(*mut sys::verbs_context) -> Result,
+) -> *mut sys::verbs_context {
+    // SAFETY: `base` is an initialised context, and `fd` is open until it is uninitialised.
+    let init = |base| unsafe {
+        sys::verbs_set_ops(base, &ops::verbs());
+        set_up(base)
+            .and_then(|()| Context::new(BorrowedFd::borrow_raw(fd)))
+            .inspect_err(|_| sys::verbs_uninit_context(base))
+    };
+    // SAFETY: The verbs contract. libibverbs allocates with `calloc`, and puts the base at the
+    // offset that the null pointer stands for.
+    pointer(|| unsafe {
+        let (offset, driver) = (ptr::null_mut(), sys::RDMA_DRIVER_UNKNOWN);
+        let memory = sys::_verbs_init_and_alloc_context(device, fd, Context::SIZE, offset, driver);
+        Context::adopt(memory, init)
+    })
+}
 
-        alloc_pd: Some(domain::alloc),
-        alloc_parent_domain: Some(domain::alloc_parent),
-        dealloc_pd: Some(domain::dealloc),
-        import_pd: Some(domain::import),
-        unimport_pd: Some(domain::unimport),
+unsafe extern "C" fn open(
+    device: *mut sys::ibv_device,
+    fd: c_int,
+    _: *mut c_void,
+) -> *mut sys::verbs_context {
+    // SAFETY: The verbs contract; `start` passes an initialised context.
+    unsafe { start(device, fd, |base| command!(ibv_cmd_get_context(base; _, _))) }
+}
 
-        reg_mr: Some(region::register),
-        reg_dmabuf_mr: Some(region::register_dmabuf),
-        advise_mr: Some(sys::ibv_cmd_advise_mr),
-        rereg_mr: Some(region::reregister),
-        dereg_mr: Some(region::deregister),
-        import_mr: Some(region::import),
-        unimport_mr: Some(region::unimport),
-        alloc_mw: Some(region::alloc_window),
-        dealloc_mw: Some(region::dealloc_window),
-
-        create_ah: Some(address::create),
-        destroy_ah: Some(address::destroy),
-
-        create_cq: Some(cq::create),
-        create_cq_ex: Some(cq::create_extended),
-        modify_cq: Some(cq::modify),
-        resize_cq: Some(cq::resize),
-        destroy_cq: Some(cq::destroy),
-        req_notify_cq: Some(poll::arm),
-        poll_cq: Some(poll::poll),
-
-        create_srq: Some(srq::create),
-        modify_srq: Some(srq::modify),
-        query_srq: Some(srq::query),
-        destroy_srq: Some(srq::destroy),
-
-        create_qp: Some(qp::create),
-        create_qp_ex: Some(qp::create_extended),
-        modify_qp: Some(qp::modify),
-        modify_qp_rate_limit: Some(shape::limit_rate),
-        query_qp: Some(qp::query),
-        destroy_qp: Some(qp::destroy),
-        attach_mcast: Some(sys::ibv_cmd_attach_mcast),
-        detach_mcast: Some(sys::ibv_cmd_detach_mcast),
-
-        post_send: Some(post::send),
-        post_recv: Some(post::receive),
-        post_srq_recv: Some(post::shared_receive),
-        bind_mw: Some(post::bind_window),
-        ..Default::default()
+unsafe extern "C" fn import(device: *mut sys::ibv_device, fd: c_int) -> *mut sys::verbs_context {
+    // SAFETY: The verbs contract; `start` passes an initialised context.
+    unsafe {
+        start(device, fd, |base| {
+            check(sys::ibv_cmd_query_context(
+                &raw mut (*base).context,
+                ptr::null_mut(),
+            ))
+        })
     }
 }

@@ -10,20 +10,20 @@ use scenic_abi::command::congestion::Multipath;
 use scenic_abi::doorbell::Slot;
 
 use super::context::Context;
-use super::cq::{self, Cq};
+use super::cq::{control as cq, Cq};
+use super::device;
 use super::object::Object;
-use super::qp::{self, Qp};
-use super::{device, shape};
+use super::qp::{control as qp, Qp};
 use crate::error::{ensure, pointer, status, Result, EINVAL, EOPNOTSUPP};
-use crate::memory::{Exposed, Supplied};
+use crate::memory::{DvRing, UserMemory};
 use crate::queue::Receives;
 use crate::sys;
 
 /// `struct scenicdv_qp`.
 #[repr(C)]
-pub struct ExposedQp {
-    send: Exposed,
-    receive: Exposed,
+pub struct DvQp {
+    send: DvRing,
+    receive: DvRing,
     push: *mut u8,
 }
 
@@ -33,7 +33,7 @@ pub struct ExposedQp {
 pub unsafe fn our_context<'a>(context: *mut sys::ibv_context) -> Result<&'a Context> {
     // SAFETY: By this function's contract, and it is used as ours only once it is known to be.
     unsafe {
-        ensure(device::is_ours((*context).device), EOPNOTSUPP).map(|()| Context::behind(context))
+        ensure(device::is_ours((*context).device), EOPNOTSUPP).map(|()| Context::from_ibv(context))
     }
 }
 
@@ -63,7 +63,7 @@ pub unsafe extern "C" fn scenicdv_set_multipath(qp: *mut sys::ibv_qp, mode: c_ui
     status(|| unsafe {
         our_qp(qp)?;
         let mode = u8::try_from(mode).ok().and_then(Multipath::from_raw);
-        shape::set_multipath(qp, mode.ok_or(EINVAL)?)
+        qp::set_multipath(qp, mode.ok_or(EINVAL)?)
     })
 }
 
@@ -74,7 +74,7 @@ pub unsafe extern "C" fn scenicdv_set_multipath(qp: *mut sys::ibv_qp, mode: c_ui
 pub unsafe extern "C" fn scenicdv_create_cq(
     context: *mut sys::ibv_context,
     attributes: *mut sys::ibv_cq_init_attr_ex,
-    memory: *const Supplied,
+    memory: *const UserMemory,
 ) -> *mut sys::ibv_cq_ex {
     // SAFETY: By this function's contract.
     pointer(|| unsafe {
@@ -91,7 +91,7 @@ pub unsafe extern "C" fn scenicdv_create_cq(
 pub unsafe extern "C" fn scenicdv_create_qp(
     context: *mut sys::ibv_context,
     attributes: *mut sys::ibv_qp_init_attr_ex,
-    memory: *const Supplied,
+    memory: *const UserMemory,
 ) -> *mut sys::ibv_qp {
     // SAFETY: By this function's contract.
     let create = || unsafe {
@@ -106,7 +106,7 @@ pub unsafe extern "C" fn scenicdv_create_qp(
 ///
 /// `cq` must be a live CQ, and `out` writable.
 #[no_mangle]
-pub unsafe extern "C" fn scenicdv_query_cq(cq: *mut sys::ibv_cq, out: *mut Exposed) -> c_int {
+pub unsafe extern "C" fn scenicdv_query_cq(cq: *mut sys::ibv_cq, out: *mut DvRing) -> c_int {
     // SAFETY: By this function's contract.
     status(|| unsafe { our_context((*cq).context).map(|_| out.write(Cq::of(cq).queue.expose())) })
 }
@@ -115,15 +115,15 @@ pub unsafe extern "C" fn scenicdv_query_cq(cq: *mut sys::ibv_cq, out: *mut Expos
 ///
 /// `qp` must be a live QP, and `out` writable.
 #[no_mangle]
-pub unsafe extern "C" fn scenicdv_query_qp(qp: *mut sys::ibv_qp, out: *mut ExposedQp) -> c_int {
+pub unsafe extern "C" fn scenicdv_query_qp(qp: *mut sys::ibv_qp, out: *mut DvQp) -> c_int {
     // SAFETY: By this function's contract.
     status(|| unsafe {
         let queues = &our_qp(qp)?.queues;
-        out.write(ExposedQp {
+        out.write(DvQp {
             send: queues.sends.expose(Slot::Send),
             receive: match &queues.receives {
                 Receives::Own(queue) => queue.expose(Slot::Receive),
-                Receives::Shared(_) => Exposed::NONE,
+                Receives::Shared(_) => DvRing::NONE,
             },
             push: queues
                 .sends

@@ -15,7 +15,7 @@ pub trait Object: Sized {
     type Base;
 
     /// The size of an object: the base and our part.
-    const SIZE: usize = size_of::<Joined<Self>>();
+    const SIZE: usize = size_of::<Container<Self>>();
 
     /// Allocates an object. `init` gets the zeroed base at its final address, since the kernel
     /// names objects by that in events.
@@ -33,12 +33,12 @@ pub trait Object: Sized {
         memory: *mut c_void,
         init: impl FnOnce(*mut Self::Base) -> Result<Self>,
     ) -> Result<*mut Self::Base> {
-        const { assert!(align_of::<Joined<Self>>() <= align_of::<libc::max_align_t>()) };
+        const { assert!(align_of::<Container<Self>>() <= align_of::<libc::max_align_t>()) };
         ensure(!memory.is_null(), ENOMEM)?;
         // SAFETY: By this function's contract.
         let ours = init(memory.cast()).inspect_err(|_| unsafe { libc::free(memory) })?;
         // SAFETY: By this function's contract.
-        unsafe { (&raw mut (*memory.cast::<Joined<Self>>()).ours).write(ours) };
+        unsafe { (&raw mut (*memory.cast::<Container<Self>>()).ours).write(ours) };
         Ok(memory.cast())
     }
 
@@ -48,7 +48,7 @@ pub trait Object: Sized {
     #[inline]
     unsafe fn of<'a, C>(base: *mut C) -> &'a Self {
         // SAFETY: By this function's contract.
-        unsafe { &(*base.cast::<Joined<Self>>()).ours }
+        unsafe { &(*base.cast::<Container<Self>>()).ours }
     }
 
     /// Frees the object.
@@ -59,7 +59,7 @@ pub trait Object: Sized {
     unsafe fn release<C>(base: *mut C) {
         // SAFETY: By this function's contract.
         unsafe {
-            (&raw mut (*base.cast::<Joined<Self>>()).ours).drop_in_place();
+            (&raw mut (*base.cast::<Container<Self>>()).ours).drop_in_place();
             libc::free(base.cast());
         }
     }
@@ -76,7 +76,7 @@ pub trait Object: Sized {
 }
 
 #[repr(C)]
-struct Joined<T: Object> {
+struct Container<T: Object> {
     base: T::Base,
     ours: T,
 }
@@ -84,25 +84,25 @@ struct Joined<T: Object> {
 /// Keeps a value that holds a lock from a verb's start call to its end call.
 ///
 /// Only the thread that holds that lock comes here, and so the lock protects this too.
-pub struct Parked<T>(UnsafeCell<MaybeUninit<T>>);
+pub struct GuardSlot<T>(UnsafeCell<MaybeUninit<T>>);
 
-impl<T> Parked<T> {
+impl<T> GuardSlot<T> {
     pub fn empty() -> Self {
         Self(UnsafeCell::new(MaybeUninit::uninit()))
     }
 
     /// # Safety
     ///
-    /// `value` must hold the lock that goes with this place.
+    /// `value` must hold the lock that goes with this slot.
     #[inline]
-    pub unsafe fn park(&self, value: T) {
+    pub unsafe fn put(&self, value: T) {
         // SAFETY: The lock keeps other threads away.
         unsafe { (*self.0.get()).write(value) };
     }
 
     /// # Safety
     ///
-    /// The calling thread must have parked a value, and not taken it.
+    /// The calling thread must have put a value here, and not taken it.
     #[inline]
     pub unsafe fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
         // SAFETY: There is a value, and the lock that it holds keeps other threads away.
@@ -114,7 +114,7 @@ impl<T> Parked<T> {
     /// As for [`Self::with`].
     #[inline]
     pub unsafe fn take(&self) -> T {
-        // SAFETY: There is a value, and by the contract the place counts as empty from now on.
+        // SAFETY: There is a value, and by the contract the slot counts as empty from now on.
         unsafe { (*self.0.get()).assume_init_read() }
     }
 }

@@ -5,10 +5,10 @@ use std::ffi::c_int;
 
 use scenic_abi::cqe::{CompletionFlags, Cqe};
 
-use super::cq::Cq;
+use super::cq::{Cq, Poll};
 use super::object::Object;
 use crate::error::{ensure, status, Result, EINVAL, ENOENT};
-use crate::queue::Poller;
+use crate::queue::CqGuard;
 use crate::sys;
 
 /// RoCE has no service level. In its place mlx5 reports a datagram's IP version so, and UCX drops
@@ -66,8 +66,8 @@ pub unsafe extern "C" fn poll(
     mut output: *mut sys::ibv_wc,
 ) -> c_int {
     // SAFETY: The verbs contract.
-    let mut poller = unsafe { Cq::of(cq) }.queue.poller();
-    let taken = poller.take(room.try_into().unwrap_or(0), move |wr_id, cqe| {
+    let mut guard = unsafe { Cq::of(cq) }.queue.lock();
+    let taken = guard.take(room.try_into().unwrap_or(0), move |wr_id, cqe| {
         // SAFETY: This runs at most `room` times, and `output` has that many elements.
         unsafe { output.write(work_completion(wr_id, cqe)) };
         output = output.wrapping_add(1);
@@ -75,23 +75,17 @@ pub unsafe extern "C" fn poll(
     taken.map_or_else(|errno| -errno.report(), |count| count as c_int)
 }
 
-/// An extended poll, and the completion that it stands at.
-pub struct Poll<'a> {
-    poller: Poller<'a>,
-    current: sys::ibv_wc,
-}
-
 /// Takes a completion, and publishes the fields that the application reads without a call.
 ///
 /// # Safety
 ///
-/// `poller` must be that of `cq`.
+/// `guard` must be that of `cq`.
 #[inline]
-unsafe fn advance(cq: *mut sys::ibv_cq_ex, poller: &mut Poller<'_>) -> Result<sys::ibv_wc> {
+unsafe fn advance(cq: *mut sys::ibv_cq_ex, guard: &mut CqGuard<'_>) -> Result<sys::ibv_wc> {
     let mut taken = None;
-    poller.take(1, |wr_id, cqe| taken = Some(work_completion(wr_id, cqe)))?;
+    guard.take(1, |wr_id, cqe| taken = Some(work_completion(wr_id, cqe)))?;
     let wc = taken.ok_or(ENOENT)?;
-    // SAFETY: The poller's lock protects these fields.
+    // SAFETY: The CQ's lock protects these fields.
     unsafe { ((*cq).wr_id, (*cq).status) = (wc.wr_id, wc.status) };
     Ok(wc)
 }
@@ -110,7 +104,7 @@ unsafe extern "C" fn start(
     cq: *mut sys::ibv_cq_ex,
     attributes: *mut sys::ibv_poll_cq_attr,
 ) -> c_int {
-    // SAFETY: The verbs contract. The CQ outlives the poll, and the poller holds its lock.
+    // SAFETY: The verbs contract. The CQ outlives the poll, and the guard holds its lock.
     poll_status(|| unsafe {
         ensure(
             attributes
@@ -119,9 +113,9 @@ unsafe extern "C" fn start(
             EINVAL,
         )?;
         let ours = Cq::of(cq);
-        let mut poller = ours.queue.poller();
-        let current = advance(cq, &mut poller)?;
-        ours.poll.park(Poll { poller, current });
+        let mut guard = ours.queue.lock();
+        let current = advance(cq, &mut guard)?;
+        ours.poll.put(Poll { guard, current });
         Ok(())
     })
 }
@@ -131,7 +125,7 @@ unsafe extern "C" fn next(cq: *mut sys::ibv_cq_ex) -> c_int {
     poll_status(|| unsafe {
         Cq::of(cq)
             .poll
-            .with(|poll| advance(cq, &mut poll.poller).map(|wc| poll.current = wc))
+            .with(|poll| advance(cq, &mut poll.guard).map(|wc| poll.current = wc))
     })
 }
 

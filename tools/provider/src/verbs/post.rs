@@ -13,7 +13,7 @@ use super::object::Object;
 use super::qp::Qp;
 use super::srq::Srq;
 use crate::error::{ensure, status, Result, EINVAL};
-use crate::memory::WorkEncoder;
+use crate::memory::WqeEncoder;
 use crate::queue::{Batch, Receives, Request};
 use crate::sys;
 
@@ -62,7 +62,7 @@ pub unsafe fn try_each<T: Copy>(
 /// `list` must have `count` elements.
 #[inline]
 pub unsafe fn add_segments(
-    encoder: &mut WorkEncoder<'_>,
+    encoder: &mut WqeEncoder<'_>,
     list: *const sys::ibv_sge,
     count: usize,
 ) -> Result {
@@ -84,7 +84,7 @@ pub unsafe fn add_segments(
 /// `list` must have `count` elements.
 #[inline]
 unsafe fn add_buffer(
-    encoder: &mut WorkEncoder<'_>,
+    encoder: &mut WqeEncoder<'_>,
     list: *const sys::ibv_sge,
     count: usize,
     limit: u32,
@@ -104,7 +104,7 @@ unsafe fn add_buffer(
 ///
 /// `data` must be readable for `length` bytes, if that many can be inline at all.
 #[inline]
-pub unsafe fn add_inline(encoder: &mut WorkEncoder<'_>, data: *const u8, length: usize) -> Result {
+pub unsafe fn add_inline(encoder: &mut WqeEncoder<'_>, data: *const u8, length: usize) -> Result {
     ensure(length <= MAX_INLINE as usize, EINVAL)?;
     if length == 0 {
         return Ok(());

@@ -12,7 +12,7 @@ use super::context::Context;
 use super::domain::Domain;
 use super::object::Object;
 use crate::error::{ensure, pointer, status, Result, EINVAL};
-use crate::memory::WorkRing;
+use crate::memory::WqeRing;
 use crate::queue::SharedQueue;
 use crate::sys;
 
@@ -31,13 +31,13 @@ unsafe fn init(
     attributes: &mut sys::ibv_srq_init_attr,
 ) -> Result<Srq> {
     // SAFETY: The verbs contract.
-    let (context, domain) = unsafe { (Context::behind((*pd).context), Domain::of(pd)) };
+    let (context, domain) = unsafe { (Context::from_ibv((*pd).context), Domain::of(pd)) };
     let sys::ibv_srq_attr {
         max_wr, max_sge, ..
     } = attributes.attr;
     ensure(max_wr <= context.status().limits()?.work_depth, EINVAL)?;
     let shape = encode::WorkQueue::for_receives(max_wr, max_sge).ok_or(EINVAL)?;
-    let ring = WorkRing::new(&domain.heap, shape)?;
+    let ring = WqeRing::new(&domain.heap, shape)?;
 
     let mut request = Buffer::new(RingRequest {
         ring: ring.describe(),

@@ -192,7 +192,7 @@ unsafe extern "C" fn start(qp: QpEx) {
     unsafe {
         let ours = Qp::of(qp);
         ours.builder
-            .park(Builder::new(ours.queues.sends.batch(), ours.is_datagram));
+            .put(Builder::new(ours.queues.sends.batch(), ours.is_datagram));
     }
 }
 

@@ -15,7 +15,7 @@ use scenic_abi::PAGE_SIZE;
 
 use super::*;
 use crate::error::ENOMEM;
-use crate::memory::{DevicePages, WorkRing};
+use crate::memory::{DevicePages, WqeRing};
 use crate::queue::{Receives, SharedQueue};
 use crate::visits;
 
@@ -40,8 +40,8 @@ fn doorbell(device: &File, pages: &DevicePages, doorbell: Record) -> Doorbell {
     pages.doorbell(device.as_fd(), &queue).unwrap()
 }
 
-fn work_ring() -> WorkRing {
-    WorkRing::new(
+fn wqe_ring() -> WqeRing {
+    WqeRing::new(
         &Arc::default(),
         encode::WorkQueue::for_receives(DEPTH, 1).unwrap(),
     )
@@ -75,11 +75,11 @@ impl Card {
         device.write_all_at(&[1], STATUS_PAGE_OFFSET).unwrap();
 
         let pages = DevicePages::new(device.as_fd()).unwrap();
-        let ring = CompletionRing::new(&Arc::default(), entries).unwrap();
+        let ring = CqeRing::new(&Arc::default(), entries).unwrap();
         let cq = CompletionQueue::new(
             ring,
             doorbell(&device, &pages, CQ_RECORD),
-            pages.status().presence(&QueueResponse {
+            pages.status().liveness(&QueueResponse {
                 generation: 1,
                 ..Default::default()
             }),
@@ -97,7 +97,7 @@ impl Card {
     }
 
     fn queue(&self) -> WorkQueue {
-        WorkQueue::new(work_ring(), self.doorbell())
+        WorkQueue::new(wqe_ring(), self.doorbell())
     }
 
     fn qp_with(&self, number: u32, receives: Receives) -> Arc<QueuePair> {
@@ -132,7 +132,7 @@ impl Card {
 
     fn take(&self, room: u32) -> Result<Vec<(u64, Cqe)>> {
         let mut taken = Vec::new();
-        let count = self.cq.poller().take(room, |wr_id, cqe| {
+        let count = self.cq.lock().take(room, |wr_id, cqe| {
             taken.push((wr_id, *cqe));
         })?;
         assert_eq!(count as usize, taken.len());
@@ -175,7 +175,7 @@ fn indices_wrap() {
 }
 
 #[test]
-fn nonsense_is_an_error_and_completes_nothing() {
+fn an_invalid_entry_is_an_error_and_completes_nothing() {
     let mut card = Card::new();
     let qp = card.qp(2);
     post(&qp.sends, &[10, 11]);
@@ -284,7 +284,7 @@ fn number_is_reused_before_its_old_owner_is_detached() {
 #[test]
 fn shared_receives_complete_in_any_order_but_only_once() {
     let mut card = Card::new();
-    let srq = Arc::new(SharedQueue::new(work_ring(), card.doorbell()));
+    let srq = Arc::new(SharedQueue::new(wqe_ring(), card.doorbell()));
     card.qp_with(2, Receives::Shared(srq.clone()));
     let post = |id: u32| srq.batch().push(id.into(), |_| Ok(()));
     (0..DEPTH).try_for_each(post).unwrap();
@@ -369,7 +369,7 @@ fn exposed_ring_holds_the_entries_that_are_left() {
 }
 
 #[test]
-fn backlog_meets_nonsense_and_a_dead_card_like_the_ring() {
+fn backlog_treats_invalid_entries_and_a_dead_card_like_the_ring() {
     let mut card = Card::new();
     let (leaving, staying) = (card.qp(2), card.qp(3));
     post(&leaving.sends, &[0]);
@@ -400,7 +400,7 @@ fn any_history_gives_the_completions_of_a_plain_list() {
             (state >> 33) as u32 % bound
         };
         let mut card = Card::holding(QPS * DEPTH + DEPTH);
-        let srq = Arc::new(SharedQueue::new(work_ring(), card.doorbell()));
+        let srq = Arc::new(SharedQueue::new(wqe_ring(), card.doorbell()));
         let new_qp = |card: &Card, number| card.qp_with(number, Receives::Shared(srq.clone()));
         let mut qps: Vec<_> = (0..QPS).map(|number| (new_qp(&card, number), 0)).collect();
         let mut expected = VecDeque::<(u64, Cqe)>::new();

@@ -11,13 +11,13 @@ use crate::visits;
 
 /// A QP, and which of its queues use the CQ.
 #[derive(Clone)]
-pub struct Member {
+pub struct AttachedQp {
     pub qp: Arc<QueuePair>,
     pub sends: bool,
     pub receives: bool,
 }
 
-impl Member {
+impl AttachedQp {
     /// Completes its oldest request on the CQ as flushed. Those on an SRQ belong to no QP, and stay.
     fn flush_one(&self) -> Option<(u64, Cqe)> {
         let send = || Some((self.qp.sends.retire_oldest()?, CompletionKind::Send));
@@ -44,15 +44,15 @@ pub enum Source<'a> {
     Shared(&'a SharedQueue),
 }
 
-/// A table indexed by the low bits of the number. It doubles until no two members collide, so a
+/// A table indexed by the low bits of the number. It doubles until no two QPs collide, so a
 /// look-up is one probe, and it stays below twice the largest number.
-pub struct Members {
-    table: Table<Option<Member>>,
-    /// Where flushing goes on, so that each poll does not pass the finished members again.
+pub struct QpTable {
+    table: Table<Option<AttachedQp>>,
+    /// Where flushing goes on, so that each poll does not pass the finished QPs again.
     flushing: u32,
 }
 
-impl Members {
+impl QpTable {
     pub fn new() -> Self {
         Self {
             table: Table::new(1),
@@ -61,17 +61,17 @@ impl Members {
     }
 
     #[inline]
-    pub fn get(&self, number: u32) -> Option<&Member> {
+    pub fn get(&self, number: u32) -> Option<&AttachedQp> {
         self.table[number]
             .as_ref()
-            .filter(|member| member.qp.number == number)
+            .filter(|attached| attached.qp.number == number)
     }
 
-    fn iter(&self) -> impl Iterator<Item = &Member> {
+    fn iter(&self) -> impl Iterator<Item = &AttachedQp> {
         self.table.iter().flatten()
     }
 
-    /// The queue that `cqe` belongs to, unless the entry is nonsense.
+    /// The queue that `cqe` belongs to, unless the entry is invalid.
     #[inline(always)]
     pub fn source_of(&self, cqe: &Cqe) -> Option<Source<'_>> {
         let kind = CompletionKind::from_raw(cqe.kind)?;
@@ -91,7 +91,7 @@ impl Members {
             visits::count();
             match self.table[self.flushing]
                 .as_ref()
-                .and_then(Member::flush_one)
+                .and_then(AttachedQp::flush_one)
             {
                 Some((wr_id, cqe)) => {
                     emit(wr_id, &cqe);
@@ -103,9 +103,9 @@ impl Members {
         count
     }
 
-    /// Adds a member, in place of any with the same number.
-    pub fn insert(&mut self, member: Member) {
-        let number = member.qp.number;
+    /// Adds a QP, in place of any with the same number.
+    pub fn insert(&mut self, attached: AttachedQp) {
+        let number = attached.qp.number;
         self.remove(number);
         while self.table[number].is_some() {
             let mut doubled = Table::new(2 * self.table.size());
@@ -114,10 +114,10 @@ impl Members {
             }
             self.table = doubled;
         }
-        self.table[number] = Some(member);
+        self.table[number] = Some(attached);
     }
 
     pub fn remove(&mut self, number: u32) {
-        self.table[number].take_if(|member| member.qp.number == number);
+        self.table[number].take_if(|attached| attached.qp.number == number);
     }
 }
