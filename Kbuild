@@ -5,7 +5,7 @@
 #   scenic_abi <------------------- scenic (the driver)
 #   kext_bindings <---- kext <-----'
 #
-# scenic_coyote.ko is its own driver on a second build of kext, which leaves RDMA out.
+# scenic_coyote.ko is its own driver on scenic_abi and a second build of kext, which leaves RDMA out.
 
 obj-m := scenic.o scenic_coyote.o
 
@@ -38,16 +38,17 @@ $(obj)/$(driver): $(obj)/$(kext) $(obj)/$(abi)
 kext_net := rust/net_only/lib.o
 coyote   := drivers/coyote/lib.o
 
-scenic_coyote-y := $(bindings) $(kext_net) $(coyote) $(version) rust/helpers/base.o \
+scenic_coyote-y := $(abi) $(bindings) $(kext_net) $(coyote) $(version) rust/helpers/base.o \
 		   rust/helpers/net.o
 
 RUSTFLAGS_$(kext_net) := $(call library,kext_net) --extern kext_bindings --cfg kext_net_only
-RUSTFLAGS_$(coyote)   := --crate-name scenic_coyote --extern kext=$(obj)/libkext_net.rmeta
+RUSTFLAGS_$(coyote)   := --crate-name scenic_coyote --extern kext=$(obj)/libkext_net.rmeta \
+			 --extern scenic_abi
 
 # Kbuild's command for Rust has room for the name of only one module.
-$(obj)/$(bindings): private modfile = $(obj)/scenic
+$(obj)/$(abi) $(obj)/$(bindings): private modfile = $(obj)/scenic
 
-$(obj)/$(coyote): $(obj)/$(kext_net)
+$(obj)/$(coyote): $(obj)/$(kext_net) $(obj)/$(abi)
 $(obj)/$(kext_net): $(src)/rust/lib.rs $(obj)/$(bindings) FORCE
 	+$(call if_changed_rule,rustc_o_rs)
 

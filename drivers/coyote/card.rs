@@ -5,15 +5,14 @@
 use crate::{
     counters::Counters,
     memory::{Memory, RX_RING, RX_SLOTS, SLOT_SIZE},
-    refusal,
-    shell::{Layout, Shell},
+    refusal::refusal,
+    shell::Shell,
     vfpga::{Completions, PageFault, Vfpga, CONTEXT},
     xdma::Xdma,
 };
 use kernel::{
     device::Device,
     io::poll::read_poll_timeout,
-    pci::Vendor,
     prelude::*,
     sync::{
         atomic::{AtomicFlag, Relaxed},
@@ -22,18 +21,10 @@ use kernel::{
     time::Delta,
 };
 use kext::{binding::Binding, dma::DeviceOwned};
-
-const DEVICE_ID: u16 = 0x903f;
-
-// The registers of the host-networking SCU. All but the index are write-only.
-const RING_CONTEXT: usize = 0x00;
-/// Zero stops reception.
-const RING_BASE: usize = 0x08;
-const RING_STRIDE: usize = 0x10;
-const RING_SLOTS: usize = 0x18;
-const RING_INDEX: usize = 0x20;
-const NOTIFY_FRAMES: usize = 0x30;
-const NOTIFY_IDLE_CLOCKS: usize = 0x38;
+use scenic_abi::{
+    coyote::{shell::Layout, vfpga::host_network as scu, DEVICE_ID, VENDOR_ID},
+    mmio::{Reader, Writer},
+};
 
 /// The reference driver's number. The SCU waits for its count to equal it, so a lower one can be
 /// missed.
@@ -67,9 +58,11 @@ pub(crate) struct Card {
 impl Card {
     /// Writes nothing to a card before it has been recognised.
     pub(crate) fn probe(binding: &Arc<Binding>, layout: Layout) -> Result<Arc<Self>> {
-        let (vendor, device) = (binding.pci().vendor_id(), binding.pci().device_id());
-        if (vendor, device) != (Vendor::XILINX, DEVICE_ID) {
-            let vendor = vendor.as_raw();
+        let (vendor, device) = (
+            binding.pci().vendor_id().as_raw(),
+            binding.pci().device_id(),
+        );
+        if (vendor, device) != (VENDOR_ID, DEVICE_ID) {
             return Err(refusal!(
                 binding,
                 "not a Coyote shell on XDMA: its id is {vendor:04x}:{device:04x}, not 10ee:903f"
@@ -89,7 +82,7 @@ impl Card {
         }
 
         shell.reconnect();
-        let index = shell.vfpga(0).read_scu(RING_INDEX);
+        let index = shell.vfpga(0).read(scu::RING_INDEX);
         if index >= RX_SLOTS.into() {
             return Err(refusal!(
                 binding,
@@ -120,7 +113,7 @@ impl Card {
 
     pub(crate) fn next_slot(&self) -> u32 {
         // CAST: The register has 32 bits.
-        self.vfpga().read_scu(RING_INDEX) as u32
+        self.vfpga().read(scu::RING_INDEX) as u32
     }
 
     /// Makes the card ready for transfers, all but reception, and returns where it stands.
@@ -136,12 +129,12 @@ impl Card {
         }
         self.shell.reconnect();
         let vfpga = self.vfpga();
-        vfpga.write_scu(RING_BASE, 0);
-        vfpga.write_scu(RING_CONTEXT, CONTEXT);
-        vfpga.write_scu(RING_STRIDE, SLOT_SIZE.try_into()?);
-        vfpga.write_scu(RING_SLOTS, RX_SLOTS.into());
-        vfpga.write_scu(NOTIFY_FRAMES, FRAMES_PER_INTERRUPT);
-        vfpga.write_scu(NOTIFY_IDLE_CLOCKS, IDLE_CLOCKS);
+        vfpga.write(scu::RING_BASE, 0);
+        vfpga.write(scu::RING_CONTEXT, CONTEXT.into());
+        vfpga.write(scu::RING_STRIDE, SLOT_SIZE.try_into()?);
+        vfpga.write(scu::RING_SLOTS, RX_SLOTS.into());
+        vfpga.write(scu::NOTIFY_FRAMES, FRAMES_PER_INTERRUPT);
+        vfpga.write(scu::NOTIFY_IDLE_CLOCKS, IDLE_CLOCKS);
         vfpga.clear_destination();
 
         // Every address that the card holds is replaced before it may master the bus.
@@ -159,12 +152,12 @@ impl Card {
 
     pub(crate) fn start_receiving(&self) {
         // CAST: One page.
-        self.vfpga().write_scu(RING_BASE, RX_RING as u64);
+        self.vfpga().write(scu::RING_BASE, RX_RING as u64);
     }
 
     /// Ends reception, waits until the card is at a position that is `finished`, and stops its DMA.
     pub(crate) fn stop(&self, finished: impl Fn(Position) -> bool) {
-        self.vfpga().write_scu(RING_BASE, 0);
+        self.vfpga().write(scu::RING_BASE, 0);
         // A failure has been logged, and changes nothing of what follows.
         let _ = self.settle(finished);
         self.halt();
@@ -207,7 +200,7 @@ impl Card {
         for _ in (0..MAX_INTERRUPTS).take_while(|_| self.xdma.is_interrupting()) {
             if let Some(fault) = vfpga.page_fault() {
                 let ours = fault.context == CONTEXT && self.memory.remap(vfpga, fault.address);
-                vfpga.answer(fault, ours);
+                vfpga.resolve(fault, ours);
                 if !ours {
                     outcome = Err(fault);
                 }

@@ -2,13 +2,14 @@
 
 //! One PCI function: what is set up at probe, and what is redone around a reset.
 
-use crate::{card::Card, counters, memory, net::Ethernet, refusal, scu, shell::Layout};
+use crate::{card::Card, counters::SAMPLE_INTERVAL, memory, net::Ethernet, refusal::refusal, scu};
 use core::marker::PhantomData;
 use kernel::{device_id::IdArray, pci::IdTable, prelude::*, sync::Arc};
 use kext::{
     binding::{Binding, Registered},
-    pci,
+    new_work, pci,
 };
+use scenic_abi::coyote::shell::Layout;
 
 /// What the name of one of the module's PCI drivers says.
 pub(crate) trait Name: Send + Sync + 'static {
@@ -29,6 +30,19 @@ impl Name for Upstream {
 
 impl Name for Unspecified {
     const LAYOUT: Option<Layout> = None;
+}
+
+/// Samples the counters now, and then often enough to see every wrap.
+fn keep_sampling(card: &Arc<Card>) -> Result<Registered> {
+    card.counters.sample(&card.shell);
+    let work = new_work!()?;
+    let (again, sampled) = (work.clone(), card.clone());
+    let attached = work.attach(&card.binding, move || {
+        sampled.counters.sample(&sampled.shell);
+        again.schedule_after(SAMPLE_INTERVAL);
+    })?;
+    work.schedule_after(SAMPLE_INTERVAL);
+    Ok(attached)
 }
 
 /// A bound card. Teardown is the order of the fields.
@@ -54,7 +68,7 @@ impl<N: Name> pci::Driver for Function<N> {
         };
         let card = Card::probe(binding, layout)?;
         let function = Self {
-            _sampling: counters::keep_sampling(&card)?,
+            _sampling: keep_sampling(&card)?,
             ethernet: Ethernet::register(&card)?,
             _scus: scu::register(&card)?,
             card,

@@ -19,6 +19,7 @@ mod counters;
 mod function;
 mod memory;
 mod net;
+mod refusal;
 mod scu;
 mod shell;
 mod vfpga;
@@ -56,12 +57,3 @@ impl InPlaceModule for Drivers {
         })
     }
 }
-
-/// Logs why a card is not taken, and gives `ENODEV`.
-macro_rules! refusal {
-    ($binding:expr, $($cause:tt)+) => {{
-        dev_err!($binding.device(), "refused: {}\n", kernel::prelude::fmt!($($cause)+));
-        ENODEV
-    }};
-}
-use refusal;

@@ -12,12 +12,10 @@
 //! Zeroing the ring's base is what stops reception, and the frames that the SCU holds at that
 //! moment are written as if the ring began at 0. With the lead-in mapped, they land in the buffer.
 
-use crate::{
-    shell::TlbShape,
-    vfpga::{Vfpga, PAGE_SHIFT},
-};
+use crate::{shell::TlbShape, vfpga::Vfpga};
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
 use kext::{binding::Binding, dma::Buffer};
+use scenic_abi::coyote::vfpga::PAGE_SHIFT;
 
 /// The width of a TLB entry's address.
 pub(crate) const DMA_BITS: u32 = 44;

@@ -5,12 +5,13 @@
 //! The driver puts nothing into those vFPGAs' TLBs and keeps their interrupts masked, so what root
 //! writes there gives an SCU no memory.
 
-use crate::{card::Card, vfpga::SCU_SIZE};
+use crate::card::Card;
 use kernel::{prelude::*, str::CString, sync::Arc};
 use kext::{
     binding::Registered,
     sysfs::{self, Window},
 };
+use scenic_abi::coyote::vfpga::SCU_SIZE;
 
 struct Scu {
     card: Arc<Card>,

@@ -2,58 +2,28 @@
 
 //! The shell's own registers, at the start of BAR 4, and what they say it was built with.
 
-use crate::{refusal, vfpga::Vfpga};
+use crate::{refusal::refusal, vfpga::Vfpga};
 use kernel::{fmt, prelude::*};
 use kext::{binding::Binding, net::MacAddress, pci::Bar};
+use scenic_abi::{
+    coyote::shell::{self as regs, Control, Layout, Streams, BAR, BAR_SIZE, MAX_VFPGAS},
+    mmio::{Reader, Value, Writer},
+};
 
-const BAR: u32 = 4;
-const BAR_SIZE: u64 = 32 << 20;
-const MAX_VFPGAS: u64 = 15;
+/// The shell's BAR.
+struct Registers(Bar);
 
-const PROBE: usize = 0x00;
-const VFPGAS: usize = 0x10;
-const CONTROL: usize = 0x18;
-const STREAMS: usize = 0x20;
-/// The end of the registers that describe the build, in either layout.
-pub(crate) const CONFIGURATION_END: usize = 0x60;
-const IP_ADDRESS: usize = 0x100;
-const MAC_ADDRESS: usize = 0x108;
+impl Reader for Registers {
+    type Block = regs::Shell;
 
-const WIDE_COMMANDS: u64 = 1 << 0;
-const HOST_STREAMS: u64 = 1 << 0;
-/// The upstream layout counts its streams, above the two flags. The fork does not.
-const STREAM_COUNTS: u64 = !0x3;
-
-/// Where the registers from 0x30 to 0x58 are. Upstream has inserted one before them since
-/// the fork, so 0x48 reconnects a vFPGA in one layout and isolates it in the other.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Layout {
-    Fork,
-    Upstream,
-}
-
-impl Layout {
-    fn tcp(self) -> usize {
-        match self {
-            Self::Fork => 0x38,
-            Self::Upstream => 0x40,
-        }
-    }
-
-    fn reconnect(self) -> usize {
-        match self {
-            Self::Fork => 0x48,
-            Self::Upstream => 0x50,
-        }
+    fn read_raw(&self, offset: usize) -> u64 {
+        self.0.read64(offset)
     }
 }
 
-impl fmt::Display for Layout {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Fork => "fork",
-            Self::Upstream => "upstream",
-        })
+impl Writer for Registers {
+    fn write_raw(&self, offset: usize, bits: u64) {
+        self.0.write64(offset, bits);
     }
 }
 
@@ -62,7 +32,7 @@ impl fmt::Display for Layout {
 pub(crate) struct TlbShape {
     pub(crate) sets: usize,
     pub(crate) ways: usize,
-    pub(crate) page_shift: usize,
+    pub(crate) page_shift: u8,
 }
 
 /// The registers that the driver's use of the shell rests on.
@@ -70,23 +40,23 @@ pub(crate) struct TlbShape {
 struct Build {
     probe: u64,
     vfpgas: u64,
-    control: u64,
-    streams: u64,
+    control: Control,
+    streams: Streams,
 }
 
 impl Build {
-    fn read(bar: &Bar) -> Self {
+    fn read(bar: &Registers) -> Self {
         Self {
-            probe: bar.read64(PROBE),
-            vfpgas: bar.read64(VFPGAS),
-            control: bar.read64(CONTROL),
-            streams: bar.read64(STREAMS),
+            probe: bar.read(regs::PROBE),
+            vfpgas: bar.read(regs::VFPGAS),
+            control: bar.read(regs::CONTROL),
+            streams: bar.read(regs::STREAMS),
         }
     }
 }
 
 pub(crate) struct Shell {
-    bar: Bar,
+    bar: Registers,
     layout: Layout,
     build: Build,
 }
@@ -94,10 +64,10 @@ pub(crate) struct Shell {
 impl Shell {
     /// Maps the shell, and checks by reading alone that the driver can use it.
     pub(crate) fn identify(binding: &Binding, layout: Layout) -> Result<Self> {
-        if binding.pci().resource_len(BAR)? < BAR_SIZE {
+        if binding.pci().resource_len(BAR.into())? < BAR_SIZE {
             return Err(refusal!(binding, "not a Coyote shell: BAR 4 is too small"));
         }
-        let bar = Bar::map(binding, BAR, c"scenic_coyote")?;
+        let bar = Registers(Bar::map(binding, BAR.into(), c"scenic_coyote")?);
         let build = Build::read(&bar);
         let Build {
             vfpgas,
@@ -112,26 +82,27 @@ impl Shell {
                 "the card is dead: its shell reads as all ones"
             ));
         }
-        if !(1..=MAX_VFPGAS).contains(&vfpgas) || control > u32::MAX.into() {
+        if !(1..=MAX_VFPGAS).contains(&vfpgas) || control.reserved() != 0 {
+            let control = control.bits();
             return Err(refusal!(
                 binding,
                 "not a Coyote shell: vFPGA count {vfpgas:#x}, control configuration {control:#x}"
             ));
         }
-        if streams & HOST_STREAMS == 0 {
+        if !streams.host() {
             return Err(refusal!(
                 binding,
                 "the shell was built without host streams (EN_STRM)"
             ));
         }
         // That form cannot be told where to count received frames, and counts them at address 0.
-        if control & WIDE_COMMANDS == 0 {
+        if !control.wide_commands() {
             return Err(refusal!(
                 binding,
                 "the shell has the narrow command block (EN_AVX=0)"
             ));
         }
-        match (layout, streams & STREAM_COUNTS != 0) {
+        match (layout, streams.counts() != 0) {
             (Layout::Fork, true) => {
                 return Err(refusal!(
                     binding,
@@ -161,7 +132,7 @@ impl Shell {
             self,
             self.build.vfpgas
         );
-        if self.read(self.layout.tcp()) & 1 != 0 {
+        if self.bar.read(self.layout.tcp()).enabled() {
             dev_warn!(
                 dev,
                 "the shell's own TCP stack takes all TCP over IPv4 from the host\n"
@@ -174,17 +145,16 @@ impl Shell {
     }
 
     pub(crate) fn tlb_shape(&self) -> TlbShape {
-        // CAST: No field is wider than six bits.
-        let field = |low: u32, bits: u32| (self.build.control >> low) as usize & ((1 << bits) - 1);
+        let control = self.build.control;
         TlbShape {
-            sets: 1 << field(4, 4),
-            ways: field(8, 4),
-            page_shift: field(20, 6),
+            sets: 1 << control.small_sets_log2(),
+            ways: control.small_ways().into(),
+            page_shift: control.small_page_shift(),
         }
     }
 
-    pub(crate) fn read(&self, offset: usize) -> u64 {
-        self.bar.read64(offset)
+    pub(crate) fn registers(&self) -> &impl Reader<Block = regs::Shell> {
+        &self.bar
     }
 
     pub(crate) fn vfpga_count(&self) -> usize {
@@ -193,28 +163,30 @@ impl Shell {
     }
 
     pub(crate) fn vfpga(&self, index: usize) -> Vfpga<'_> {
-        Vfpga::new(&self.bar, index)
+        Vfpga::new(&self.bar.0, index)
     }
 
     /// Connects every vFPGA, which an interrupted reconfiguration may have left isolated.
     pub(crate) fn reconnect(&self) {
         let all = (1 << self.build.vfpgas) - 1;
-        self.bar.write64(self.layout.reconnect(), all);
+        self.bar.write(self.layout.reconnect(), all);
         // Flushes the write.
-        self.read(PROBE);
+        self.bar.read(regs::PROBE);
     }
 
     /// Gives the shell's own network stack the interface's address. It gets no IP address, or it
     /// would answer ARP for one that the host knows nothing of.
     pub(crate) fn set_address(&self, [a, b, c, d, e, f]: MacAddress) {
-        self.bar.write64(IP_ADDRESS, 0);
-        self.bar
-            .write64(MAC_ADDRESS, u64::from_be_bytes([0, 0, a, b, c, d, e, f]));
+        self.bar.write(regs::IP_ADDRESS, 0);
+        self.bar.write(
+            regs::MAC_ADDRESS,
+            u64::from_be_bytes([0, 0, a, b, c, d, e, f]),
+        );
     }
 }
 
 impl fmt::Display for Shell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_fmt(fmt!("{} probe {:#x}", self.layout, self.build.probe))
+        f.write_fmt(fmt!("{} probe {:#x}", self.layout.name(), self.build.probe))
     }
 }

@@ -4,31 +4,22 @@
 
 use kernel::prelude::*;
 use kext::pci::Bar;
+use scenic_abi::{
+    coyote::vfpga::{
+        self as regs, CompletionCounts, FaultContext, InterruptControl, InterruptStatus, TlbKey,
+        TlbPage, Transfer, HOST_STREAM, PAGE_SHIFT,
+    },
+    mmio::{ReadOnly, Reader, Value, Writer},
+};
 
 /// The context that the driver's transfers run in. Coyote's own software hands them out from 0, so
 /// the last is the least likely to have TLB entries left.
-pub(crate) const CONTEXT: u64 = 63;
+pub(crate) const CONTEXT: u8 = 63;
 /// Removing a TLB entry takes the owner that inserted it. No process has this id.
-const OWNER: u64 = 0x5ce1_c000;
-const HOST_STREAM: u64 = 1;
+const OWNER: u32 = 0x5ce1_c000;
 
-pub(crate) const PAGE_SHIFT: usize = 12;
-pub(crate) const SCU_SIZE: usize = 0x1_0000;
-
-const STRIDE: usize = 0x4_0000;
-const TLB: usize = 0x11_0000;
-const SCU: usize = 0x12_0000;
-const COMMANDS: usize = 0x100_0000;
-
-// In the command block.
-const SOURCE_CONTROL: usize = 0x00;
-const SOURCE_ADDRESS: usize = 0x08;
-const DESTINATION_CONTROL: usize = 0x10;
-const INTERRUPT: usize = 0x20;
-const FAULT_CONTEXT: usize = 0x28;
-const FAULT_ADDRESS: usize = 0x30;
-const WRITEBACK_BASES: usize = 0x80;
-const COMPLETIONS: usize = 0x800 + 32 * CONTEXT as usize;
+const COMPLETIONS: ReadOnly<regs::Vfpga, CompletionCounts> =
+    regs::COMPLETIONS.get::<{ CONTEXT as usize }>();
 
 /// The running counts of the context's transfers that have finished.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +32,7 @@ pub(crate) struct Completions {
 #[derive(Clone, Copy)]
 pub(crate) struct PageFault {
     pub(crate) address: u64,
-    pub(crate) context: u64,
+    pub(crate) context: u8,
     write: bool,
 }
 
@@ -51,77 +42,88 @@ pub(crate) struct Vfpga<'a> {
     base: usize,
 }
 
+impl Reader for Vfpga<'_> {
+    type Block = regs::Vfpga;
+
+    fn read_raw(&self, offset: usize) -> u64 {
+        self.bar.read64(self.base + offset)
+    }
+}
+
+impl Writer for Vfpga<'_> {
+    fn write_raw(&self, offset: usize, bits: u64) {
+        self.bar.write64(self.base + offset, bits);
+    }
+}
+
 impl<'a> Vfpga<'a> {
     pub(crate) fn new(bar: &'a Bar, index: usize) -> Self {
         Self {
             bar,
-            base: STRIDE * index,
+            base: regs::STRIDE * index,
         }
     }
 
+    /// Reads an SCU whose registers only its user knows.
     pub(crate) fn read_scu(self, offset: usize) -> u64 {
-        self.bar.read64(self.base + SCU + offset)
+        self.read_raw(regs::SCU + offset)
     }
 
     pub(crate) fn write_scu(self, offset: usize, value: u64) {
-        self.bar.write64(self.base + SCU + offset, value);
-    }
-
-    /// Reads the command block.
-    pub(crate) fn read(self, offset: usize) -> u64 {
-        self.bar.read64(self.base + COMMANDS + offset)
-    }
-
-    fn write(self, offset: usize, value: u64) {
-        self.bar.write64(self.base + COMMANDS + offset, value);
+        self.write_raw(regs::SCU + offset, value);
     }
 
     /// Maps the page at the card's `address` to the one at `dma`.
     pub(crate) fn map(self, address: u64, dma: u64) {
-        const VALID: u64 = 1 << 44;
         // Insertion does not look for an entry that is already there.
         self.unmap(address);
-        let key = address >> PAGE_SHIFT | CONTEXT << 36 | HOST_STREAM << 42;
-        self.write_tlb(dma >> PAGE_SHIFT, key | VALID);
+        let key = TlbKey::default()
+            .with_page(address >> PAGE_SHIFT)
+            .with_context(CONTEXT)
+            .with_stream(HOST_STREAM)
+            .with_valid(true);
+        self.write_tlb(dma >> PAGE_SHIFT, key);
     }
 
     pub(crate) fn unmap(self, address: u64) {
-        self.write_tlb(0, address >> PAGE_SHIFT);
+        self.write_tlb(0, TlbKey::default().with_page(address >> PAGE_SHIFT));
     }
 
-    fn write_tlb(self, page: u64, key: u64) {
-        self.bar.write64(self.base + TLB, page | OWNER << 32);
-        self.bar.write64(self.base + TLB + 8, key);
+    fn write_tlb(self, page: u64, key: TlbKey) {
+        let page = TlbPage::default().with_page(page).with_owner(OWNER);
+        self.write(regs::TLB_PAGE, page);
+        self.write(regs::TLB_KEY, key);
     }
 
     /// Points the four arrays of completion counts, 1 KiB in all, at `dma`. They cannot be turned
     /// off.
     pub(crate) fn set_writeback(self, dma: u64) {
-        for array in 0..4u8 {
-            self.write(
-                WRITEBACK_BASES + 8 * usize::from(array),
-                dma + 0x100 * u64::from(array),
-            );
+        let arrays = (dma..).step_by(regs::WRITEBACK_SIZE);
+        for (base, array) in regs::WRITEBACK_BASES.iter().zip(arrays) {
+            self.write(base, array);
         }
     }
 
     /// Empties the second half of the command, which every later one would repeat.
     pub(crate) fn clear_destination(self) {
-        self.write(DESTINATION_CONTROL, 0);
+        self.write(regs::DESTINATION_CONTROL, Transfer::default());
     }
 
     /// Has `len` bytes at the card's `address` read into the SCU. The FIFO must have room: a full
     /// one drops the command.
     pub(crate) fn post_read(self, address: u64, len: u32) {
-        const LAST: u64 = 1 << 20;
-        const START: u64 = 1 << 21;
-        let control = HOST_STREAM << 8 | CONTEXT << 10 | LAST | START | u64::from(len) << 32;
-        self.write(SOURCE_ADDRESS, address);
-        self.write(SOURCE_CONTROL, control);
+        let control = Transfer::default()
+            .with_stream(HOST_STREAM)
+            .with_context(CONTEXT)
+            .with_length(len)
+            .with_last(true)
+            .with_start(true);
+        self.write(regs::SOURCE_ADDRESS, address);
+        self.write(regs::SOURCE_CONTROL, control);
     }
 
     pub(crate) fn has_commands_waiting(self) -> bool {
-        self.read(SOURCE_CONTROL) != 0
+        self.read(regs::COMMANDS_QUEUED) != 0
     }
 
     /// Fails with `ENODEV` if the card does not answer.
@@ -129,38 +131,41 @@ impl<'a> Vfpga<'a> {
     /// The copies that the card writes back would spare this read, but they pass through a short
     /// queue that drops what does not fit. Nor can a read's answer overtake the data it counts.
     pub(crate) fn completions(self) -> Result<Completions> {
-        match self.read(COMPLETIONS) {
-            // Both counts can be about to wrap, but the FIFO's level is never all ones.
-            u64::MAX if self.read(SOURCE_CONTROL) == u64::MAX => Err(ENODEV),
-            // CAST: The two halves.
-            counts => Ok(Completions {
-                reads: counts as u32,
-                writes: (counts >> 32) as u32,
-            }),
+        let counts = self.read(COMPLETIONS);
+        // Both counts can be about to wrap, but the FIFO's level is never all ones.
+        if counts.bits() == u64::MAX && self.read(regs::COMMANDS_QUEUED) == u64::MAX {
+            return Err(ENODEV);
         }
+        Ok(Completions {
+            reads: counts.reads(),
+            writes: counts.writes(),
+        })
     }
 
     /// The cause of the pending interrupt, if that is a page fault.
     pub(crate) fn page_fault(self) -> Option<PageFault> {
-        const PAGE_FAULT: u64 = 3;
-        const WAS_WRITE: u64 = 1 << 56;
-        let status = self.read(INTERRUPT);
-        (status >> 16 & 0xffff == PAGE_FAULT).then(|| PageFault {
-            address: self.read(FAULT_ADDRESS),
-            context: self.read(FAULT_CONTEXT) & 0x3f,
-            write: status & WAS_WRITE != 0,
+        let status = self.read(regs::INTERRUPT_STATUS);
+        (status.cause() == InterruptStatus::PAGE_FAULT).then(|| PageFault {
+            address: self.read(regs::FAULT_ADDRESS),
+            context: self.read(regs::FAULT_CONTEXT).context(),
+            write: status.is_write(),
         })
     }
 
     /// Lets the transfer try again, or drops it.
-    pub(crate) fn answer(self, fault: PageFault, retry: bool) {
-        let direction = if fault.write { 1 << 2 } else { 1 << 1 };
-        self.write(FAULT_CONTEXT, fault.context);
-        self.write(INTERRUPT, direction | u64::from(retry) << 3);
+    pub(crate) fn resolve(self, fault: PageFault, retry: bool) {
+        let context = FaultContext::default().with_context(fault.context);
+        let control = InterruptControl::default()
+            .with_resume_read(!fault.write)
+            .with_resume_write(fault.write)
+            .with_retry(retry);
+        self.write(regs::FAULT_CONTEXT, context);
+        self.write(regs::INTERRUPT_CONTROL, control);
     }
 
     /// Ends the pending interrupt, which lets the next one in.
     pub(crate) fn acknowledge(self) {
-        self.write(INTERRUPT, 1);
+        let control = InterruptControl::default().with_acknowledge(true);
+        self.write(regs::INTERRUPT_CONTROL, control);
     }
 }

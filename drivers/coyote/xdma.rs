@@ -3,93 +3,103 @@
 //! The XDMA core in BAR 2. The shell feeds it descriptors, so the host only starts its engines and
 //! routes its interrupts.
 
-use crate::refusal;
+use crate::refusal::refusal;
 use kernel::prelude::*;
 use kext::{binding::Binding, pci::Bar};
+use scenic_abi::{
+    coyote::xdma::{self as regs, Engine, EngineControl, Interrupts, BAR, BAR_SIZE},
+    mmio::{Reader, Value, Writer},
+};
 
-const BAR: u32 = 2;
-const BAR_SIZE: u64 = 0x1_0000;
-
-const CHANNELS: u32 = 3;
-const ENGINE_ID: usize = 0x00;
-const ENGINE_CONTROL: usize = 0x04;
-const ENGINE_STATUS: usize = 0x40;
-/// Run, and report stopped and completed descriptors.
-const RUN: u32 = 0x7;
-
-const INTERRUPT_ENABLE: usize = 0x2008;
-const INTERRUPT_DISABLE: usize = 0x200c;
-const INTERRUPT_REQUESTS: usize = 0x2040;
-/// The MSI-X vectors of the first four user interrupts, a byte each.
-const INTERRUPT_VECTORS: usize = 0x2080;
-const ALL_INTERRUPTS: u32 = 0xffff;
-const FIRST_VFPGA: u32 = 1 << 0;
-
-/// Each engine's offset, and what the known bits of its id are.
-fn engines() -> impl Iterator<Item = (usize, u32)> {
-    [(0, 0x1fc0_0000), (0x1000, 0x1fc1_0000)]
-        .into_iter()
-        .flat_map(|(base, id)| (0..CHANNELS).map(move |n| (base + 0x100 * n as usize, id | n << 8)))
-}
+const ALL_LINES: u16 = u16::MAX;
+const FIRST_VFPGA: u16 = 1 << 0;
 
 pub(crate) struct Xdma(Bar);
+
+impl Reader for Xdma {
+    type Block = regs::Xdma;
+
+    fn read_raw(&self, offset: usize) -> u64 {
+        self.0.read32(offset).into()
+    }
+}
+
+impl Writer for Xdma {
+    fn write_raw(&self, offset: usize, bits: u64) {
+        self.0.write32(offset, u32::from_bits(bits));
+    }
+}
+
+fn is_all_ones(value: impl Value) -> bool {
+    value.bits() == u64::from(u32::MAX)
+}
 
 impl Xdma {
     /// Maps the core, and checks by reading alone that it has the shell's six engines.
     pub(crate) fn identify(binding: &Binding) -> Result<Self> {
-        const KNOWN_ID_BITS: u32 = 0xffff_0f00;
-
-        if binding.pci().resource_len(BAR)? < BAR_SIZE {
+        if binding.pci().resource_len(BAR.into())? < BAR_SIZE {
             return Err(refusal!(
                 binding,
                 "not a Coyote shell: BAR 2 is too small for XDMA"
             ));
         }
-        let bar = Bar::map(binding, BAR, c"scenic_coyote")?;
-        for (engine, expected) in engines() {
-            match bar.read32(engine + ENGINE_ID) {
-                u32::MAX => {
-                    return Err(refusal!(
-                        binding,
-                        "the card is dead: XDMA reads as all ones"
-                    ))
-                }
-                id if id & KNOWN_ID_BITS != expected => {
-                    return Err(refusal!(
-                        binding,
-                        "not a Coyote shell: no XDMA engine at {engine:#x}, whose id is {id:#010x}"
-                    ))
-                }
-                _ => {}
+        let xdma = Self(Bar::map(binding, BAR.into(), c"scenic_coyote")?);
+        for engine in Engine::all() {
+            let id = xdma.read(engine.id());
+            if is_all_ones(id) {
+                return Err(refusal!(
+                    binding,
+                    "the card is dead: XDMA reads as all ones"
+                ));
+            }
+            if !engine.has_id(id) {
+                let (offset, id) = (engine.id().offset(), id.bits());
+                return Err(refusal!(
+                    binding,
+                    "not a Coyote shell: no XDMA engine at {offset:#x}, whose id is {id:#010x}"
+                ));
             }
         }
-        Ok(Self(bar))
+        Ok(xdma)
     }
 
     /// Starts the engines, and lets vFPGA 0 alone interrupt, on vector 0.
     pub(crate) fn start(&self) {
-        self.0.write32(INTERRUPT_DISABLE, ALL_INTERRUPTS);
-        self.0.write32(INTERRUPT_VECTORS, 0);
-        self.0.write32(INTERRUPT_ENABLE, FIRST_VFPGA);
-        self.control_engines(RUN);
+        self.write(
+            regs::INTERRUPT_DISABLE,
+            Interrupts::default().with_lines(ALL_LINES),
+        );
+        self.write(regs::INTERRUPT_VECTORS, 0);
+        self.write(
+            regs::INTERRUPT_ENABLE,
+            Interrupts::default().with_lines(FIRST_VFPGA),
+        );
+        let run = EngineControl::default()
+            .with_run(true)
+            .with_report_stopped(true)
+            .with_report_completed(true);
+        self.control_engines(run);
     }
 
     pub(crate) fn stop(&self) {
-        self.0.write32(INTERRUPT_DISABLE, ALL_INTERRUPTS);
-        self.control_engines(0);
+        self.write(
+            regs::INTERRUPT_DISABLE,
+            Interrupts::default().with_lines(ALL_LINES),
+        );
+        self.control_engines(EngineControl::default());
     }
 
-    fn control_engines(&self, control: u32) {
-        for (engine, _) in engines() {
-            self.0.write32(engine + ENGINE_CONTROL, control);
+    fn control_engines(&self, control: EngineControl) {
+        for engine in Engine::all() {
+            self.write(engine.control(), control);
             // Flushes the write.
-            self.0.read32(engine + ENGINE_STATUS);
+            self.read(engine.status());
         }
     }
 
     /// Whether vFPGA 0 waits for an acknowledgement. Its own registers do not tell.
     pub(crate) fn is_interrupting(&self) -> bool {
-        let requests = self.0.read32(INTERRUPT_REQUESTS);
-        requests != u32::MAX && requests & FIRST_VFPGA != 0
+        let requests = self.read(regs::INTERRUPT_REQUESTS);
+        !is_all_ones(requests) && requests.lines() & FIRST_VFPGA != 0
     }
 }

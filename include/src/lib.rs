@@ -4,6 +4,8 @@
 //!
 //! Section numbers refer to the specification in `Documentation/card/`. Every layout is plain
 //! data that any bit pattern fills, so a reader copies it once and then checks the copy.
+//!
+//! [`coyote`] alone is about another card: it has the registers of the Coyote shell.
 
 // Kbuild supplies `no_std` itself.
 #![cfg_attr(not(MODULE), no_std)]
@@ -16,12 +18,14 @@ compile_error!("the card's layouts are little-endian, and are declared with nati
 mod macros;
 
 pub mod command;
+pub mod coyote;
 pub mod cqe;
 pub mod doorbell;
 pub mod encode;
 pub mod eqe;
 pub mod image;
 pub mod memory;
+pub mod mmio;
 pub mod push;
 pub mod registers;
 pub mod ring;

@@ -3,12 +3,13 @@
 //! `ethtool -i`, `-S`, `-d` and `-t`. The shell knows no link state or speed, so none is reported.
 
 use super::Nic;
-use crate::{
-    counters,
-    shell::{Layout, CONFIGURATION_END},
-};
+use crate::counters;
 use kernel::{fmt, prelude::*};
 use kext::net::ethtool::diagnostics::{Diagnostics, Test};
+use scenic_abi::{
+    coyote::shell::{Layout, CONFIGURATION},
+    mmio::Reader,
+};
 
 const OWN_COUNTERS: [&CStr; 3] = [c"rx_bad_headers", c"rx_overrun_frames", c"tx_timeouts"];
 
@@ -27,7 +28,7 @@ const NAMES: [&CStr; OWN_COUNTERS.len() + counters::COUNTERS.len()] = {
 
 impl Diagnostics for Nic {
     const COUNTERS: &'static [&'static CStr] = &NAMES;
-    const REGISTERS: u16 = (CONFIGURATION_END / size_of::<u32>()) as u16;
+    const REGISTERS: u16 = (2 * CONFIGURATION.count()) as u16;
     const TESTS: &'static [Test<Self>] = &[Test {
         name: c"registers",
         offline: false,
@@ -64,11 +65,8 @@ impl Diagnostics for Nic {
     /// The shell's configuration. The version is 1 for the fork's layout and 2 for upstream's.
     fn read_registers(&self, words: &mut [u32]) -> u32 {
         let shell = &self.0.card.shell;
-        for (offset, halves) in (0..)
-            .step_by(size_of::<u64>())
-            .zip(words.chunks_exact_mut(2))
-        {
-            let value = shell.read(offset);
+        for (register, halves) in CONFIGURATION.iter().zip(words.chunks_exact_mut(2)) {
+            let value = shell.registers().read(register);
             // CAST: The two halves.
             halves.copy_from_slice(&[value as u32, (value >> 32) as u32]);
         }

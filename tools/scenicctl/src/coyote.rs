@@ -5,25 +5,22 @@ mod probe;
 mod registers;
 pub mod scu;
 
-use serde::Serialize;
+use scenic_abi::coyote::{shell, DEVICE_ID, VENDOR_ID};
+use serde::{Serialize, Serializer};
 
 pub use self::probe::Probe;
 use crate::pci::{Device, Id};
 
 pub const MODULE: &str = "scenic_coyote";
 /// The id of a U55C, U250 or U280 with the shell. OpenNIC has it too.
-pub const ID: Id = Id(0x10ee, 0x903f);
+pub const ID: Id = Id(VENDOR_ID, DEVICE_ID);
 
 /// Where the shell's registers are. The module has a PCI driver for each.
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Layout {
-    Fork,
-    Upstream,
-}
+#[derive(Clone, Copy, PartialEq)]
+pub struct Layout(shell::Layout);
 
 impl Layout {
-    pub const ALL: [Self; 2] = [Self::Fork, Self::Upstream];
+    pub const ALL: [Self; 2] = [Self(shell::Layout::Fork), Self(shell::Layout::Upstream)];
 
     pub fn bound_to(device: &Device) -> Option<Self> {
         let driver = device.driver()?;
@@ -33,14 +30,17 @@ impl Layout {
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Fork => "fork",
-            Self::Upstream => "upstream",
-        }
+        self.0.name()
     }
 
     pub fn driver(self) -> String {
         format!("{MODULE}_{}", self.name())
+    }
+}
+
+impl Serialize for Layout {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(self.name())
     }
 }
 

@@ -8,7 +8,7 @@ mod text;
 
 use serde::Serialize;
 
-use super::registers::{Configuration, Dump, Reading, Registers, Xdma, BARS};
+use super::registers::{Configuration, Dump, Interpretation, Registers, Xdma, BARS};
 use super::Layout;
 use crate::card::{Card, Shell};
 use crate::host::Host;
@@ -33,7 +33,7 @@ pub struct Probe {
     msix_vectors: Option<u16>,
     xdma: Option<Xdma>,
     shell: Option<Configuration>,
-    layouts: Vec<Reading>,
+    layouts: Vec<Interpretation>,
     registers: Vec<Dump>,
     /// Why the driver cannot have the card.
     problem: Option<Problem>,
@@ -151,15 +151,15 @@ impl Probe {
             ));
         }
         let shell = registers.configuration();
-        if let Some(nonsense) = shell.nonsense() {
+        if let Some(why) = shell.why_invalid() {
             return Ok(problem(
-                format!("BAR 4 holds no Coyote shell: {nonsense}"),
+                format!("BAR 4 holds no Coyote shell: {why}"),
                 NOT_COYOTE,
             ));
         }
         let (lacks, options): (Vec<_>, Vec<_>) = shell.lacks().unzip();
         self.shell = Some(shell);
-        self.layouts = Layout::ALL.map(|layout| registers.reading(layout)).into();
+        self.layouts = Layout::ALL.map(|layout| registers.interpret(layout)).into();
         Ok(if !lacks.is_empty() {
             problem(
                 format!("the shell lacks {}", lacks.join(" and ")),
@@ -168,7 +168,7 @@ impl Probe {
         } else if self
             .layouts
             .iter()
-            .all(|reading| !reading.contradictions.is_empty())
+            .all(|interpretation| !interpretation.contradictions.is_empty())
         {
             problem(
                 "the registers contradict both layouts",

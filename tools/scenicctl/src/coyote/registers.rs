@@ -4,6 +4,11 @@
 //! Only registers that both layouts have are read, and none that a read changes. The vFPGAs are
 //! left alone, because one that is isolated need not answer.
 
+use std::marker::PhantomData;
+
+use scenic_abi::coyote::xdma::{self, Engine};
+use scenic_abi::coyote::{shell, static_layer, vfpga};
+use scenic_abi::mmio::{Array, Block, ReadOnly, Reader, Value};
 use serde::Serialize;
 
 use super::Layout;
@@ -11,29 +16,76 @@ use crate::output::bytes;
 use crate::pci::{Bar, Device};
 use crate::Result;
 
-const STATIC_BAR: usize = 0;
-const XDMA_BAR: usize = 2;
-const SHELL_BAR: usize = 4;
 /// Each BAR, with the least size that a shell's has.
 pub const BARS: [(usize, u64); 3] = [
-    (STATIC_BAR, 4 << 10),
-    (XDMA_BAR, 64 << 10),
-    (SHELL_BAR, 32 << 20),
+    (static_layer::BAR as usize, static_layer::BAR_SIZE),
+    (xdma::BAR as usize, xdma::BAR_SIZE),
+    (shell::BAR as usize, shell::BAR_SIZE),
 ];
 
-const CHANNELS: usize = 3;
-const CHANNEL_STRIDE: usize = 0x100;
-/// The first channel of each direction, and the high half of its id.
-const DIRECTIONS: [(usize, u32); 2] = [(0, 0x1fc0), (0x1000, 0x1fc1)];
-const CHANNEL_CONTROL: usize = 0x04;
-const CHANNEL_RUNS: u32 = 1;
+/// Block `B`, which starts BAR `index`.
+struct Mapped<B> {
+    bar: Bar,
+    index: usize,
+    block: PhantomData<B>,
+}
 
-const STATIC_WORDS: usize = 17;
-const SHELL_WORDS: usize = 12;
-/// The first offset and the number of the DMA counters, and of the network counters.
-const COUNTERS: [(usize, usize); 2] = [(0x200, 6), (0x300, 9)];
+impl<B: Block> Reader for Mapped<B> {
+    type Block = B;
 
-const MAX_VFPGAS: u64 = 15;
+    fn read_raw(&self, offset: usize) -> u64 {
+        match B::WIDTH == size_of::<u32>() {
+            true => self.bar.read32(offset).into(),
+            false => self.bar.read64(offset),
+        }
+    }
+}
+
+impl<B: Block> Mapped<B> {
+    fn new(device: &Device, index: u8) -> Result<Self> {
+        Ok(Self {
+            bar: Bar::map(device, index.into(), B::SIZE)?,
+            index: index.into(),
+            block: PhantomData,
+        })
+    }
+
+    fn dump(&self, offset: usize, values: &[u64]) -> Dump {
+        let digits = 2 * B::WIDTH;
+        Dump {
+            bar: self.index,
+            offset,
+            bits: 8 * B::WIDTH,
+            values: Vec::from_iter(values.iter().map(|value| format!("{value:0digits$x}"))),
+        }
+    }
+
+    /// Reads each register once, and adds them to `dumps`.
+    fn copy<V: Value>(&self, array: Array<ReadOnly<B, V>>, dumps: &mut Vec<Dump>) -> Snapshot<B> {
+        let values = Vec::from_iter(array.iter().map(|register| self.read(register).bits()));
+        dumps.push(self.dump(array.offset(), &values));
+        Snapshot {
+            offset: array.offset(),
+            values,
+            block: PhantomData,
+        }
+    }
+}
+
+/// Adjacent registers of block `B`, from `offset` on.
+struct Snapshot<B> {
+    offset: usize,
+    values: Vec<u64>,
+    block: PhantomData<B>,
+}
+
+impl<B: Block> Reader for Snapshot<B> {
+    type Block = B;
+
+    fn read_raw(&self, offset: usize) -> u64 {
+        self.values[(offset - self.offset) / B::WIDTH]
+    }
+}
 
 /// A run of registers, as they were read.
 #[derive(Serialize)]
@@ -45,21 +97,6 @@ pub struct Dump {
     pub values: Vec<String>,
 }
 
-impl Dump {
-    fn of<T: Copy + std::fmt::LowerHex>(bar: usize, offset: usize, values: &[T]) -> Self {
-        let digits = 2 * size_of::<T>();
-        Self {
-            bar,
-            offset,
-            bits: 4 * digits,
-            values: values
-                .iter()
-                .map(|value| format!("{value:0digits$x}"))
-                .collect(),
-        }
-    }
-}
-
 #[derive(Serialize)]
 pub struct Xdma {
     /// How many of the six engines have the id that they should.
@@ -68,20 +105,17 @@ pub struct Xdma {
 }
 
 impl Xdma {
-    pub const ENGINES: usize = CHANNELS * DIRECTIONS.len();
+    pub const ENGINES: usize = Engine::COUNT;
 
     pub fn read(device: &Device, dumps: &mut Vec<Dump>) -> Result<Self> {
-        let bar = Bar::map(device, XDMA_BAR, 0x2000)?;
+        let bar = Mapped::new(device, xdma::BAR)?;
         let (mut engines, mut running) = (0, 0);
-        for (first, kind) in DIRECTIONS {
-            for channel in 0..CHANNELS {
-                let offset = first + channel * CHANNEL_STRIDE;
-                let (id, control) = (bar.read32(offset), bar.read32(offset + CHANNEL_CONTROL));
-                dumps.push(Dump::of(XDMA_BAR, offset, &[id, control]));
-                if id >> 16 == kind && (id >> 8) & 0xf == channel as u32 {
-                    engines += 1;
-                    running += usize::from(control & CHANNEL_RUNS != 0);
-                }
+        for engine in Engine::all() {
+            let (id, control) = (bar.read(engine.id()), bar.read(engine.control()));
+            dumps.push(bar.dump(engine.id().offset(), &[id.bits(), control.bits()]));
+            if engine.has_id(id) {
+                engines += 1;
+                running += usize::from(control.run());
             }
         }
         Ok(Self { engines, running })
@@ -90,7 +124,7 @@ impl Xdma {
 
 pub struct Registers {
     static_probe: u32,
-    shell: [u64; SHELL_WORDS],
+    shell: Snapshot<shell::Shell>,
 }
 
 /// What both layouts agree on.
@@ -118,7 +152,7 @@ pub struct Tlb {
 
 /// What the rest says, if the card has `layout`.
 #[derive(Serialize)]
-pub struct Reading {
+pub struct Interpretation {
     pub layout: Layout,
     pub rdma: bool,
     pub tcp: bool,
@@ -128,102 +162,88 @@ pub struct Reading {
 
 impl Registers {
     pub fn read(device: &Device, dumps: &mut Vec<Dump>) -> Result<Self> {
-        let layer = Bar::map(device, STATIC_BAR, 0x1000)?;
-        let bar = Bar::map(device, SHELL_BAR, 0x1000)?;
-        let layer: [_; STATIC_WORDS] = std::array::from_fn(|word| layer.read32(4 * word));
-        let shell = std::array::from_fn(|word| bar.read64(8 * word));
-        dumps.extend([
-            Dump::of(STATIC_BAR, 0, &layer),
-            Dump::of(SHELL_BAR, 0, &shell),
-        ]);
-        for (first, count) in COUNTERS {
-            let values = Vec::from_iter((0..count).map(|word| bar.read64(first + 8 * word)));
-            dumps.push(Dump::of(SHELL_BAR, first, &values));
+        let layer = Mapped::new(device, static_layer::BAR)?;
+        let bar = Mapped::new(device, shell::BAR)?;
+        let layer = layer.copy(static_layer::ALL, dumps);
+        let shell = bar.copy(shell::CONFIGURATION, dumps);
+        for counters in [shell::DMA_COUNTERS, shell::NETWORK_COUNTERS] {
+            bar.copy(counters, dumps);
         }
         Ok(Self {
-            static_probe: layer[0],
+            static_probe: layer.read(static_layer::PROBE),
             shell,
         })
     }
 
     pub fn are_all_ones(&self) -> bool {
-        self.shell.iter().all(|&word| word == u64::MAX)
+        self.shell.values.iter().all(|&word| word == u64::MAX)
     }
 
     pub fn configuration(&self) -> Configuration {
-        let tlb = |geometry, page| Tlb {
-            sets: 1 << self.field(0x18, geometry, 4),
-            ways: self.field(0x18, geometry + 4, 4),
-            page_bytes: 1 << self.field(0x18, page, 6),
-        };
+        let control = self.shell.read(shell::CONTROL);
+        let streams = self.shell.read(shell::STREAMS);
         Configuration {
             static_probe: self.static_probe,
-            shell_probe: self.word(0x00),
-            dma_channels: self.word(0x08),
-            vfpgas: self.word(0x10),
-            wide_commands: self.bit(0x18, 0),
-            writeback: self.bit(0x18, 3),
-            host_streams: self.bit(0x20, 0),
-            card_memory: self.bit(0x20, 1),
-            partial_reconfiguration: self.bit(0x28, 0),
-            small_tlb: tlb(4, 20),
-            large_tlb: tlb(12, 26),
+            shell_probe: self.shell.read(shell::PROBE),
+            dma_channels: self.shell.read(shell::DMA_CHANNELS),
+            vfpgas: self.shell.read(shell::VFPGAS),
+            wide_commands: control.wide_commands(),
+            writeback: control.writeback(),
+            host_streams: streams.host(),
+            card_memory: streams.card(),
+            partial_reconfiguration: self.shell.read(shell::RECONFIGURATION).partial(),
+            small_tlb: Tlb {
+                sets: 1 << control.small_sets_log2(),
+                ways: control.small_ways().into(),
+                page_bytes: 1 << control.small_page_shift(),
+            },
+            large_tlb: Tlb {
+                sets: 1 << control.large_sets_log2(),
+                ways: control.large_ways().into(),
+                page_bytes: 1 << control.large_page_shift(),
+            },
         }
     }
 
-    pub fn reading(&self, layout: Layout) -> Reading {
-        let (rdma, tcp, signs) = match layout {
-            Layout::Fork => (
-                0x30,
-                0x38,
-                vec![
-                    (self.word(0x20) >> 2 != 0, "0x20 counts streams"),
-                    (self.word(0x58) != 0, "0x58 is not zero"),
-                ],
-            ),
-            Layout::Upstream => (
-                0x38,
-                0x40,
-                vec![
-                    (self.field(0x20, 2, 6) == 0, "0x20 counts no streams"),
-                    (self.word(0x30) > 1, "0x30 has more than one flag"),
-                    (
-                        self.word(0x38) >> 1 != self.word(0x40) >> 1,
-                        "0x38 and 0x40 name different ports",
-                    ),
-                ],
-            ),
+    pub fn interpret(&self, layout: Layout) -> Interpretation {
+        let copy = &self.shell;
+        let (rdma, tcp) = (copy.read(layout.0.rdma()), copy.read(layout.0.tcp()));
+        let streams = copy.read(shell::STREAMS);
+        let signs = match layout.0 {
+            shell::Layout::Fork => vec![
+                (streams.counts() != 0, "0x20 counts streams"),
+                (copy.read(shell::FORK_UNUSED) != 0, "0x58 is not zero"),
+            ],
+            shell::Layout::Upstream => vec![
+                (streams.first_count() == 0, "0x20 counts no streams"),
+                (
+                    copy.read(shell::UPSTREAM_PBLOCK) > 1,
+                    "0x30 has more than one flag",
+                ),
+                (
+                    rdma.common() != tcp.common(),
+                    "0x38 and 0x40 name different ports",
+                ),
+            ],
         };
-        Reading {
+        Interpretation {
             layout,
-            rdma: self.bit(rdma, 0),
-            tcp: self.bit(tcp, 0),
-            qsfp_port: self.field(rdma, 1, 1),
+            rdma: rdma.enabled(),
+            tcp: tcp.enabled(),
+            qsfp_port: rdma.qsfp_port().into(),
             contradictions: signs
                 .into_iter()
                 .filter_map(|(seen, what)| seen.then_some(what))
                 .collect(),
         }
     }
-
-    fn word(&self, offset: usize) -> u64 {
-        self.shell[offset / 8]
-    }
-
-    fn field(&self, offset: usize, lowest: u32, bits: u32) -> u64 {
-        (self.word(offset) >> lowest) & ((1 << bits) - 1)
-    }
-
-    fn bit(&self, offset: usize, bit: u32) -> bool {
-        self.field(offset, bit, 1) != 0
-    }
 }
 
 impl Configuration {
     /// Why these cannot be a Coyote shell's registers.
-    pub fn nonsense(&self) -> Option<String> {
+    pub fn why_invalid(&self) -> Option<String> {
         let vfpgas = self.vfpgas;
-        (!(1..=MAX_VFPGAS).contains(&vfpgas)).then(|| format!("it claims {vfpgas} vFPGAs"))
+        (!(1..=shell::MAX_VFPGAS).contains(&vfpgas)).then(|| format!("it claims {vfpgas} vFPGAs"))
     }
 
     /// What the driver needs of a shell, and this one lacks, with the build option for each.
@@ -232,7 +252,7 @@ impl Configuration {
             (self.host_streams, "host streams", "EN_STRM=1"),
             (self.wide_commands, "the wide command block", "EN_AVX=1"),
             (
-                self.small_tlb.page_bytes == 4096,
+                self.small_tlb.page_bytes == 1 << vfpga::PAGE_SHIFT,
                 "pages of 4 KiB",
                 "TLBS_BITS=12",
             ),

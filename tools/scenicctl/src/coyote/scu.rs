@@ -5,6 +5,7 @@ use std::fmt;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use scenic_abi::coyote::vfpga::SCU_SIZE;
 use serde::Serialize;
 
 use crate::card::{Card, Shell};
@@ -12,7 +13,7 @@ use crate::host::Node;
 use crate::Result;
 
 const WORD: u64 = 8;
-const WINDOW: u64 = 64 << 10;
+const WINDOW: u64 = SCU_SIZE as u64;
 
 /// A register of the SCU in one vFPGA.
 #[derive(Clone, Copy)]

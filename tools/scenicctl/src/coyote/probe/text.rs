@@ -3,7 +3,7 @@
 
 use std::fmt::{self, Formatter};
 
-use super::{Configuration, Dump, Probe, Problem, Reading, Xdma};
+use super::{Configuration, Dump, Interpretation, Probe, Problem, Xdma};
 use crate::output::{bytes, or_dash, paragraph, table};
 
 const DUMP_LINE_BYTES: usize = 32;
@@ -75,16 +75,16 @@ impl Probe {
              7 for 'upstream'. Nor does any show that vFPGA 0 holds the host-networking SCU, which the \
              driver needs. Then:",
         )?;
-        for reading in self
+        for interpretation in self
             .layouts
             .iter()
-            .filter(|reading| reading.contradictions.is_empty())
+            .filter(|interpretation| interpretation.contradictions.is_empty())
         {
             writeln!(
                 out,
                 "    scenicctl bind {} --layout {}",
                 self.address,
-                reading.layout.name()
+                interpretation.layout.name()
             )?;
         }
         Ok(())
@@ -120,15 +120,15 @@ fn shell_facts(shell: &Configuration) -> [(&'static str, String); 9] {
     ]
 }
 
-fn layout_row(reading: &Reading) -> [String; 5] {
+fn layout_row(interpretation: &Interpretation) -> [String; 5] {
     [
-        reading.layout.name().into(),
-        yes_no(reading.rdma),
-        yes_no(reading.tcp),
-        reading.qsfp_port.to_string(),
-        match reading.contradictions.is_empty() {
+        interpretation.layout.name().into(),
+        yes_no(interpretation.rdma),
+        yes_no(interpretation.tcp),
+        interpretation.qsfp_port.to_string(),
+        match interpretation.contradictions.is_empty() {
             true => "nothing".into(),
-            false => reading.contradictions.join("; "),
+            false => interpretation.contradictions.join("; "),
         },
     ]
 }
