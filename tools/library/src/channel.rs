@@ -11,7 +11,7 @@ use hmac::{Hmac, Mac};
 use sha2::Sha256;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::{Error, Patience, Result};
+use crate::{Deadline, Error, Result};
 
 pub const TAG_BYTES: usize = 16;
 
@@ -102,9 +102,9 @@ impl Channel {
         self.stream.send(&self.outgoing.seal(value)).map_err(lost)
     }
 
-    pub fn receive<T: FromBytes>(&mut self, patience: &Patience) -> Result<T> {
+    pub fn receive<T: FromBytes>(&mut self, deadline: &Deadline) -> Result<T> {
         let poll = || self.stream.take(size_of::<T>() + TAG_BYTES).map_err(lost);
-        let sealed = patience.wait("the peer's greeting", || false, poll)?;
+        let sealed = deadline.wait("the peer's greeting", || false, poll)?;
         let changed = || Error::Connection("the peer's greeting was changed on its way".into());
         self.incoming.open(&sealed).ok_or_else(changed)
     }

@@ -6,9 +6,9 @@
 
 use std::ops::Range;
 
-use crate::connection::{Connection, Lane, Step};
+use crate::connection::{Connection, MessageKind, QpKind};
 use crate::verbs::{Region, Remote, Transfer, DEPTH};
-use crate::{DataType, Element, Error, Operation, Operator, Patience, Result};
+use crate::{DataType, Deadline, Element, Error, Operation, Operator, Result};
 
 /// The most ranks in a ring, since each takes two entries of a send queue.
 pub const MAX_RANKS: usize = DEPTH as usize / 2;
@@ -31,45 +31,46 @@ fn share(count: usize, size: usize, index: usize, parts: usize) -> Range<usize> 
 
 impl Ring {
     /// Gives the successor's array, once that is ready and its rank has made the same call.
-    fn agree(
+    fn exchange_buffers(
         &mut self,
-        step: Step,
-        terms: [u64; 2],
+        kind: MessageKind,
+        arguments: [u64; 2],
         array: &Region,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result<Remote> {
         let (own, successor) = (array.remote(), (self.rank + 1) % self.ranks);
-        self.previous.tell(step, terms, own)?;
-        let message = self.next.hear(step, patience)?;
-        let is_untyped =
-            matches!(step, Step::Broadcast) && [terms[1], message.terms[1]].contains(&0);
-        let complaint =
-            if message.terms[0] != terms[0] || (message.terms[1] != terms[1] && !is_untyped) {
-                "another operation, type or root".into()
-            } else if message.buffer.length != own.length {
-                format!(
-                    "{} bytes, and this one {}",
-                    message.buffer.length, own.length
-                )
-            } else {
-                return Ok(message.buffer);
-            };
+        self.previous.send_message(kind, arguments, own)?;
+        let message = self.next.receive_message(kind, deadline)?;
+        let is_untyped = matches!(kind, MessageKind::Broadcast)
+            && [arguments[1], message.arguments[1]].contains(&0);
+        let difference = if message.arguments[0] != arguments[0]
+            || (message.arguments[1] != arguments[1] && !is_untyped)
+        {
+            "another operation, type or root".into()
+        } else if message.buffer.length != own.length {
+            format!(
+                "{} bytes, and this one {}",
+                message.buffer.length, own.length
+            )
+        } else {
+            return Ok(message.buffer);
+        };
         Err(Error::Connection(format!(
-            "rank {successor} has given {complaint}"
+            "rank {successor} has given {difference}"
         )))
     }
 
-    /// Waits for the predecessor's WRITEs on both lanes, and then for this rank's own.
-    fn finish(&mut self, writes: [u64; 2], patience: &Patience) -> Result {
+    /// Waits for the predecessor's WRITEs on both QPs, and then for this rank's own.
+    fn finish(&mut self, writes: [u64; 2], deadline: &Deadline) -> Result {
         let monitor = self.previous.monitor.clone();
         let poll = || {
             self.next.poll().and(self.previous.poll())?;
             Ok(self
                 .previous
-                .has_writes(Lane::Plain, writes[1])
+                .has_writes(QpKind::Plain, writes[1])
                 .then_some(()))
         };
-        patience.wait(
+        deadline.wait(
             "the data from the previous rank",
             || monitor.has_left(),
             poll,
@@ -77,8 +78,8 @@ impl Ring {
         for (seen, new) in self.previous.seen_writes.iter_mut().zip(writes) {
             *seen += new;
         }
-        self.next.finish(patience)?;
-        self.previous.finish(patience)
+        self.next.finish(deadline)?;
+        self.previous.finish(deadline)
     }
 
     /// Each share goes round once through the SCUs, and once more as it is.
@@ -87,7 +88,7 @@ impl Ring {
         array: &Region,
         operation: Operation,
         element: Element,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result {
         for (step, neighbour) in [(1, &self.next), (self.ranks - 1, &self.previous)] {
             if !neighbour.peer_offer.runs(Operator::Reduce) {
@@ -98,34 +99,33 @@ impl Ring {
                 )));
             }
         }
-        let target = self.agree(
-            Step::Allreduce,
+        let target = self.exchange_buffers(
+            MessageKind::Allreduce,
             [operation as u64, element as u64],
             array,
-            patience,
+            deadline,
         )?;
         let (count, hops) = (target.length as usize / element.size(), self.ranks - 1);
         for step in 0..2 * hops {
-            let lane_of = |step| {
+            let qp_of = |step| {
                 if step < hops {
-                    Lane::Computed
+                    QpKind::Scu
                 } else {
-                    Lane::Plain
+                    QpKind::Plain
                 }
             };
             if let Some(before) = step.checked_sub(1) {
-                let source = (&self.previous, lane_of(before));
+                let source = (&self.previous, qp_of(before));
                 self.next
-                    .post_wait(lane_of(step), source, (before % hops + 1) as u64)?;
+                    .post_wait(qp_of(step), source, (before % hops + 1) as u64)?;
             }
             let index = (self.rank + 2 * self.ranks - step) % self.ranks;
             let bytes = share(count, element.size(), index, self.ranks);
             let parts = [array.part(bytes.clone())];
             let write = Transfer::Write(&parts, target, bytes.start as u64);
-            self.next
-                .post(lane_of(step), write, (step + 1) % hops == 0)?;
+            self.next.post(qp_of(step), write, (step + 1) % hops == 0)?;
         }
-        self.finish([hops as u64; 2], patience)
+        self.finish([hops as u64; 2], deadline)
     }
 
     pub fn broadcast(
@@ -133,26 +133,31 @@ impl Ring {
         array: &Region,
         dtype: &DataType,
         root: usize,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result {
         let dtype = dtype.fingerprint().map_or(0, |it| u64::from(it) + 1);
-        let target = self.agree(Step::Broadcast, [root as u64, dtype], array, patience)?;
+        let target = self.exchange_buffers(
+            MessageKind::Broadcast,
+            [root as u64, dtype],
+            array,
+            deadline,
+        )?;
         let length = target.length as usize;
         let pieces = length.div_ceil(PIECE_BYTES).clamp(1, MAX_PIECES);
         let (receives, forwards) = (self.rank != root, (self.rank + 1) % self.ranks != root);
         for piece in (0..pieces).filter(|_| forwards) {
             if receives {
                 self.next.post_wait(
-                    Lane::Plain,
-                    (&self.previous, Lane::Plain),
+                    QpKind::Plain,
+                    (&self.previous, QpKind::Plain),
                     piece as u64 + 1,
                 )?;
             }
             let bytes = share(length, 1, piece, pieces);
             let parts = [array.part(bytes.clone())];
             let write = Transfer::Write(&parts, target, bytes.start as u64);
-            self.next.post(Lane::Plain, write, piece + 1 == pieces)?;
+            self.next.post(QpKind::Plain, write, piece + 1 == pieces)?;
         }
-        self.finish([0, if receives { pieces as u64 } else { 0 }], patience)
+        self.finish([0, if receives { pieces as u64 } else { 0 }], deadline)
     }
 }

@@ -15,24 +15,24 @@ use crate::error::failed;
 use crate::offer::Offer;
 use crate::secret::random;
 use crate::verbs::{Completion, Cq, Device, Exposed, Port, Qp, Region, Remote, Scu, Transfer};
-use crate::{sys, Counter, Error, Monitor, Operator, Patience, Result};
+use crate::{sys, Counter, Deadline, Error, Monitor, Operator, Result};
 
 const PSN_MASK: u32 = (1 << 24) - 1;
-const INBOX_SLOTS: usize = 8;
+const RECEIVE_SLOTS: usize = 8;
 const MESSAGE_WORDS: usize = size_of::<Message>() / size_of::<u64>();
 /// How long a QP stays to repeat its last acknowledgement, for a peer that has not left yet.
 const LINGER: Duration = Duration::from_secs(2);
 
 /// One of the two QPs.
 #[derive(Clone, Copy)]
-pub enum Lane {
-    Computed,
+pub enum QpKind {
+    Scu,
     Plain,
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Greeting {
+struct QpInfo {
     gid: [u8; 16],
     qps: [u32; 2],
     mtu: u32,
@@ -45,22 +45,22 @@ struct Greeting {
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Message {
-    /// A [`Step`].
-    pub step: u64,
+    /// A [`MessageKind`].
+    pub kind: u64,
     /// What both ends must agree on.
-    pub terms: [u64; 2],
+    pub arguments: [u64; 2],
     pub buffer: Remote,
 }
 
 #[derive(Clone, Copy)]
-pub enum Step {
+pub enum MessageKind {
     Allreduce = 1,
     Broadcast,
     Rows,
     EndOfRows,
 }
 
-type Inbox = [AtomicU64; INBOX_SLOTS * MESSAGE_WORDS];
+type ReceiveBuffers = [AtomicU64; RECEIVE_SLOTS * MESSAGE_WORDS];
 
 pub struct Connection {
     /// First, so that the card is done with them before any region goes.
@@ -68,8 +68,8 @@ pub struct Connection {
     cq: Arc<Cq>,
     pub monitor: Arc<Monitor>,
     counter_region: Region<'static>,
-    inbox: Arc<Inbox>,
-    inbox_region: Region<'static>,
+    receive_buffers: Arc<ReceiveBuffers>,
+    receive_region: Region<'static>,
     /// The slots with unread messages. A peer that is further ahead is held back by RNR NAKs.
     unread: VecDeque<usize>,
     /// The completions to come for sends.
@@ -80,15 +80,15 @@ pub struct Connection {
     pub peer_offer: Offer,
     channel: Channel,
     psn: u32,
-    /// How many of the peer's WRITEs on each lane earlier collectives account for.
+    /// How many of the peer's WRITEs on each QP earlier collectives account for.
     pub seen_writes: [u64; 2],
     port: Port,
 }
 
 impl Connection {
-    /// Greets the peer, once this end's and the peer's `offers` are known. Then comes
+    /// Makes the QPs and describes them to the peer, once both ends' offers are known. Then comes
     /// [`Self::connect`], and then [`Self::await_peer`].
-    pub fn greet(
+    pub fn new(
         device: &Arc<Device>,
         scu: Option<&Scu>,
         channel: Channel,
@@ -98,9 +98,9 @@ impl Connection {
     ) -> Result<Self> {
         let socket = channel.stream.socket.clone();
         let address = socket.local_addr().map_err(failed("name the socket"))?;
-        let (cq, inbox) = (
+        let (cq, receive_buffers) = (
             Cq::new(device)?,
-            Arc::new([const { AtomicU64::new(0) }; INBOX_SLOTS * MESSAGE_WORDS]),
+            Arc::new([const { AtomicU64::new(0) }; RECEIVE_SLOTS * MESSAGE_WORDS]),
         );
         let write = sys::IBV_ACCESS_REMOTE_WRITE;
         // Rights on the plain one would get around an SCU that encrypts.
@@ -117,8 +117,10 @@ impl Connection {
             cq,
             counter_region: Region::atomics(device, &monitor, |it| it.counters.as_flattened())?,
             monitor,
-            inbox_region: Region::atomics(device, &inbox, |inbox| &inbox[..])?,
-            inbox,
+            receive_region: Region::atomics(device, &receive_buffers, |receive_buffers| {
+                &receive_buffers[..]
+            })?,
+            receive_buffers,
             unread: VecDeque::new(),
             outstanding: 0,
             own_buffer: buffer
@@ -132,12 +134,12 @@ impl Connection {
             seen_writes: [0; 2],
             port: device.port(address.ip())?,
         };
-        scu.map_or(Ok(()), |scu| this.qp(Lane::Computed).attach(scu.number))?;
+        scu.map_or(Ok(()), |scu| this.qp(QpKind::Scu).attach(scu.number))?;
         for (qp, counters) in this.qps.iter().zip(&this.monitor.counters) {
             qp.count_into(&this.counter_region, counters)?;
         }
-        (0..INBOX_SLOTS).try_for_each(|slot| this.offer_slot(slot))?;
-        let greeting = Greeting {
+        (0..RECEIVE_SLOTS).try_for_each(|slot| this.post_receive(slot))?;
+        let info = QpInfo {
             gid: this.port.gid,
             qps: this.qps.each_ref().map(|qp| qp.number()),
             mtu: this.port.mtu,
@@ -149,13 +151,13 @@ impl Connection {
                 .unwrap_or_default(),
         };
         this.monitor
-            .start(this.qps[Lane::Computed as usize].clone(), socket);
-        this.channel.send(&greeting)?;
+            .start(this.qps[QpKind::Scu as usize].clone(), socket);
+        this.channel.send(&info)?;
         Ok(this)
     }
 
-    pub fn connect(&mut self, patience: &Patience) -> Result {
-        let peer: Greeting = self.channel.receive(patience)?;
+    pub fn connect(&mut self, deadline: &Deadline) -> Result {
+        let peer: QpInfo = self.channel.receive(deadline)?;
         self.port.mtu = peer.mtu.min(self.port.mtu);
         self.peer_buffer = peer.buffer;
         for (qp, number) in self.qps.iter().zip(peer.qps) {
@@ -164,41 +166,42 @@ impl Connection {
         self.channel.send(&())
     }
 
-    pub fn await_peer(&mut self, patience: &Patience) -> Result {
-        self.channel.receive(patience)
+    pub fn await_peer(&mut self, deadline: &Deadline) -> Result {
+        self.channel.receive(deadline)
     }
 
-    fn qp(&self, lane: Lane) -> &Qp {
-        &self.qps[lane as usize]
+    fn qp(&self, qp: QpKind) -> &Qp {
+        &self.qps[qp as usize]
     }
 
-    fn offer_slot(&self, slot: usize) -> Result {
+    fn post_receive(&self, slot: usize) -> Result {
         let start = slot * size_of::<Message>();
-        self.qp(Lane::Plain).post_receive(
+        self.qp(QpKind::Plain).post_receive(
             slot,
-            self.inbox_region.part(start..start + size_of::<Message>()),
+            self.receive_region
+                .part(start..start + size_of::<Message>()),
         )
     }
 
-    /// Posts a request. The last of those on a lane that [`Self::finish`] is to wait for says so.
-    pub fn post(&mut self, lane: Lane, transfer: Transfer, is_last: bool) -> Result {
-        self.qp(lane).post(transfer, is_last)?;
+    /// Posts a request. The last of those on a QP that [`Self::finish`] is to wait for says so.
+    pub fn post(&mut self, qp: QpKind, transfer: Transfer, is_last: bool) -> Result {
+        self.qp(qp).post(transfer, is_last)?;
         self.outstanding += usize::from(is_last);
         Ok(())
     }
 
-    /// Has the card hold `lane` back until `count` new WRITEs have come on a lane of `from`.
-    pub fn post_wait(&self, lane: Lane, (from, source): (&Self, Lane), count: u64) -> Result {
+    /// Has the card hold `qp` back until `count` new WRITEs have come on a QP of `from`.
+    pub fn post_wait(&self, qp: QpKind, (from, source): (&Self, QpKind), count: u64) -> Result {
         let word = &from.monitor.counters[source as usize][Counter::RemoteWrite as usize];
         let goal = from.seen_writes[source as usize] + count;
-        self.qp(lane)
+        self.qp(qp)
             .post_wait(from.counter_region.part_of(word), goal)
     }
 
-    pub fn has_writes(&self, lane: Lane, count: u64) -> bool {
+    pub fn has_writes(&self, qp: QpKind, count: u64) -> bool {
         let writes =
-            self.monitor.counters[lane as usize][Counter::RemoteWrite as usize].load(Acquire);
-        writes >= self.seen_writes[lane as usize] + count
+            self.monitor.counters[qp as usize][Counter::RemoteWrite as usize].load(Acquire);
+        writes >= self.seen_writes[qp as usize] + count
     }
 
     /// Takes all completions, and fails if a request has.
@@ -213,43 +216,48 @@ impl Connection {
     }
 
     /// Waits for all that has been posted. The transport itself notices if the peer is gone.
-    pub fn finish(&mut self, patience: &Patience) -> Result {
+    pub fn finish(&mut self, deadline: &Deadline) -> Result {
         let poll = || self.poll().map(|()| (self.outstanding == 0).then_some(()));
-        patience.wait("a request to complete", || false, poll)
+        deadline.wait("a request to complete", || false, poll)
     }
 
-    pub fn tell(&mut self, step: Step, terms: [u64; 2], buffer: Remote) -> Result {
+    pub fn send_message(
+        &mut self,
+        kind: MessageKind,
+        arguments: [u64; 2],
+        buffer: Remote,
+    ) -> Result {
         let message = Message {
-            step: step as u64,
-            terms,
+            kind: kind as u64,
+            arguments,
             buffer,
         };
-        self.post(Lane::Plain, Transfer::Message(message.as_bytes()), true)
+        self.post(QpKind::Plain, Transfer::Message(message.as_bytes()), true)
     }
 
-    /// Waits for the peer's next message, which must be for `step`.
-    pub fn hear(&mut self, step: Step, patience: &Patience) -> Result<Message> {
+    /// Waits for the peer's next message, which must be for `kind`.
+    pub fn receive_message(&mut self, kind: MessageKind, deadline: &Deadline) -> Result<Message> {
         let monitor = self.monitor.clone();
         let poll = || self.poll().map(|()| self.unread.pop_front());
-        let slot = patience.wait("the peer's part of the call", || monitor.has_left(), poll)?;
-        let word = |at: usize| self.inbox[slot * MESSAGE_WORDS + at].load(Acquire);
+        let slot = deadline.wait("the peer's part of the call", || monitor.has_left(), poll)?;
+        let word = |at: usize| self.receive_buffers[slot * MESSAGE_WORDS + at].load(Acquire);
         let words: [u64; MESSAGE_WORDS] = std::array::from_fn(word);
         let message: Message = zerocopy::transmute!(words);
-        self.offer_slot(slot)?;
-        match message.step == step as u64 {
+        self.post_receive(slot)?;
+        match message.kind == kind as u64 {
             true => Ok(message),
             false => Err(Error::Connection("the peer is in a different call".into())),
         }
     }
 
     /// Tells the peer that this end wants nothing more.
-    pub fn take_leave(&self) {
+    pub fn shut_down(&self) {
         self.monitor.shut_down(Shutdown::Write);
     }
 
     pub fn linger(self) {
-        let patience = Patience::new(Some(LINGER), &|| false);
-        let _ = patience.wait(
+        let deadline = Deadline::new(Some(LINGER), &|| false);
+        let _ = deadline.wait(
             "the peer to leave",
             || self.monitor.has_left(),
             || Ok(None::<()>),

@@ -7,10 +7,10 @@ use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::patience::PEER_LEFT;
+use crate::deadline::PEER_LEFT;
 use crate::process::Process;
 use crate::verbs::{Device, Qp, CARD_FAILED};
-use crate::{Error, Patience, Result};
+use crate::{Deadline, Error, Result};
 
 /// A kind of finished message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +63,7 @@ pub struct Monitor {
     process: Process,
 }
 
-/// After the greetings nothing more is sent, so whatever can be read is the end.
+/// After the set-up nothing more is sent, so whatever can be read is the end.
 fn has_ended(socket: &TcpStream) -> bool {
     !matches!(socket.peek(&mut [0]), Err(error) if error.kind() == ErrorKind::WouldBlock)
 }
@@ -90,12 +90,12 @@ impl Monitor {
 
     /// Waits until there have been `count` of them, and gives how many there are. It fails if the
     /// peer leaves first, the card or the connection fails, or the thread is dropped.
-    pub fn wait(&self, counter: Counter, count: u64, patience: &Patience) -> Result<u64> {
+    pub fn wait(&self, counter: Counter, count: u64, deadline: &Deadline) -> Result<u64> {
         let reached = || {
             self.check_process()?;
             Ok(Some(self.get(counter)).filter(|&now| now >= count))
         };
-        patience.watch(&format!("count {count}"), || self.obstacle(), reached)
+        deadline.wait_unless(&format!("count {count}"), || self.failure(), reached)
     }
 
     /// None in a child, where a thread that is gone may hold the lock.
@@ -104,7 +104,7 @@ impl Monitor {
         self.process.is_current().then(lock)
     }
 
-    fn obstacle(&self) -> Option<&'static str> {
+    fn failure(&self) -> Option<&'static str> {
         match &*self.state()? {
             State::New(device) => device.has_failed().then_some(CARD_FAILED),
             State::Connected(qp, socket) => qp

@@ -17,7 +17,7 @@ pub enum Error {
     Connection(String),
     /// What was being waited for when time ran out.
     Timeout(String),
-    /// The caller's [`Patience`](crate::Patience) has asked to stop.
+    /// The caller's [`Deadline`](crate::Deadline) has asked to stop.
     Interrupted,
 }
 

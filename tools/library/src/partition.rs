@@ -3,11 +3,11 @@
 
 use std::ops::Range;
 
-use crate::connection::{Connection, Lane, Step};
+use crate::connection::{Connection, MessageKind, QpKind};
+use crate::deadline::PEER_LEFT;
 use crate::error::ensure;
-use crate::patience::PEER_LEFT;
 use crate::verbs::{Region, Remote, Transfer};
-use crate::{DataType, Error, Patience, Result};
+use crate::{DataType, Deadline, Error, Result};
 
 const MAX_PARTITIONS: usize = 32;
 const MAX_COLUMNS: usize = 16;
@@ -132,16 +132,16 @@ impl Partitioning {
         peer: &mut Connection,
         types: &[DataType],
         buffer: &Region,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result {
-        peer.tell(
-            Step::Rows,
+        peer.send_message(
+            MessageKind::Rows,
             [fingerprint(&self.widths, types)?, self.keys as u64],
             buffer.remote(),
         )?;
         let ended = peer
-            .hear(Step::EndOfRows, patience)
-            .and_then(|_| peer.finish(patience));
+            .receive_message(MessageKind::EndOfRows, deadline)
+            .and_then(|_| peer.finish(deadline));
         ended.map_err(|error| match error {
             Error::Connection(why) if why.starts_with(PEER_LEFT) => Error::Connection(format!(
                 "{why}, as if a partition is full or the columns differ"
@@ -175,13 +175,13 @@ pub fn send(
     columns: &[(Region, usize)],
     types: &[DataType],
     rows: usize,
-    patience: &Patience,
+    deadline: &Deadline,
 ) -> Result {
     let widths: Vec<_> = columns.iter().map(|column| column.1).collect();
-    let wanted = peer.hear(Step::Rows, patience)?;
+    let wanted = peer.receive_message(MessageKind::Rows, deadline)?;
     let keys = widths
-        .get(..wanted.terms[1] as usize)
-        .filter(|_| fingerprint(&widths, types).ok() == Some(wanted.terms[0]));
+        .get(..wanted.arguments[1] as usize)
+        .filter(|_| fingerprint(&widths, types).ok() == Some(wanted.arguments[0]));
     let keys = keys.ok_or_else(|| {
         let types = DataType::list(types);
         Error::Connection(format!("the peer expects other columns than {types}"))
@@ -192,13 +192,9 @@ pub fn send(
             region.part(first * width..rows.min(first + batch) * width)
         };
         let list: Vec<_> = columns.iter().map(part).collect();
-        peer.post(
-            Lane::Computed,
-            Transfer::Write(&list, wanted.buffer, 0),
-            true,
-        )?;
-        peer.finish(patience)?;
+        peer.post(QpKind::Scu, Transfer::Write(&list, wanted.buffer, 0), true)?;
+        peer.finish(deadline)?;
     }
-    peer.tell(Step::EndOfRows, [0; 2], Remote::default())?;
-    peer.finish(patience)
+    peer.send_message(MessageKind::EndOfRows, [0; 2], Remote::default())?;
+    peer.finish(deadline)
 }

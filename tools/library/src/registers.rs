@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-//! What the user has written to an SCU's first registers. Those of a key read as zero, and the
-//! library's own calls overwrite those of `reduce`.
+//! A copy of what the user has written to an SCU's first registers. Those of a key read as
+//! zero, and the library's own calls overwrite those of `reduce`.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -12,10 +12,10 @@ pub const OPERATION: u32 = 0;
 pub const ELEMENT: u32 = 1;
 
 #[derive(Default)]
-pub struct Written(Mutex<[Option<u64>; KEY_WORDS]>);
+pub struct ShadowRegisters(Mutex<[Option<u64>; KEY_WORDS]>);
 
-impl Written {
-    pub fn note(&self, register: u32, value: u64) {
+impl ShadowRegisters {
+    pub fn record(&self, register: u32, value: u64) {
         let mut words = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(word) = words.get_mut(register as usize) {
             *word = Some(value);

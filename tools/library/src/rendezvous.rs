@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: MIT
 //! How ends find each other over TCP. No step blocks, so a rank can call and listen at once.
 
-mod caller;
+mod connector;
 mod listener;
 #[cfg(test)]
 mod tests;
 
 use std::net::SocketAddr;
 
-pub use caller::Caller;
+pub use connector::Connector;
 pub use listener::Listener;
 
 use crate::channel::Channel;
 use crate::handshake::Failure;
-use crate::{Error, Patience, Result, Secret};
+use crate::{Deadline, Error, Result, Secret};
 
 /// Which end this is.
 #[derive(Clone, Copy, Debug)]
@@ -24,8 +24,8 @@ pub enum Role<'a> {
     Connect(&'a str, u16),
 }
 
-/// One way of getting a channel.
-pub trait Approach {
+/// The active or the passive end of a TCP connection that is to become a channel.
+pub trait Endpoint {
     /// Does what it can without waiting.
     fn advance(&mut self) -> Result<Option<Channel>>;
 
@@ -33,24 +33,24 @@ pub trait Approach {
     fn awaited(&self) -> String;
 }
 
-/// Gives a channel from each of the `approaches`.
-pub fn meet<const N: usize>(
-    mut approaches: [&mut dyn Approach; N],
-    patience: &Patience,
+/// Gives a channel from each of the `endpoints`.
+pub fn establish<const N: usize>(
+    mut endpoints: [&mut dyn Endpoint; N],
+    deadline: &Deadline,
 ) -> Result<[Channel; N]> {
     let mut channels = [const { None }; N];
     let poll = || {
-        for (approach, channel) in approaches.iter_mut().zip(&mut channels) {
+        for (endpoint, channel) in endpoints.iter_mut().zip(&mut channels) {
             if channel.is_none() {
-                *channel = approach.advance()?;
+                *channel = endpoint.advance()?;
             }
         }
         Ok(channels.iter().all(Option::is_some).then_some(()))
     };
-    match patience.wait("a peer", || false, poll) {
+    match deadline.wait("a peer", || false, poll) {
         Ok(()) => Ok(channels.map(|channel| channel.expect("all have come"))),
         Err(Error::Timeout(_)) => {
-            let missing = approaches.iter().zip(channels).filter(|it| it.1.is_none());
+            let missing = endpoints.iter().zip(channels).filter(|it| it.1.is_none());
             let awaited: Vec<_> = missing.map(|it| it.0.awaited()).collect();
             Err(Error::Timeout(awaited.join(", and for ")))
         }

@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: MIT
-//! A card and one of its SCUs, with a connection to a peer and a place in a ring.
+//! A card and one of its SCUs, with a connection to a peer and a rank in a ring.
 
-mod meeting;
+mod setup;
 
 use std::io::ErrorKind;
 use std::sync::Arc;
 
 use crate::collective::Ring;
-use crate::connection::{Connection, Lane};
+use crate::connection::{Connection, QpKind};
 use crate::error::ensure;
-use crate::registers::{self, Written};
+use crate::registers::{self, ShadowRegisters};
 use crate::verbs::{Device, Region, Scu, Transfer, CARD_FAILED};
 use crate::{
-    partition, DataType, Element, Error, Monitor, Operation, Operator, Partitioning, Patience,
+    partition, DataType, Deadline, Element, Error, Monitor, Operation, Operator, Partitioning,
     Result, Secret, WireFormat,
 };
 
@@ -32,20 +32,20 @@ pub struct Thread {
     monitor: Arc<Monitor>,
     scu: Option<Scu>,
     device: Arc<Device>,
-    written: Written,
+    shadow: ShadowRegisters,
     secret: Option<Secret>,
     job: Option<String>,
     wire_format: Option<WireFormat>,
 }
 
-/// Runs `call` on what is in `place`, and closes that if it fails.
-fn closing<C, T>(
-    place: &mut Option<C>,
+/// Runs `call` on what is in `slot`, and closes that if it fails.
+fn close_on_error<C, T>(
+    slot: &mut Option<C>,
     advice: &str,
     call: impl FnOnce(&mut C) -> Result<T>,
 ) -> Result<T> {
     let missing = || Error::Invalid(advice.into());
-    call(place.as_mut().ok_or_else(missing)?).inspect_err(|_| *place = None)
+    call(slot.as_mut().ok_or_else(missing)?).inspect_err(|_| *slot = None)
 }
 
 fn check_size(bytes: usize) -> Result {
@@ -66,7 +66,7 @@ impl Thread {
             monitor: Monitor::new(&device),
             scu: scu.map(|scu| device.claim(scu)).transpose()?,
             device,
-            written: Written::default(),
+            shadow: ShadowRegisters::default(),
             secret: None,
             job: None,
             wire_format: None,
@@ -142,7 +142,7 @@ impl Thread {
     /// Writes one.
     pub fn set_register(&self, register: u32, value: u64) -> Result {
         self.write_register(register, value)?;
-        self.written.note(register, value);
+        self.shadow.record(register, value);
         Ok(())
     }
 
@@ -174,7 +174,7 @@ impl Thread {
     }
 
     fn with_peer<T>(&mut self, call: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
-        closing(&mut self.peer, NO_PEER, call)
+        close_on_error(&mut self.peer, NO_PEER, call)
     }
 
     /// Checks a transfer as far as this end can, since an SCU may change its length.
@@ -195,8 +195,8 @@ impl Thread {
     }
 
     /// Writes `data` through the SCUs of both ends to `offset` of the peer's buffer.
-    pub fn write(&mut self, data: &[u8], offset: u64, patience: &Patience) -> Result {
-        self.post_write(data, &DataType::Bytes, offset, patience)
+    pub fn write(&mut self, data: &[u8], offset: u64, deadline: &Deadline) -> Result {
+        self.post_write(data, &DataType::Bytes, offset, deadline)
     }
 
     /// The same for values of `dtype`, which the SCUs of both ends must take.
@@ -205,7 +205,7 @@ impl Thread {
         data: &[u8],
         dtype: &DataType,
         offset: u64,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result {
         if let Some(Scu { number, operator }) = &self.scu {
             let taken = operator.memory_type().map(Element::dtype);
@@ -215,7 +215,7 @@ impl Thread {
                 )));
             }
         }
-        self.post_write(data, dtype, offset, patience)
+        self.post_write(data, dtype, offset, deadline)
     }
 
     fn post_write(
@@ -223,7 +223,7 @@ impl Thread {
         data: &[u8],
         dtype: &DataType,
         offset: u64,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result {
         let mut is_exact = true;
         if let Some(Connection {
@@ -248,21 +248,21 @@ impl Thread {
         self.with_peer(|peer| {
             let parts = [source.part(0..data.len())];
             let write = Transfer::Write(&parts, peer.peer_buffer, offset);
-            peer.post(Lane::Computed, write, true)?;
-            peer.finish(patience)
+            peer.post(QpKind::Scu, write, true)?;
+            peer.finish(deadline)
         })
     }
 
     /// Fills `data` from `offset` of the peer's buffer. No SCU works on that.
-    pub fn read(&mut self, data: &mut [u8], offset: u64, patience: &Patience) -> Result {
+    pub fn read(&mut self, data: &mut [u8], offset: u64, deadline: &Deadline) -> Result {
         let length = data.len();
         self.check_transfer(length, offset, true)?;
         let sink = Region::sink(&self.device, data)?;
         self.with_peer(|peer| {
             let parts = [sink.part(0..length)];
             let read = Transfer::Read(&parts, peer.peer_buffer, offset);
-            peer.post(Lane::Computed, read, true)?;
-            peer.finish(patience)
+            peer.post(QpKind::Scu, read, true)?;
+            peer.finish(deadline)
         })
     }
 
@@ -272,7 +272,7 @@ impl Thread {
         &mut self,
         columns: &[(&[u8], usize)],
         types: &[DataType],
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result {
         ensure!(
             self.operator().is_none_or(Operator::has_plain_wire),
@@ -294,7 +294,7 @@ impl Thread {
         }
         let register = |&(bytes, width)| Ok((Region::source(&self.device, bytes)?, width));
         let columns = columns.iter().map(register).collect::<Result<Vec<_>>>()?;
-        self.with_peer(|peer| partition::send(peer, &columns, types, rows, patience))
+        self.with_peer(|peer| partition::send(peer, &columns, types, rows, deadline))
     }
 
     /// Has the SCU sort the rows of the peer's [`Self::send_rows`] into `buffer`.
@@ -303,14 +303,14 @@ impl Thread {
         layout: &Partitioning,
         types: &[DataType],
         buffer: &mut [u8],
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result {
         self.require_operator(&Operator::Partition)?;
         ensure!(self.peer.is_some(), "{NO_PEER}");
         layout.prepare(buffer)?;
         self.set_registers(&layout.registers()?)?;
         let buffer = Region::shared(&self.device, &mut buffer[..layout.buffer_bytes()])?;
-        self.with_peer(|peer| layout.receive(peer, types, &buffer, patience))
+        self.with_peer(|peer| layout.receive(peer, types, &buffer, deadline))
     }
 
     /// Replaces `array` on every rank by the combination of all. Each gets the same bits.
@@ -319,7 +319,7 @@ impl Thread {
         array: &mut [u8],
         operation: Operation,
         element: Element,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result {
         self.require_operator(&Operator::Reduce)?;
         check_size(array.len())?;
@@ -344,14 +344,14 @@ impl Thread {
         }
         self.set_registers(&settings)?;
         let array = Region::shared(&self.device, array)?;
-        closing(&mut self.ring, NO_RING, |ring| {
-            ring.allreduce(&array, operation, element, patience)
+        close_on_error(&mut self.ring, NO_RING, |ring| {
+            ring.allreduce(&array, operation, element, deadline)
         })
     }
 
     /// Replaces `array` on every rank by that of `root`.
-    pub fn broadcast(&mut self, array: &mut [u8], root: usize, patience: &Patience) -> Result {
-        self.broadcast_values(array, &DataType::Bytes, root, patience)
+    pub fn broadcast(&mut self, array: &mut [u8], root: usize, deadline: &Deadline) -> Result {
+        self.broadcast_values(array, &DataType::Bytes, root, deadline)
     }
 
     /// The same for values of `dtype`, which neighbours must agree on.
@@ -360,7 +360,7 @@ impl Thread {
         array: &mut [u8],
         dtype: &DataType,
         root: usize,
-        patience: &Patience,
+        deadline: &Deadline,
     ) -> Result {
         check_size(array.len())?;
         if let Some(Ring { ranks, .. }) = self.ring {
@@ -371,8 +371,8 @@ impl Thread {
             "a broadcast would get around the SCU that encrypts"
         );
         let array = Region::shared(&self.device, array)?;
-        closing(&mut self.ring, NO_RING, |ring| {
-            ring.broadcast(&array, dtype, root, patience)
+        close_on_error(&mut self.ring, NO_RING, |ring| {
+            ring.broadcast(&array, dtype, root, deadline)
         })
     }
 }
@@ -385,7 +385,7 @@ impl Drop for Thread {
             .flatten()
             .chain(self.peer.take())
             .collect();
-        all.iter().for_each(Connection::take_leave);
+        all.iter().for_each(Connection::shut_down);
         all.into_iter().for_each(Connection::linger);
         self.monitor.end("the thread was closed");
         if let Some(scu) = &self.scu {

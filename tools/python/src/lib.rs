@@ -15,7 +15,7 @@ use pyo3::buffer::PyBuffer;
 use pyo3::exceptions::{PyConnectionError, PyOSError, PyTimeoutError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use scenic_library::{
-    self as library, DataType, Element, Error, Exposed, Monitor, Patience, Role, Secret,
+    self as library, DataType, Deadline, Element, Error, Exposed, Monitor, Role, Secret,
 };
 
 fn exception(error: Error) -> PyErr {
@@ -35,11 +35,11 @@ fn exception(error: Error) -> PyErr {
 
 /// Runs `call` without the GIL. It ends early if a signal's handler raises an exception, or once
 /// `is_closing` is set.
-fn patiently<T: Send>(
+fn with_deadline<T: Send>(
     py: Python,
     seconds: Option<f64>,
     is_closing: Option<&AtomicBool>,
-    call: impl FnOnce(&Patience) -> library::Result<T> + Send,
+    call: impl FnOnce(&Deadline) -> library::Result<T> + Send,
 ) -> PyResult<T> {
     let timeout = seconds.map(Duration::try_from_secs_f64).transpose();
     let timeout =
@@ -52,7 +52,7 @@ fn patiently<T: Send>(
                     .map_err(|error| raised.set(Some(error)))
                     .is_err()
         };
-        call(&Patience::new(timeout, &is_interrupted))
+        call(&Deadline::new(timeout, &is_interrupted))
             .map_err(|error| raised.take().unwrap_or_else(|| exception(error)))
     })
 }
@@ -163,7 +163,7 @@ impl Thread {
     /// The lock is awaited without the GIL, which its holder may need.
     fn locked<T>(
         &self,
-        patience: &Patience,
+        deadline: &Deadline,
         call: impl FnOnce(&mut Option<library::Thread>) -> library::Result<T>,
     ) -> library::Result<T> {
         let attempt = || match self.inner.try_lock() {
@@ -171,7 +171,7 @@ impl Thread {
             Err(TryLockError::Poisoned(inner)) => Ok(Some(inner.into_inner())),
             Err(TryLockError::WouldBlock) => Ok(None),
         };
-        let mut inner = patience.wait("another call to end", || false, attempt)?;
+        let mut inner = deadline.wait("another call to end", || false, attempt)?;
         *self.caller() = Some(thread::current().id());
         let outcome = call(&mut inner);
         *self.caller() = None;
@@ -182,12 +182,12 @@ impl Thread {
         &self,
         py: Python,
         timeout: Option<f64>,
-        call: impl FnOnce(&mut library::Thread, &Patience) -> library::Result<T> + Send,
+        call: impl FnOnce(&mut library::Thread, &Deadline) -> library::Result<T> + Send,
     ) -> PyResult<T> {
         self.check_caller()?;
-        patiently(py, timeout, Some(&self.is_closing), |patience| {
-            self.locked(patience, |inner| match inner {
-                Some(thread) if !self.is_closing.load(Relaxed) => call(thread, patience),
+        with_deadline(py, timeout, Some(&self.is_closing), |deadline| {
+            self.locked(deadline, |inner| match inner {
+                Some(thread) if !self.is_closing.load(Relaxed) => call(thread, deadline),
                 _ => Err(Error::Invalid("the thread is closed".into())),
             })
         })
@@ -217,7 +217,7 @@ impl Thread {
         secret: Option<&[u8]>,
     ) -> PyResult<Self> {
         let secret = secret.map(Secret::new).transpose().map_err(exception)?;
-        let mut inner = patiently(py, None, None, |_| library::Thread::new(device, scu))?;
+        let mut inner = with_deadline(py, None, None, |_| library::Thread::new(device, scu))?;
         if let Some(secret) = secret {
             inner.set_secret(secret);
         }
@@ -237,8 +237,8 @@ impl Thread {
         }
         self.check_caller()?;
         self.is_closing.store(true, Relaxed);
-        patiently(py, None, None, |patience| {
-            self.locked(patience, |inner| {
+        with_deadline(py, None, None, |deadline| {
+            self.locked(deadline, |inner| {
                 *inner = None;
                 Ok(())
             })
@@ -263,8 +263,8 @@ impl Thread {
     }
 
     fn wait(&self, py: Python, counter: &str, count: u64, timeout: Option<f64>) -> PyResult<u64> {
-        patiently(py, timeout, Some(&self.is_closing), |patience| {
-            self.monitor.wait(counter.parse()?, count, patience)
+        with_deadline(py, timeout, Some(&self.is_closing), |deadline| {
+            self.monitor.wait(counter.parse()?, count, deadline)
         })
     }
 
@@ -281,9 +281,9 @@ impl Thread {
         let buffer = buffer
             .map(|(bytes, dtype)| bytes.expose(&dtype))
             .transpose()?;
-        self.with(py, timeout, |thread, patience| {
+        self.with(py, timeout, |thread, deadline| {
             thread.set_wire_format(wire_format.map(Into::into));
-            thread.connect(role, buffer, patience)
+            thread.connect(role, buffer, deadline)
         })
     }
 
@@ -295,15 +295,15 @@ impl Thread {
         offset: u64,
         timeout: Option<f64>,
     ) -> PyResult<()> {
-        self.with(py, timeout, |thread, patience| {
-            thread.write_values(data.get(), &dtype.into(), offset, patience)
+        self.with(py, timeout, |thread, deadline| {
+            thread.write_values(data.get(), &dtype.into(), offset, deadline)
         })
     }
 
     fn read(&self, py: Python, mut data: Bytes, offset: u64, timeout: Option<f64>) -> PyResult<()> {
         let data = data.get_mut()?;
-        self.with(py, timeout, |thread, patience| {
-            thread.read(data, offset, patience)
+        self.with(py, timeout, |thread, deadline| {
+            thread.read(data, offset, deadline)
         })
     }
 
@@ -318,8 +318,8 @@ impl Thread {
             .iter()
             .map(|(bytes, width)| (bytes.get(), *width))
             .collect();
-        self.with(py, timeout, |thread, patience| {
-            thread.send_rows(&columns, &dtypes(&types), patience)
+        self.with(py, timeout, |thread, deadline| {
+            thread.send_rows(&columns, &dtypes(&types), deadline)
         })
     }
 
@@ -332,8 +332,8 @@ impl Thread {
         timeout: Option<f64>,
     ) -> PyResult<()> {
         let buffer = buffer.get_mut()?;
-        self.with(py, timeout, |thread, patience| {
-            thread.receive_rows(&layout.0, &dtypes(&types), buffer, patience)
+        self.with(py, timeout, |thread, deadline| {
+            thread.receive_rows(&layout.0, &dtypes(&types), buffer, deadline)
         })
     }
 
@@ -347,9 +347,9 @@ impl Thread {
         timeout: Option<f64>,
     ) -> PyResult<()> {
         let hosts: Vec<_> = hosts.iter().map(String::as_str).collect();
-        self.with(py, timeout, |thread, patience| {
+        self.with(py, timeout, |thread, deadline| {
             thread.set_job(job);
-            thread.join(&hosts, rank, port, patience)
+            thread.join(&hosts, rank, port, deadline)
         })
     }
 
@@ -364,8 +364,8 @@ impl Thread {
     ) -> PyResult<()> {
         let element = Element::of(&dtype.into(), as_bfloat16).map_err(exception)?;
         let array = array.get_mut()?;
-        self.with(py, timeout, |thread, patience| {
-            thread.allreduce(array, operation.parse()?, element, patience)
+        self.with(py, timeout, |thread, deadline| {
+            thread.allreduce(array, operation.parse()?, element, deadline)
         })
     }
 
@@ -378,8 +378,8 @@ impl Thread {
         timeout: Option<f64>,
     ) -> PyResult<()> {
         let array = array.get_mut()?;
-        self.with(py, timeout, |thread, patience| {
-            thread.broadcast_values(array, &dtype.into(), root, patience)
+        self.with(py, timeout, |thread, deadline| {
+            thread.broadcast_values(array, &dtype.into(), root, deadline)
         })
     }
 }

@@ -6,11 +6,11 @@ use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener};
 
 use socket2::SockRef;
 
-use super::{explain, host_of, Approach};
+use super::{explain, host_of, Endpoint};
 use crate::channel::Channel;
 use crate::error::failed;
 use crate::handshake::{Failure, Handshake, Side};
-use crate::place::{Mismatch, Place};
+use crate::identity::{Identity, Mismatch};
 use crate::process::Process;
 use crate::secret::random;
 use crate::{Error, Result, Secret};
@@ -23,33 +23,37 @@ const ACCEPTS_PER_TURN: usize = 8;
 pub struct Listener<'a> {
     socket: TcpListener,
     secret: &'a Secret,
-    place: Place,
+    identity: Identity,
     /// The oldest is first.
     pending: Vec<(Handshake<'a>, SocketAddr)>,
     /// About the latest caller that was turned away, of those that use this library.
-    complaint: Option<String>,
+    rejection: Option<String>,
     process: Process,
 }
 
 impl<'a> Listener<'a> {
-    pub fn new(port: u16, secret: &'a Secret, place: Place) -> Result<Self> {
+    pub fn new(port: u16, secret: &'a Secret, identity: Identity) -> Result<Self> {
         let all: [SocketAddr; 2] = [
             (Ipv6Addr::UNSPECIFIED, port).into(),
             (Ipv4Addr::UNSPECIFIED, port).into(),
         ];
         TcpListener::bind(&all[..])
-            .and_then(|socket| Self::on(socket, secret, place))
+            .and_then(|socket| Self::on(socket, secret, identity))
             .map_err(failed(format!("listen at port {port}")))
     }
 
-    pub(super) fn on(socket: TcpListener, secret: &'a Secret, place: Place) -> io::Result<Self> {
+    pub(super) fn on(
+        socket: TcpListener,
+        secret: &'a Secret,
+        identity: Identity,
+    ) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         Ok(Self {
             socket,
             secret,
-            place,
+            identity,
             pending: Vec::new(),
-            complaint: None,
+            rejection: None,
             process: Process::current(),
         })
     }
@@ -58,7 +62,7 @@ impl<'a> Listener<'a> {
     /// have had time to speak. A real peer would call again.
     fn make_room(&mut self) {
         let mut older = self.pending.iter().take(self.pending.len() / 2);
-        let silent = older.position(|it| !it.0.has_heard());
+        let silent = older.position(|it| !it.0.has_peer_nonce());
         self.pending.remove(silent.unwrap_or(0));
     }
 
@@ -83,15 +87,20 @@ impl<'a> Listener<'a> {
             if self.pending.len() == MAX_PENDING {
                 self.make_room();
             }
-            let started =
-                Handshake::start(socket, Side::Listener, self.secret, self.place, random()?);
+            let started = Handshake::start(
+                socket,
+                Side::Listener,
+                self.secret,
+                self.identity,
+                random()?,
+            );
             self.pending.extend(started.map(|it| (it, address)));
         }
         Ok(())
     }
 }
 
-impl Approach for Listener<'_> {
+impl Endpoint for Listener<'_> {
     fn advance(&mut self) -> Result<Option<Channel>> {
         self.process.check()?;
         let mut at = 0;
@@ -101,25 +110,25 @@ impl Approach for Listener<'_> {
                 continue;
             };
             let host = host_of(self.pending.remove(at).1);
-            let complaint = match outcome {
+            let rejection = match outcome {
                 Err(Failure::Lost(_) | Failure::OtherProtocol) => continue,
                 Err(failure) => explain(&failure, self.secret),
-                Ok((channel, peer)) => match self.place.check(&peer, true) {
+                Ok((channel, peer)) => match self.identity.check(&peer, true) {
                     Ok(()) => return Ok(Some(channel)),
-                    Err(Mismatch::Stranger(why)) => why,
+                    Err(Mismatch::Unrelated(why)) => why,
                     Err(Mismatch::Conflict(why)) => {
                         return Err(Error::Connection(format!("the caller from {host} {why}")))
                     }
                 },
             };
-            self.complaint = Some(format!("a caller from {host} {complaint}"));
+            self.rejection = Some(format!("a caller from {host} {rejection}"));
         }
         self.accept().map(|()| None)
     }
 
     fn awaited(&self) -> String {
-        match &self.complaint {
-            Some(complaint) => format!("a peer to connect ({complaint})"),
+        match &self.rejection {
+            Some(rejection) => format!("a peer to connect ({rejection})"),
             None => "a peer to connect".into(),
         }
     }

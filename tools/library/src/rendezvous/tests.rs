@@ -9,8 +9,8 @@ use std::time::Duration;
 use super::listener::MAX_PENDING;
 use super::*;
 use crate::channel::Stream;
-use crate::handshake::{INTRODUCTION_BYTES, MAGIC, NONCE_BYTES};
-use crate::place::{Mismatch, Place};
+use crate::handshake::{MAGIC, NONCE_BYTES, PROOF_MESSAGE_BYTES};
+use crate::identity::{Identity, Mismatch};
 
 const HOST: &str = "127.0.0.1";
 const HELLO_BYTES: usize = MAGIC.len() + NONCE_BYTES;
@@ -18,12 +18,12 @@ const HELLO_BYTES: usize = MAGIC.len() + NONCE_BYTES;
 static OURS: LazyLock<Secret> = LazyLock::new(|| Secret::new(b"what both ends know").unwrap());
 static OTHER: LazyLock<Secret> = LazyLock::new(|| Secret::new(b"what another knows").unwrap());
 
-fn patience() -> Patience<'static> {
-    Patience::new(Some(Duration::from_secs(60)), &|| false)
+fn deadline() -> Deadline<'static> {
+    Deadline::new(Some(Duration::from_secs(60)), &|| false)
 }
 
 fn until<T>(mut poll: impl FnMut() -> Option<T>) -> T {
-    let outcome = patience().wait("a step of the test", || false, || Ok(poll()));
+    let outcome = deadline().wait("a step of the test", || false, || Ok(poll()));
     outcome.unwrap()
 }
 
@@ -34,81 +34,87 @@ fn bind() -> (TcpListener, u16) {
     (socket, port)
 }
 
-fn listen(place: Place) -> (Listener<'static>, u16) {
+fn listen(identity: Identity) -> (Listener<'static>, u16) {
     let (socket, port) = bind();
-    (Listener::on(socket, &OURS, place).unwrap(), port)
+    (Listener::on(socket, &OURS, identity).unwrap(), port)
 }
 
-fn call(port: u16, secret: &Secret, place: Place) -> Caller {
-    Caller::new(HOST, port, secret, place).unwrap()
+fn connector_to(port: u16, secret: &Secret, identity: Identity) -> Connector {
+    Connector::new(HOST, port, secret, identity).unwrap()
 }
 
 fn dial(port: u16) -> Stream {
     Stream::new(TcpStream::connect((HOST, port)).unwrap()).unwrap()
 }
 
-/// Runs `approach`, which must go on waiting, until `stream` has `length` bytes from it.
-fn hear(approach: &mut dyn Approach, stream: &mut Stream, length: usize) -> Vec<u8> {
+/// Runs `endpoint`, which must go on waiting, until `stream` has `length` bytes from it.
+fn receive(endpoint: &mut dyn Endpoint, stream: &mut Stream, length: usize) -> Vec<u8> {
     until(|| {
-        assert!(approach.advance().unwrap().is_none());
+        assert!(endpoint.advance().unwrap().is_none());
         stream.take(length).unwrap()
     })
 }
 
-fn answer(caller: &mut Caller, socket: &TcpListener) -> Stream {
+fn accept(connector: &mut Connector, socket: &TcpListener) -> Stream {
     let accepted = until(|| {
-        assert!(caller.advance().unwrap().is_none());
+        assert!(connector.advance().unwrap().is_none());
         socket.accept().ok()
     });
     Stream::new(accepted.0).unwrap()
 }
 
 /// Why the caller fails, while the listener goes on waiting.
-fn turn_away(listener: &mut Listener, mut caller: Caller) -> String {
+fn reject(listener: &mut Listener, mut connector: Connector) -> String {
     until(|| {
         assert!(listener.advance().unwrap().is_none());
-        caller.advance().err().map(|error| error.to_string())
+        connector.advance().err().map(|error| error.to_string())
     })
 }
 
-fn pair(listener: &mut Listener, port: u16, place: Place) -> [Channel; 2] {
-    let ends = meet([listener, &mut call(port, &OURS, place)], &patience());
+fn pair(listener: &mut Listener, port: u16, identity: Identity) -> [Channel; 2] {
+    let ends = establish(
+        [listener, &mut connector_to(port, &OURS, identity)],
+        &deadline(),
+    );
     let [mut a, mut b] = ends.unwrap();
     a.send(&1u64).and(b.send(&2u64)).unwrap();
-    assert_eq!(b.receive::<u64>(&patience()).unwrap(), 1);
-    assert_eq!(a.receive::<u64>(&patience()).unwrap(), 2);
+    assert_eq!(b.receive::<u64>(&deadline()).unwrap(), 1);
+    assert_eq!(a.receive::<u64>(&deadline()).unwrap(), 2);
     [a, b]
 }
 
 fn connected() -> [Channel; 2] {
-    let (mut listener, port) = listen(Place::default());
-    pair(&mut listener, port, Place::default())
+    let (mut listener, port) = listen(Identity::default());
+    pair(&mut listener, port, Identity::default())
 }
 
-fn timeout_of(approach: &mut dyn Approach) -> String {
-    let outcome = meet([approach], &Patience::new(Some(Duration::ZERO), &|| false));
+fn timeout_of(endpoint: &mut dyn Endpoint) -> String {
+    let outcome = establish([endpoint], &Deadline::new(Some(Duration::ZERO), &|| false));
     assert!(matches!(outcome, Err(Error::Timeout(_))));
     outcome.err().unwrap().to_string()
 }
 
-fn rank(hosts: &[&str], rank: usize, job: Option<&str>) -> Place {
-    Place::in_ring(hosts, rank, 18489, job, |_| None)
+fn rank(hosts: &[&str], rank: usize, job: Option<&str>) -> Identity {
+    Identity::in_ring(hosts, rank, 18489, job, |_| None)
 }
 
 #[test]
 fn a_mismatch_says_what_to_do_at_both_ends() {
-    let (mut listener, port) = listen(Place::default());
-    let refusal = turn_away(&mut listener, call(port, &OTHER, Place::default()));
+    let (mut listener, port) = listen(Identity::default());
+    let refusal = reject(
+        &mut listener,
+        connector_to(port, &OTHER, Identity::default()),
+    );
     for text in [refusal, timeout_of(&mut listener)] {
         assert!(text.contains("127.0.0.1 has another secret"), "{text}");
         assert!(text.contains("the same SCENIC_SECRET"), "{text}");
     }
-    pair(&mut listener, port, Place::default());
+    pair(&mut listener, port, Identity::default());
 }
 
 #[test]
 fn a_listener_outlasts_scans_and_garbage() {
-    let (mut listener, port) = listen(Place::default());
+    let (mut listener, port) = listen(Identity::default());
     drop(dial(port));
     let reset = dial(port);
     let linger = socket2::SockRef::from(&*reset.socket).set_linger(Some(Duration::ZERO));
@@ -119,79 +125,83 @@ fn a_listener_outlasts_scans_and_garbage() {
         &[0xff; 4096],
         b"scenic\0\x01",
     ] {
-        let mut stranger = dial(port);
-        stranger.send(garbage).unwrap();
+        let mut intruder = dial(port);
+        intruder.send(garbage).unwrap();
         until(|| {
             assert!(listener.advance().unwrap().is_none());
-            stranger.take(HELLO_BYTES + 1).err()
+            intruder.take(HELLO_BYTES + 1).err()
         });
     }
     assert!(timeout_of(&mut listener).contains("another version"));
-    pair(&mut listener, port, Place::default());
+    pair(&mut listener, port, Identity::default());
 }
 
 #[test]
 fn connections_that_stall_are_bounded_and_hold_up_nobody() {
     for first_words in [&[][..], &[&MAGIC[..], &[7; NONCE_BYTES]].concat()] {
-        let (mut listener, port) = listen(Place::default());
+        let (mut listener, port) = listen(Identity::default());
         let stall = |_| {
-            let mut stranger = dial(port);
-            stranger.send(first_words).unwrap();
-            hear(&mut listener, &mut stranger, HELLO_BYTES);
-            stranger
+            let mut intruder = dial(port);
+            intruder.send(first_words).unwrap();
+            receive(&mut listener, &mut intruder, HELLO_BYTES);
+            intruder
         };
         let mut strangers: Vec<_> = (0..MAX_PENDING + 20).map(stall).collect();
         until(|| {
             let held = strangers.iter_mut().filter_map(|it| it.take(1).ok());
             (held.count() == MAX_PENDING).then_some(())
         });
-        pair(&mut listener, port, Place::default());
+        pair(&mut listener, port, Identity::default());
     }
 }
 
 #[test]
 fn a_recorded_proof_is_refused_and_earns_only_zeros() {
-    let ((mut listener, port), (relay, relay_port)) = (listen(Place::default()), bind());
-    let mut caller = call(relay_port, &OURS, Place::default());
-    let (mut near, mut far) = (answer(&mut caller, &relay), dial(port));
-    let hello = hear(&mut caller, &mut near, HELLO_BYTES);
-    near.send(&hear(&mut listener, &mut far, HELLO_BYTES))
+    let ((mut listener, port), (relay, relay_port)) = (listen(Identity::default()), bind());
+    let mut connector = connector_to(relay_port, &OURS, Identity::default());
+    let (mut near, mut far) = (accept(&mut connector, &relay), dial(port));
+    let hello = receive(&mut connector, &mut near, HELLO_BYTES);
+    near.send(&receive(&mut listener, &mut far, HELLO_BYTES))
         .unwrap();
-    let recording = [hello, hear(&mut caller, &mut near, INTRODUCTION_BYTES)].concat();
+    let recording = [
+        hello,
+        receive(&mut connector, &mut near, PROOF_MESSAGE_BYTES),
+    ]
+    .concat();
 
     let mut again = dial(port);
     again.send(&recording).unwrap();
-    let reply = hear(&mut listener, &mut again, HELLO_BYTES + INTRODUCTION_BYTES);
-    assert_eq!(reply[HELLO_BYTES..], [0; INTRODUCTION_BYTES]);
+    let reply = receive(&mut listener, &mut again, HELLO_BYTES + PROOF_MESSAGE_BYTES);
+    assert_eq!(reply[HELLO_BYTES..], [0; PROOF_MESSAGE_BYTES]);
 
     // In the connection that it was made for, it is good.
     far.send(&recording).unwrap();
-    meet([&mut listener], &patience()).unwrap();
+    establish([&mut listener], &deadline()).unwrap();
 }
 
 #[test]
 fn an_echo_does_not_pass_for_a_listener() {
     let (socket, port) = bind();
-    let mut caller = call(port, &OURS, Place::default());
-    let mut echo = answer(&mut caller, &socket);
-    for length in [HELLO_BYTES, INTRODUCTION_BYTES] {
-        let heard = hear(&mut caller, &mut echo, length);
+    let mut connector = connector_to(port, &OURS, Identity::default());
+    let mut echo = accept(&mut connector, &socket);
+    for length in [HELLO_BYTES, PROOF_MESSAGE_BYTES] {
+        let heard = receive(&mut connector, &mut echo, length);
         echo.send(&heard).unwrap();
     }
-    let error = meet([&mut caller], &patience()).err().unwrap();
+    let error = establish([&mut connector], &deadline()).err().unwrap();
     assert!(error.to_string().contains("another secret"), "{error}");
 }
 
 #[test]
 fn a_caller_that_is_dropped_calls_again_and_names_another_service() {
     let (socket, port) = bind();
-    let mut caller = call(port, &OURS, Place::default());
-    drop(answer(&mut caller, &socket));
-    let mut service = answer(&mut caller, &socket);
-    hear(&mut caller, &mut service, HELLO_BYTES);
-    assert!(timeout_of(&mut caller).contains("to answer"));
+    let mut connector = connector_to(port, &OURS, Identity::default());
+    drop(accept(&mut connector, &socket));
+    let mut service = accept(&mut connector, &socket);
+    receive(&mut connector, &mut service, HELLO_BYTES);
+    assert!(timeout_of(&mut connector).contains("to answer"));
     service.send(b"SSH-2.0-other\r\n").unwrap();
-    let error = meet([&mut caller], &patience()).err().unwrap();
+    let error = establish([&mut connector], &deadline()).err().unwrap();
     assert!(error.to_string().contains("not a program of"), "{error}");
 }
 
@@ -210,7 +220,7 @@ fn details_cannot_be_read_changed_or_repeated() {
             false => sealed[3] ^= 1,
         }
         (&*a.stream.socket).write_all(&sealed).unwrap();
-        let error = b.receive::<[u8; 16]>(&patience()).unwrap_err();
+        let error = b.receive::<[u8; 16]>(&deadline()).unwrap_err();
         assert!(error.to_string().contains("changed"), "{error}");
     }
 }
@@ -227,13 +237,13 @@ fn check_values_agree_only_within_a_connection() {
 fn a_rank_outlasts_other_jobs() {
     let hosts = ["a", "b", "c"];
     let (mut listener, port) = listen(rank(&hosts, 1, None));
-    for (place, words) in [
-        (Place::default(), "joining a ring"),
+    for (identity, words) in [
+        (Identity::default(), "joining a ring"),
         (rank(&hosts, 0, Some("named")), "another job"),
         (rank(&["d", "b", "c"], 0, None), "another job"),
         (rank(&hosts[..2], 0, None), "rank 0 of 2"),
     ] {
-        let refusal = turn_away(&mut listener, call(port, &OURS, place));
+        let refusal = reject(&mut listener, connector_to(port, &OURS, identity));
         for text in [refusal, timeout_of(&mut listener)] {
             assert!(text.contains(words), "{text}");
         }
@@ -244,14 +254,17 @@ fn a_rank_outlasts_other_jobs() {
 #[test]
 fn a_wrong_rank_or_size_within_a_job_fails_both_ends() {
     let (hosts, job) = (["a", "b", "c"], Some("job"));
-    for (place, words) in [
+    for (identity, words) in [
         (rank(&hosts[..2], 0, job), "rank 0 of 2"),
         (rank(&hosts, 2, job), "rank 2 of 3"),
     ] {
         let (mut listener, port) = listen(rank(&hosts, 1, job));
-        let mut caller = call(port, &OURS, place);
-        let first = meet([&mut caller, &mut listener], &patience());
-        for outcome in [first.map(drop), meet([&mut caller], &patience()).map(drop)] {
+        let mut connector = connector_to(port, &OURS, identity);
+        let first = establish([&mut connector, &mut listener], &deadline());
+        for outcome in [
+            first.map(drop),
+            establish([&mut connector], &deadline()).map(drop),
+        ] {
             let text = outcome.unwrap_err().to_string();
             assert!(
                 text.contains(words) && text.contains("rank 1 of 3"),
@@ -263,16 +276,16 @@ fn a_wrong_rank_or_size_within_a_job_fails_both_ends() {
 
 #[test]
 fn launchers_tell_apart_jobs_on_the_same_hosts() {
-    let place = |rank, variables: &[(&str, &str)]| {
+    let identity = |rank, variables: &[(&str, &str)]| {
         let lookup = |name: &str| {
             variables
                 .iter()
                 .find(|it| it.0 == name)
                 .map(|it| it.1.into())
         };
-        Place::in_ring(&["a", "b"], rank, 18489, None, lookup)
+        Identity::in_ring(&["a", "b"], rank, 18489, None, lookup)
     };
-    let check = |first, second| place(0, first).check(&place(1, second), false);
+    let check = |first, second| identity(0, first).check(&identity(1, second), false);
     let (one, two, name) = (
         ("SLURM_JOB_ID", "1"),
         ("SLURM_JOB_ID", "2"),
@@ -281,7 +294,7 @@ fn launchers_tell_apart_jobs_on_the_same_hosts() {
     let (both, named) = ([[one], [two]], [[one, name], [two, name]]);
     assert!(matches!(
         check(&both[0], &both[1]),
-        Err(Mismatch::Stranger(_))
+        Err(Mismatch::Unrelated(_))
     ));
     assert!(check(&both[0], &both[0]).is_ok());
     assert!(check(&both[0], &[]).is_ok());

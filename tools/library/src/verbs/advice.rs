@@ -4,8 +4,9 @@
 use std::fmt::Display;
 use std::io;
 
-use super::CARD_FAILED;
 use crate::Error;
+
+pub const CARD_FAILED: &str = "the card failed or was reset";
 
 /// What the verb was for.
 #[derive(Clone, Copy)]

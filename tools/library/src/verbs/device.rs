@@ -13,7 +13,6 @@ use crate::process::Process;
 use crate::{sys, Error, Operator, Result};
 
 const PORT: u8 = 1;
-pub const CARD_FAILED: &str = "the card failed or was reset";
 
 static FUNCTIONS: LazyLock<std::result::Result<sys::Functions, libloading::Error>> =
     // SAFETY: Loading the provider only registers it with libibverbs, which it brings along.

@@ -8,7 +8,8 @@ mod device;
 mod queue;
 mod region;
 
-pub use device::{Device, Port, Scu, CARD_FAILED};
+pub use advice::CARD_FAILED;
+pub use device::{Device, Port, Scu};
 pub use queue::{Completion, Cq, Qp, Transfer, DEPTH};
 pub use region::{Exposed, Region, Remote};
 

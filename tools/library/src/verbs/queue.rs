@@ -198,11 +198,11 @@ impl Qp {
     }
 
     pub fn count_into(&self, region: &Region, counters: &Counters) -> Result {
-        let place = ptr::from_ref(counters).cast_mut().cast();
+        let identity = ptr::from_ref(counters).cast_mut().cast();
         // SAFETY: Both objects are valid, and the card writes only within the region.
         let status = unsafe {
             self.call()
-                .scenicdv_set_counters(self.raw.as_ptr(), region.as_raw(), place)
+                .scenicdv_set_counters(self.raw.as_ptr(), region.as_raw(), identity)
         };
         check(status, "start the completion counters")
     }

@@ -63,7 +63,7 @@ pub struct Region<'a> {
     device: Arc<Device>,
     /// None if it is empty, since the card checks no key for no bytes.
     raw: Option<NonNull<sys::ibv_mr>>,
-    place: Remote,
+    remote: Remote,
     _exposed: Option<Exposed>,
     _memory: PhantomData<&'a ()>,
 }
@@ -103,7 +103,7 @@ impl<'a> Region<'a> {
         Ok(Self {
             device: device.clone(),
             raw,
-            place: Remote {
+            remote: Remote {
                 address: start as u64,
                 length: length as u64,
                 key,
@@ -156,7 +156,7 @@ impl<'a> Region<'a> {
     }
 
     pub fn remote(&self) -> Remote {
-        self.place
+        self.remote
     }
 
     pub(super) fn as_raw(&self) -> *mut sys::ibv_mr {
@@ -166,15 +166,15 @@ impl<'a> Region<'a> {
     /// Names a part for a request. The card checks that it is one.
     pub fn part(&self, bytes: Range<usize>) -> sys::ibv_sge {
         sys::ibv_sge {
-            addr: self.place.address + bytes.start as u64,
+            addr: self.remote.address + bytes.start as u64,
             length: bytes.len() as u32,
-            lkey: self.place.key,
+            lkey: self.remote.key,
         }
     }
 
     /// The same for a value that lies in the region.
     pub fn part_of<T>(&self, value: &T) -> sys::ibv_sge {
-        let start = (std::ptr::from_ref(value) as u64 - self.place.address) as usize;
+        let start = (std::ptr::from_ref(value) as u64 - self.remote.address) as usize;
         self.part(start..start + size_of::<T>())
     }
 }

@@ -8,19 +8,19 @@ use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, Type};
 
-use super::{explain, Approach};
+use super::{explain, Endpoint};
 use crate::channel::Channel;
 use crate::error::{ensure, failed};
 use crate::handshake::{Failure, Handshake, Side};
-use crate::place::{Mismatch, Place};
+use crate::identity::{Identity, Mismatch};
 use crate::process::Process;
 use crate::secret::random;
 use crate::{Error, Result, Secret};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
-const LONGEST_ATTEMPT: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Failures that a host's next address, or a later attempt, may not have.
-const PASSING: [ErrorKind; 8] = [
+const TRANSIENT_ERRORS: [ErrorKind; 8] = [
     ErrorKind::AddrNotAvailable,
     ErrorKind::BrokenPipe,
     ErrorKind::ConnectionRefused,
@@ -31,24 +31,24 @@ const PASSING: [ErrorKind; 8] = [
     ErrorKind::UnexpectedEof,
 ];
 
-enum Stage<'a> {
+enum State<'a> {
     /// Until then.
-    Pausing(Instant),
+    Backoff(Instant),
     /// Until then at most.
     Connecting(Socket, Instant),
-    Proving(Box<Handshake<'a>>),
+    Authenticating(Box<Handshake<'a>>),
 }
 
-pub struct Caller<'a> {
+pub struct Connector<'a> {
     host: &'a str,
     port: u16,
     /// The one that is being tried is first.
     addresses: Vec<SocketAddr>,
     secret: &'a Secret,
-    place: Place,
-    stage: Stage<'a>,
+    identity: Identity,
+    state: State<'a>,
     /// Why the latest attempt failed.
-    setback: Option<io::Error>,
+    last_error: Option<io::Error>,
     process: Process,
 }
 
@@ -61,8 +61,8 @@ fn start_connecting(address: SocketAddr) -> io::Result<Socket> {
     }
 }
 
-impl<'a> Caller<'a> {
-    pub fn new(host: &'a str, port: u16, secret: &'a Secret, place: Place) -> Result<Self> {
+impl<'a> Connector<'a> {
+    pub fn new(host: &'a str, port: u16, secret: &'a Secret, identity: Identity) -> Result<Self> {
         let found = (host, port).to_socket_addrs();
         let addresses: Vec<_> = found.map_err(failed(format!("find {host}")))?.collect();
         ensure!(!addresses.is_empty(), "{host} has no address");
@@ -71,9 +71,9 @@ impl<'a> Caller<'a> {
             port,
             addresses,
             secret,
-            place,
-            stage: Stage::Pausing(Instant::now()),
-            setback: None,
+            identity,
+            state: State::Backoff(Instant::now()),
+            last_error: None,
             process: Process::current(),
         })
     }
@@ -84,30 +84,30 @@ impl<'a> Caller<'a> {
     }
 }
 
-impl Approach for Caller<'_> {
+impl Endpoint for Connector<'_> {
     fn advance(&mut self) -> Result<Option<Channel>> {
         self.process.check()?;
         let (now, address) = (Instant::now(), self.addresses[0]);
-        let next = match mem::replace(&mut self.stage, Stage::Pausing(now + RETRY_INTERVAL)) {
-            Stage::Pausing(end) if now < end => Ok(Stage::Pausing(end)),
-            Stage::Pausing(_) => start_connecting(address)
-                .map(|socket| Stage::Connecting(socket, now + LONGEST_ATTEMPT)),
-            Stage::Connecting(socket, _) if socket.peer_addr().is_ok() => {
-                let (secret, place) = (self.secret, self.place);
-                Handshake::start(socket.into(), Side::Caller, secret, place, random()?)
-                    .map(|handshake| Stage::Proving(handshake.into()))
+        let next = match mem::replace(&mut self.state, State::Backoff(now + RETRY_INTERVAL)) {
+            State::Backoff(end) if now < end => Ok(State::Backoff(end)),
+            State::Backoff(_) => start_connecting(address)
+                .map(|socket| State::Connecting(socket, now + CONNECT_TIMEOUT)),
+            State::Connecting(socket, _) if socket.peer_addr().is_ok() => {
+                let (secret, identity) = (self.secret, self.identity);
+                Handshake::start(socket.into(), Side::Connector, secret, identity, random()?)
+                    .map(|handshake| State::Authenticating(handshake.into()))
             }
-            Stage::Connecting(socket, end) => match socket.take_error() {
+            State::Connecting(socket, end) => match socket.take_error() {
                 Ok(Some(why)) | Err(why) => Err(why),
-                Ok(None) if now < end => Ok(Stage::Connecting(socket, end)),
+                Ok(None) if now < end => Ok(State::Connecting(socket, end)),
                 Ok(None) => Err(ErrorKind::TimedOut.into()),
             },
-            Stage::Proving(mut handshake) => match handshake.advance() {
-                Ok(None) => Ok(Stage::Proving(handshake)),
+            State::Authenticating(mut handshake) => match handshake.advance() {
+                Ok(None) => Ok(State::Authenticating(handshake)),
                 Ok(Some((channel, peer))) => {
-                    return match self.place.check(&peer, false) {
+                    return match self.identity.check(&peer, false) {
                         Ok(()) => Ok(Some(channel)),
-                        Err(Mismatch::Stranger(why) | Mismatch::Conflict(why)) => {
+                        Err(Mismatch::Unrelated(why) | Mismatch::Conflict(why)) => {
                             Err(self.refusal(&why))
                         }
                     }
@@ -118,10 +118,10 @@ impl Approach for Caller<'_> {
             },
         };
         match next {
-            Ok(stage) => self.stage = stage,
-            Err(why) if PASSING.contains(&why.kind()) => {
+            Ok(state) => self.state = state,
+            Err(why) if TRANSIENT_ERRORS.contains(&why.kind()) => {
                 self.addresses.rotate_left(1);
-                self.setback = Some(why);
+                self.last_error = Some(why);
             }
             Err(why) => return Err(failed(format!("reach {address}"))(why)),
         }
@@ -130,8 +130,10 @@ impl Approach for Caller<'_> {
 
     fn awaited(&self) -> String {
         let Self { host, port, .. } = self;
-        match (&self.stage, &self.setback) {
-            (Stage::Proving(_), _) => format!("the listener at port {port} of {host} to answer"),
+        match (&self.state, &self.last_error) {
+            (State::Authenticating(_), _) => {
+                format!("the listener at port {port} of {host} to answer")
+            }
             (_, Some(why)) => format!("{host} to listen at port {port} ({why})"),
             (_, None) => format!("{host} to listen at port {port}"),
         }

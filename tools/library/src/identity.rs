@@ -19,7 +19,7 @@ const LAUNCH_VARIABLES: [&str; 5] = [
 /// All zero for an end of a pair.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct Place {
+pub struct Identity {
     job: [u8; 32],
     /// Zero if no launcher is known, as for a rank that another has started through ssh.
     launch: [u8; 32],
@@ -30,7 +30,7 @@ pub struct Place {
 /// What is wrong with a peer that knows the secret. The texts follow its address.
 pub enum Mismatch {
     /// It has nothing to do with this end, whose own peer may yet come.
-    Stranger(String),
+    Unrelated(String),
     /// It is of this job, which therefore cannot work.
     Conflict(String),
 }
@@ -43,7 +43,7 @@ fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 32] {
     parts.into_iter().fold(Sha256::new(), add).finalize().into()
 }
 
-impl Place {
+impl Identity {
     /// A job without a name is known by its hosts, its port and its launcher's id.
     pub fn in_ring(
         hosts: &[&str],
@@ -76,16 +76,16 @@ impl Place {
             "rank {rank} of {ranks}, and this end is rank {} of {}",
             self.rank, self.ranks
         );
-        let stranger = |text: String| Err(Mismatch::Stranger(text));
+        let unrelated = |text: String| Err(Mismatch::Unrelated(text));
         match (self.ranks, ranks) {
             (0, 0) => return Ok(()),
-            (0, _) => return stranger("is joining a ring: use another port".into()),
-            (_, 0) => return stranger("is not joining a ring: use another port".into()),
+            (0, _) => return unrelated("is joining a ring: use another port".into()),
+            (_, 0) => return unrelated("is not joining a ring: use another port".into()),
             _ => (),
         }
         let launches = [self.launch, peer.launch];
         if self.job != peer.job || (launches[0] != launches[1] && !launches.contains(&[0; 32])) {
-            return stranger(format!(
+            return unrelated(format!(
                 "is of another job (it is {both}): give each job its own port, and all its ranks \
                  the same hosts and launcher, or else the same `job` argument or {JOB_VARIABLE}"
             ));

@@ -5,11 +5,11 @@ use super::Thread;
 use crate::collective::Ring;
 use crate::connection::Connection;
 use crate::error::ensure;
+use crate::identity::Identity;
 use crate::offer::Offer;
-use crate::place::Place;
-use crate::rendezvous::{meet, Caller, Listener};
+use crate::rendezvous::{establish, Connector, Listener};
 use crate::{
-    registers, Exposed, Monitor, Operation, Operator, Patience, Result, Role, Secret, WireFormat,
+    registers, Deadline, Exposed, Monitor, Operation, Operator, Result, Role, Secret, WireFormat,
     MAX_RANKS,
 };
 
@@ -33,7 +33,7 @@ impl Thread {
         self.wire_format = format;
     }
 
-    fn prepare_to_meet(&self) -> Result<Secret> {
+    fn prepare_to_connect(&self) -> Result<Secret> {
         self.device.process.check()?;
         self.check_claim()?;
         self.secret.clone().map_or_else(Secret::find, Ok)
@@ -43,37 +43,39 @@ impl Thread {
     ///
     /// The peer must prove the secret, and have an operator that fits. An SCU that runs `reduce` is
     /// set to the type of the buffer's values.
-    pub fn connect(&mut self, role: Role, buffer: Option<Exposed>, patience: &Patience) -> Result {
+    pub fn connect(&mut self, role: Role, buffer: Option<Exposed>, deadline: &Deadline) -> Result {
         ensure!(self.peer.is_none(), "the thread is connected already");
         let lent = buffer.as_ref().map(|buffer| &buffer.dtype);
         let mut own = Offer::new(self.operator(), self.wire_format.as_ref(), lent)?;
-        own.choose_element(self.written.get(registers::ELEMENT));
-        let (secret, place) = (self.prepare_to_meet()?, Place::default());
+        own.choose_element(self.shadow.get(registers::ELEMENT));
+        let (secret, identity) = (self.prepare_to_connect()?, Identity::default());
         let [mut channel] = match role {
-            Role::Listen(port) => meet([&mut Listener::new(port, &secret, place)?], patience),
-            Role::Connect(host, port) => {
-                meet([&mut Caller::new(host, port, &secret, place)?], patience)
+            Role::Listen(port) => {
+                establish([&mut Listener::new(port, &secret, identity)?], deadline)
             }
+            Role::Connect(host, port) => establish(
+                [&mut Connector::new(host, port, &secret, identity)?],
+                deadline,
+            ),
         }?;
 
         if self.operator() == Some(&Operator::Aes) {
-            let key = self.written.key(self.register(registers::KEY_BITS)?);
+            let key = self.shadow.key(self.register(registers::KEY_BITS)?);
             own.key_check = key.map(|key| channel.check_value(&key));
         }
         channel.send(&own.encode())?;
-        let other = Offer::decode(&channel.receive(patience)?);
+        let other = Offer::decode(&channel.receive(deadline)?);
         own.check(&other)?;
         if let Some(element) = own.element_for(&other) {
             // An earlier allreduce may have left its own.
-            let operation = self.written.get(registers::OPERATION);
+            let operation = self.shadow.get(registers::OPERATION);
             self.set_registers(&[operation.unwrap_or(Operation::Sum as u64), element as u64])?;
         }
 
         let (scu, monitor) = (self.scu.as_ref(), self.monitor());
-        let mut peer =
-            Connection::greet(&self.device, scu, channel, [own, other], monitor, buffer)?;
-        peer.connect(patience)?;
-        peer.await_peer(patience)?;
+        let mut peer = Connection::new(&self.device, scu, channel, [own, other], monitor, buffer)?;
+        peer.connect(deadline)?;
+        peer.await_peer(deadline)?;
         self.peer = Some(peer);
         Ok(())
     }
@@ -81,7 +83,7 @@ impl Thread {
     /// Becomes `rank` of a ring with a thread on each of `hosts`. Rank *n* listens at `port` + *n*.
     ///
     /// Its neighbours must prove the secret, and agree on the job, the ranks and their number.
-    pub fn join(&mut self, hosts: &[&str], rank: usize, port: u16, patience: &Patience) -> Result {
+    pub fn join(&mut self, hosts: &[&str], rank: usize, port: u16, deadline: &Deadline) -> Result {
         let ranks = hosts.len();
         ensure!(self.ring.is_none(), "the thread is in a ring already");
         ensure!(
@@ -93,15 +95,15 @@ impl Thread {
             port.checked_add(ranks as u16).is_some(),
             "port {port} leaves no room for {ranks} ranks"
         );
-        let (secret, successor) = (self.prepare_to_meet()?, (rank + 1) % ranks);
+        let (secret, successor) = (self.prepare_to_connect()?, (rank + 1) % ranks);
         let job = self.job.as_deref();
-        let place = Place::in_ring(hosts, rank, port, job, |name| std::env::var_os(name));
-        let mut channels = meet(
+        let identity = Identity::in_ring(hosts, rank, port, job, |name| std::env::var_os(name));
+        let mut channels = establish(
             [
-                &mut Listener::new(port + rank as u16, &secret, place)?,
-                &mut Caller::new(hosts[successor], port + successor as u16, &secret, place)?,
+                &mut Listener::new(port + rank as u16, &secret, identity)?,
+                &mut Connector::new(hosts[successor], port + successor as u16, &secret, identity)?,
             ],
-            patience,
+            deadline,
         )?;
 
         // No step waits for a neighbour's later one, so the ring cannot lock. A broadcast passes
@@ -110,17 +112,17 @@ impl Thread {
         let encoded = own.encode();
         channels.iter_mut().try_for_each(|it| it.send(&encoded))?;
         let [mut previous, mut next] = channels;
-        let offers = [previous.receive(patience)?, next.receive(patience)?];
-        let greet = |channel, other| {
+        let offers = [previous.receive(deadline)?, next.receive(deadline)?];
+        let open = |channel, other| {
             let (scu, monitor) = (self.scu.as_ref(), Monitor::new(&self.device));
             let offers = [own.clone(), Offer::decode(other)];
-            Connection::greet(&self.device, scu, channel, offers, monitor, None)
+            Connection::new(&self.device, scu, channel, offers, monitor, None)
         };
-        let (mut previous, mut next) = (greet(previous, &offers[0])?, greet(next, &offers[1])?);
-        next.connect(patience)
-            .and_then(|()| previous.connect(patience))?;
-        next.await_peer(patience)
-            .and_then(|()| previous.await_peer(patience))?;
+        let (mut previous, mut next) = (open(previous, &offers[0])?, open(next, &offers[1])?);
+        next.connect(deadline)
+            .and_then(|()| previous.connect(deadline))?;
+        next.await_peer(deadline)
+            .and_then(|()| previous.await_peer(deadline))?;
         self.ring = Some(Ring {
             rank,
             ranks,
