@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Following logs as they grow, and finding trouble in a kernel's."""
+"""Following logs as they grow, and finding warnings in a kernel's."""
 
 import re
 import sys
@@ -7,14 +7,14 @@ from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
-TROUBLE = re.compile(
+WARNING = re.compile(
     r"\bWARNING:|\bBUG:|\bOops\b|kernel BUG at|Kernel panic|rust_kernel: panicked|UBSAN:"
     r"|Call Trace:|INFO: task .* blocked|rcu: INFO:|DMAR: .*fault|new suspected memory leaks"
     r"|unregister_netdevice: waiting|nobody cared|NETDEV WATCHDOG"
     r"|dma-debug disabled|DMA-API: debugging out of memory"
 )
 # With this a test announces one of the above that it provokes on purpose, until the next test.
-EXCUSE = re.compile(r"selftest(?: expects: (.*)|: )")
+EXPECTATION = re.compile(r"selftest(?: expects: (.*)|: )")
 VIOLATION = re.compile(r"error: card \d+: violation: (.*)")
 POWER_OFF = "sysrq: Power Off"
 LINES_BEFORE = 15
@@ -22,7 +22,7 @@ LINES_SHOWN = 100
 TAIL_LINES = 20
 
 
-class Follower:
+class Tail:
     """Copies what is new in a file to a stream."""
 
     def __init__(self, path: Path, destination: BinaryIO) -> None:
@@ -39,18 +39,18 @@ def _lines(path: Path) -> list[str]:
     return path.read_text(errors="replace").splitlines() if path.exists() else []
 
 
-def _first_trouble(lines: list[str]) -> int | None:
-    excused = None
+def _first_warning(lines: list[str]) -> int | None:
+    expected = None
     for index, line in enumerate(lines):
-        if announcement := EXCUSE.search(line):
-            excused = announcement[1]
-        elif (trouble := TROUBLE.search(line)) and trouble[0] != excused:
+        if announcement := EXPECTATION.search(line):
+            expected = announcement[1]
+        elif (warning := WARNING.search(line)) and warning[0] != expected:
             return index
     return None
 
 
-def has_trouble(kernel_log: Path) -> bool:
-    return _first_trouble(_lines(kernel_log)) is not None
+def has_warning(kernel_log: Path) -> bool:
+    return _first_warning(_lines(kernel_log)) is not None
 
 
 def first_violation(model_log: Path) -> str | None:
@@ -60,12 +60,12 @@ def first_violation(model_log: Path) -> str | None:
 
 
 def show(path: Path) -> None:
-    """Prints the part of a log around its first trouble, or else its end."""
+    """Prints the part of a log around its first warning, or else its end."""
     lines = _lines(path)
-    trouble = _first_trouble(lines)
-    if trouble is None:
+    warning = _first_warning(lines)
+    if warning is None:
         lines = list(takewhile(lambda line: POWER_OFF not in line, lines))[-TAIL_LINES:]
     else:
-        lines = lines[max(trouble - LINES_BEFORE, 0) :][:LINES_SHOWN]
+        lines = lines[max(warning - LINES_BEFORE, 0) :][:LINES_SHOWN]
     if lines:
         print(f"--- {path.name}", *lines, sep="\n", file=sys.stderr)

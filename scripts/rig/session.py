@@ -27,13 +27,13 @@ class Session:
         self._machines = [Machine(guest, options, workspace, secret) for guest in guests]
         self._reports = dict.fromkeys(self._machines, "")
         self._deadline = time.monotonic() + (options.timeout or math.inf)
-        self._followers = [
-            logs.Follower(workspace.log("stdout"), sys.stdout.buffer),
-            logs.Follower(workspace.log("stderr"), sys.stderr.buffer),
+        self._tails = [
+            logs.Tail(workspace.log("stdout"), sys.stdout.buffer),
+            logs.Tail(workspace.log("stderr"), sys.stderr.buffer),
         ]
         if options.verbose:
             paths = [workspace.log("model"), *(machine.kernel_log for machine in self._machines)]
-            self._followers += [logs.Follower(path, sys.stderr.buffer) for path in paths]
+            self._tails += [logs.Tail(path, sys.stderr.buffer) for path in paths]
 
     def run(self) -> int:
         """Returns the command's exit status."""
@@ -50,7 +50,7 @@ class Session:
         self._wait("power off", self._all_off, POWER_OFF_SECONDS)
 
         for machine in self._machines:
-            if logs.has_trouble(machine.kernel_log):
+            if logs.has_warning(machine.kernel_log):
                 raise RigError(f"the kernel of guest {machine.guest.name.upper()} logged a warning")
         if violation := logs.first_violation(self._workspace.log("model")):
             raise RigError(f"the model saw a violation: {violation}")
@@ -85,8 +85,8 @@ class Session:
         return {name: status for name, status in statuses.items() if status is not None}
 
     def _collect(self) -> None:
-        for follower in self._followers:
-            follower.copy()
+        for tail in self._tails:
+            tail.copy()
         for machine in self._machines:
             with contextlib.suppress(BlockingIOError):
                 self._reports[machine] += machine.control.recv(256).decode()

@@ -40,9 +40,9 @@ run() {{
 class Batch:
     """One attempt at a list of tests, from which it takes each test that it begins."""
 
-    def __init__(self, pending: list[Test], patience: float, report: Report) -> None:
+    def __init__(self, pending: list[Test], timeout_factor: float, report: Report) -> None:
         self._pending = pending
-        self._patience = patience
+        self._timeout_factor = timeout_factor
         self._report = report
         self._place = pending[0].place
         self._test: Test | None = None
@@ -77,7 +77,7 @@ class Batch:
         return [str(CHECKOUT / "scripts/vm"), *shlex.split(self._place), script]
 
     def _seconds(self, test: Test) -> float:
-        return test.seconds * self._patience
+        return test.seconds * self._timeout_factor
 
     def _follow(self, errors: int) -> int:
         with subprocess.Popen(
@@ -114,7 +114,7 @@ class Batch:
 
     def _end(self, status: int | None) -> None:
         assert self._test is not None
-        results = ktap.judge(self._lines, status)
+        results = ktap.parse(self._lines, status)
         self._report.add(self._test.name, results, self._lines, time.monotonic() - self._start)
         self._test = None
 
@@ -122,8 +122,8 @@ class Batch:
         self._report.add(name, [Result(Verdict.FAILED, reason, tuple(lines))], lines, 0)
 
 
-def run_all(tests: list[Test], patience: float, report: Report) -> None:
+def run_all(tests: list[Test], timeout_factor: float, report: Report) -> None:
     for place in dict.fromkeys(test.place for test in tests):
         pending = [test for test in tests if test.place == place]
         while pending:
-            Batch(pending, patience, report).run()
+            Batch(pending, timeout_factor, report).run()

@@ -37,7 +37,7 @@ def _result(match: re.Match[str], output: list[str]) -> Result:
     return Result(Verdict.PASSED, name)
 
 
-def _complaint(results: list[Result], planned: int | None, status: int | None) -> str | None:
+def _test_error(results: list[Result], planned: int | None, status: int | None) -> str | None:
     """What is wrong with a test as a whole, beyond its failed cases."""
     verdicts = {result.verdict for result in results}
     if status is None:
@@ -57,7 +57,7 @@ def _complaint(results: list[Result], planned: int | None, status: int | None) -
     return None
 
 
-def judge(lines: list[str], status: int | None) -> list[Result]:
+def parse(lines: list[str], status: int | None) -> list[Result]:
     """`status` is None for a test that was not seen to end."""
     results: list[Result] = []
     output: list[str] = []
@@ -73,6 +73,6 @@ def judge(lines: list[str], status: int | None) -> list[Result]:
                 results.append(Result(Verdict.SKIPPED, match["directive"]))
         else:
             output.append(line)
-    if complaint := _complaint(results, planned, status):
-        results.append(Result(Verdict.FAILED, complaint, tuple(output)))
+    if error := _test_error(results, planned, status):
+        results.append(Result(Verdict.FAILED, error, tuple(output)))
     return results

@@ -59,7 +59,7 @@ def _bench(options: argparse.Namespace, scenarios: list[Scenario]) -> int:
         name = scenario.file.stem
         print(f"== {name}: {scenario.title}", flush=True)
         seeds = simulate(scenario.file, options.seeds, options.set)
-        verdicts = [target.judge(seeds) for target in scenario.targets]
+        verdicts = [target.evaluate(seeds) for target in scenario.targets]
         print(tables.runs(seeds), tables.flows(seeds), tables.verdicts(verdicts), sep="\n\n")
         print()
         plots.draw(scenario.panels(seeds[0]), options.output / f"{name}.svg")

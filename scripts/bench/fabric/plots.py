@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import batched
 from pathlib import Path
 
-from .simulator import Course, Report, Runs, flow
+from .simulator import Report, Runs, TimeSeries, flow
 
 WIDTH, PANEL_HEIGHT = 900, 300
 SAMPLES_IN_A_RATE = 5
@@ -27,13 +27,13 @@ class Panel:
     style: str = "lines"
 
 
-def _over_time(course: Course, values: list[float], samples: int = 1) -> Curve:
+def _over_time(course: TimeSeries, values: list[float], samples: int = 1) -> Curve:
     groups = batched(zip(course["time_us"][1:], values[1:], strict=True), samples, strict=False)
     return [(group[-1][0] / 1000, statistics.fmean(y for _, y in group)) for group in groups]
 
 
 def _each_run(
-    runs: Runs, pick: Callable[[Course], list[float]], samples: int = 1
+    runs: Runs, pick: Callable[[TimeSeries], list[float]], samples: int = 1
 ) -> dict[str, Curve]:
     courses = {name: report["course"] for name, report in runs.items()}
     return {name: _over_time(course, pick(course), samples) for name, course in courses.items()}

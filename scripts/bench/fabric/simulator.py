@@ -24,7 +24,7 @@ class FlowReport(TypedDict):
     completion_us: dict[str, float] | None
 
 
-class Course(TypedDict):
+class TimeSeries(TypedDict):
     time_us: list[float]
     watched_gbps: list[float]
     queue_kib: list[float]
@@ -39,7 +39,7 @@ class Report(TypedDict):
     queue_kib: dict[str, float]
     counts: dict[str, int]
     flows: list[FlowReport]
-    course: Course
+    course: TimeSeries
     processor_seconds: float
 
 

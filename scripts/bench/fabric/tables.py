@@ -52,9 +52,9 @@ def flows(seeds: list[Runs]) -> str:
     return columns(rows)
 
 
-def verdicts(judged: list[Verdict]) -> str:
+def verdicts(results: list[Verdict]) -> str:
     rows = [["figure", "median (range)", "target"]]
-    for verdict in judged:
+    for verdict in results:
         low, high = (rounded(bound(verdict.values)) for bound in (min, max))
         figure = low if low == high else f"{_median(verdict.values)} ({low}-{high})"
         outcome = f"{'met' if verdict.met else 'MISSED'}: {verdict.target}"

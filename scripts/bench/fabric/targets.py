@@ -16,7 +16,7 @@ class Target:
     least: float | None = None
     most: float | None = None
 
-    def judge(self, seeds: list[Runs]) -> "Verdict":
+    def evaluate(self, seeds: list[Runs]) -> "Verdict":
         """A target is met only if it is under every seed."""
         values = [self.figure(runs) for runs in seeds]
         if self.least is not None:

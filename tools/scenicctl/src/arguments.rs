@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use lexopt::prelude::*;
 
-use crate::coyote::{scu::Place, Layout};
+use crate::coyote::{scu::Location, Layout};
 use crate::output::Format;
 use crate::pci::Address;
 use crate::Result;
@@ -20,7 +20,7 @@ Usage: scenicctl COMMAND [ARGUMENT...]
   bind CARD [--layout fork|upstream]       give a card to its driver; Coyote needs the layout
   unbind CARD                              take it back
 
-For the native card's stream compute units:
+For the native card's stream compute scus:
 
   scu list [CARD] [--json]                 show what each runs
   scu load CARD SCU IMAGE                  load an operator by name, or a file in /lib/firmware
@@ -43,17 +43,17 @@ pub enum Command {
     Doctor(Option<Address>, Format),
     Bind(Address, Option<Layout>),
     Unbind(Address),
-    ListUnits(Option<Address>, Format),
-    LoadUnit(Address, u64, String),
+    ListScus(Option<Address>, Format),
+    LoadScu(Address, u64, String),
     Pack(String, u64, PathBuf, Option<PathBuf>),
     Probe(Address, Format),
-    Peek(Address, Place, u64, Format),
-    Poke(Address, Place, u64),
+    Peek(Address, Location, u64, Format),
+    Poke(Address, Location, u64),
 }
 
 /// What the command has not taken yet.
 #[derive(Default)]
-struct Given {
+struct Arguments {
     words: std::collections::VecDeque<OsString>,
     format: Option<Format>,
     layout: Option<Layout>,
@@ -61,27 +61,31 @@ struct Given {
 
 pub fn parse() -> Result<Command> {
     let mut parser = lexopt::Parser::from_env();
-    let mut given = Given::default();
+    let mut arguments = Arguments::default();
     while let Some(argument) = parser.next()? {
         match argument {
             Short('h') | Long("help") => return Ok(Command::Help),
             Short('V') | Long("version") => return Ok(Command::Version),
-            Short('j') | Long("json") => given.format = Some(Format::Json),
-            Long("layout") if given.layout.is_some() => {
+            Short('j') | Long("json") => arguments.format = Some(Format::Json),
+            Long("layout") if arguments.layout.is_some() => {
                 return Err("--layout is given twice".into())
             }
-            Long("layout") => given.layout = Some(parser.value()?.parse()?),
-            Value(word) => given.words.push_back(word),
+            Long("layout") => arguments.layout = Some(parser.value()?.parse()?),
+            Value(word) => arguments.words.push_back(word),
             _ => return Err(argument.unexpected().into()),
         }
     }
-    let name = given
+    let name = arguments
         .words
         .pop_front()
         .ok_or("a command is needed")?
         .string()?;
-    let command = given.command(&name)?;
-    match (given.words.pop_front(), given.format, given.layout) {
+    let command = arguments.command(&name)?;
+    match (
+        arguments.words.pop_front(),
+        arguments.format,
+        arguments.layout,
+    ) {
         (Some(extra), ..) => Err(Value(extra).unexpected().into()),
         (_, Some(_), _) => Err(format!("{name} does not take --json").into()),
         (.., Some(_)) => Err(format!("{name} does not take --layout").into()),
@@ -89,7 +93,7 @@ pub fn parse() -> Result<Command> {
     }
 }
 
-impl Given {
+impl Arguments {
     fn command(&mut self, name: &str) -> Result<Command> {
         Ok(match name {
             "help" => Command::Help,
@@ -97,18 +101,18 @@ impl Given {
             "doctor" => Command::Doctor(self.optional_card()?, self.format()),
             "bind" => Command::Bind(self.card()?, self.layout.take()),
             "unbind" => Command::Unbind(self.card()?),
-            "scu" => self.unit_command()?,
+            "scu" => self.scu_command()?,
             "probe" => Command::Probe(self.card()?, self.format()),
-            "peek" => Command::Peek(self.card()?, self.place()?, self.count()?, self.format()),
-            "poke" => Command::Poke(self.card()?, self.place()?, self.number("a value")?),
+            "peek" => Command::Peek(self.card()?, self.location()?, self.count()?, self.format()),
+            "poke" => Command::Poke(self.card()?, self.location()?, self.number("a value")?),
             _ => return Err(format!("there is no command '{name}'").into()),
         })
     }
 
-    fn unit_command(&mut self) -> Result<Command> {
+    fn scu_command(&mut self) -> Result<Command> {
         Ok(match &*self.word("one of list, load and pack")?.string()? {
-            "list" => Command::ListUnits(self.optional_card()?, self.format()),
-            "load" => Command::LoadUnit(
+            "list" => Command::ListScus(self.optional_card()?, self.format()),
+            "load" => Command::LoadScu(
                 self.card()?,
                 self.number("an SCU's number")?,
                 self.word("an image")?.string()?,
@@ -141,8 +145,8 @@ impl Given {
             .ok_or("a card's PCI address is needed")?)
     }
 
-    fn place(&mut self) -> Result<Place> {
-        Ok(Place {
+    fn location(&mut self) -> Result<Location> {
+        Ok(Location {
             vfpga: self.number("a vFPGA's number")?,
             offset: self.number("an offset")?,
         })

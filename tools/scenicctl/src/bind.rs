@@ -49,17 +49,17 @@ fn attach(host: &Host, card: &Card, driver: &str) -> Result {
     let log = KernelLog::from_now(host);
     let outcome = dir.at("bind").write(&address.to_string());
     let prefix = format!("{driver} {address}: ");
-    let complaints = log.map_or_else(Vec::new, |log| log.complaints(&prefix));
+    let warnings = log.map_or_else(Vec::new, |log| log.warnings(&prefix));
     let Err(error) = outcome else {
-        for warning in complaints {
+        for warning in warnings {
             eprintln!("scenicctl: {driver} warns: {warning}");
         }
         return Ok(());
     };
-    let refusal = complaints
+    let refusal = warnings
         .iter()
         .find_map(|line| line.strip_prefix("refused: "));
-    Err(match refusal.or(complaints.first().map(String::as_str)) {
+    Err(match refusal.or(warnings.first().map(String::as_str)) {
         Some(cause) => format!("{driver} refused {address}: {cause}").into(),
         None => format!("{error}; see dmesg").into(),
     })

@@ -32,7 +32,7 @@ impl<'a> Devlink<'a> {
 
     /// Those of all that runs on the card, by name.
     pub fn versions(&self) -> Result<Value> {
-        let reply = self.ask(&["dev", "info", &self.handle])?;
+        let reply = self.query(&["dev", "info", &self.handle])?;
         Ok(reply["info"][&self.handle]["versions"]["running"].clone())
     }
 
@@ -52,16 +52,16 @@ impl<'a> Devlink<'a> {
 
     /// Needs `CAP_NET_ADMIN`.
     pub fn diagnosis(&self) -> Result<Diagnosis> {
-        let reply = self.ask(&["health", "diagnose", &self.handle, "reporter", "card"])?;
+        let reply = self.query(&["health", "diagnose", &self.handle, "reporter", "card"])?;
         serde_json::from_value(reply).map_err(unexpected)
     }
 
     pub fn switch(&self, name: &str) -> Option<bool> {
-        let reply = self.ask(&["dev", "param", "show", &self.handle, "name", name]);
+        let reply = self.query(&["dev", "param", "show", &self.handle, "name", name]);
         reply.ok()?["param"][&self.handle][0]["values"][0]["value"].as_bool()
     }
 
-    fn ask(&self, words: &[&str]) -> Result<Value> {
+    fn query(&self, words: &[&str]) -> Result<Value> {
         let reply = self.host.run("devlink", &[&["-j"], words].concat())?;
         serde_json::from_str(&reply).map_err(unexpected)
     }

@@ -102,8 +102,8 @@ fn check_host(host: &Host, cards: &[Card], provider: Result<Provider, Finding>) 
 }
 
 fn check_card(host: &Host, card: &Card, provider: Option<&Provider>) -> Findings {
-    if let Some(silence) = driver::silence(card) {
-        return vec![("health", silence)];
+    if let Some(unresponsive) = driver::unresponsive(card) {
+        return vec![("health", unresponsive)];
     }
     let mut findings = vec![
         ("driver", driver::check(host, card)),
@@ -124,7 +124,7 @@ fn check_card(host: &Host, card: &Card, provider: Option<&Provider>) -> Findings
             ("link", network::link(&netdev)),
             ("mtu", network::mtu(card, &netdev)),
         ]),
-        None => findings.push(("link", network::elsewhere("network interface"))),
+        None => findings.push(("link", network::not_in_namespace("network interface"))),
     }
     if card.shell == Shell::Native {
         findings.extend(check_native(host, card, provider));
@@ -148,7 +148,7 @@ fn check_native(host: &Host, card: &Card, provider: Option<&Provider>) -> Findin
             ("verbs", provider::verbs(host, card, provider)),
             ("gids", network::gids(card, &rdma)),
         ]),
-        None => findings.push(("verbs", network::elsewhere("RDMA device"))),
+        None => findings.push(("verbs", network::not_in_namespace("RDMA device"))),
     }
     findings
 }

@@ -41,7 +41,7 @@ impl Host {
         self.at("/sys/module").at(name)
     }
 
-    /// Runs a program. Gives its output, or else its complaint.
+    /// Runs a program. Gives its output, or else its error message.
     pub fn run(&self, program: &str, arguments: &[&str]) -> Result<String> {
         let mut path = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
         path.push(format!(":{SYSTEM_PATH}"));
@@ -54,8 +54,8 @@ impl Host {
         if output.status.success() {
             return Ok(String::from_utf8_lossy(&output.stdout).into());
         }
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        Err(match complaint.lines().next() {
+        let errors = String::from_utf8_lossy(&output.stderr);
+        Err(match errors.lines().next() {
             Some(line) => format!("{program} failed: {line}").into(),
             None => format!("{program} failed: {}", output.status).into(),
         })

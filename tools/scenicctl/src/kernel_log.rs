@@ -19,17 +19,17 @@ impl KernelLog {
     }
 
     /// Those that start with `prefix`, without it.
-    pub fn complaints(self, prefix: &str) -> Vec<String> {
+    pub fn warnings(self, prefix: &str) -> Vec<String> {
         // The read after the last record fails.
         let records = BufReader::new(self.0).lines().map_while(Result::ok);
         records
-            .filter_map(|record| Some(complaint_in(&record)?.strip_prefix(prefix)?.into()))
+            .filter_map(|record| Some(warning_in(&record)?.strip_prefix(prefix)?.into()))
             .collect()
     }
 }
 
 /// A record is `PRIORITY,NUMBER,TIME,FLAGS;TEXT`. What a process has logged has a larger priority.
-fn complaint_in(record: &str) -> Option<&str> {
+fn warning_in(record: &str) -> Option<&str> {
     let (head, text) = record.split_once(';')?;
     let priority: i32 = head.split_once(',')?.0.parse().ok()?;
     (priority <= libc::LOG_WARNING).then_some(text)

@@ -13,7 +13,7 @@ mod kernel_log;
 mod list;
 mod output;
 mod pci;
-mod units;
+mod scus;
 
 use std::process::ExitCode;
 
@@ -60,24 +60,22 @@ fn run() -> Result<Status> {
         }
         Command::Bind(address, layout) => bind::bind(host, &card(address)?, layout)?,
         Command::Unbind(address) => bind::unbind(&card(address)?)?,
-        Command::ListUnits(address, format) => {
-            format.print(&units::List::of(host, &cards(address)?, address.is_some())?)?
+        Command::ListScus(address, format) => {
+            format.print(&scus::List::of(host, &cards(address)?, address.is_some())?)?
         }
-        Command::LoadUnit(address, unit, image) => {
-            units::load(host, &card(address)?, unit, &image)?
-        }
+        Command::LoadScu(address, scu, image) => scus::load(host, &card(address)?, scu, &image)?,
         Command::Pack(operator, version, file, payload) => {
-            units::pack(&operator, version, &file, payload.as_deref())?
+            scus::pack(&operator, version, &file, payload.as_deref())?
         }
         Command::Probe(address, format) => {
             let probe = Probe::of(host, &card(address)?)?;
             format.print(&probe)?;
             return Ok(probe.status());
         }
-        Command::Peek(address, place, count, format) => {
-            format.print(&scu::peek(&card(address)?, place, count)?)?
+        Command::Peek(address, location, count, format) => {
+            format.print(&scu::peek(&card(address)?, location, count)?)?
         }
-        Command::Poke(address, place, value) => scu::poke(&card(address)?, place, value)?,
+        Command::Poke(address, location, value) => scu::poke(&card(address)?, location, value)?,
     }
     Ok(Status::Good)
 }

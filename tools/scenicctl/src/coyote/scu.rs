@@ -17,7 +17,7 @@ const WINDOW: u64 = SCU_SIZE as u64;
 
 /// A register of the SCU in one vFPGA.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct Location {
     pub vfpga: u64,
     pub offset: u64,
 }
@@ -29,29 +29,29 @@ pub struct Words {
     values: Vec<String>,
 }
 
-pub fn peek(card: &Card, place: Place, count: u64) -> Result<Words> {
-    let node = locate(card, place, count)?;
+pub fn peek(card: &Card, location: Location, count: u64) -> Result<Words> {
+    let node = locate(card, location, count)?;
     let file = File::open(node.path()).map_err(|error| node.failure("open", &error))?;
     let read = |index| {
         let mut word = [0; WORD as usize];
-        file.read_exact_at(&mut word, place.offset + index * WORD)
+        file.read_exact_at(&mut word, location.offset + index * WORD)
             .map_err(|error| node.failure("read", &error))?;
         Ok(format!("{:016x}", u64::from_le_bytes(word)))
     };
     Ok(Words {
-        offset: place.offset,
+        offset: location.offset,
         values: (0..count).map(read).collect::<Result<_>>()?,
     })
 }
 
-pub fn poke(card: &Card, place: Place, value: u64) -> Result {
-    let node = locate(card, place, 1)?;
+pub fn poke(card: &Card, location: Location, value: u64) -> Result {
+    let node = locate(card, location, 1)?;
     let file = File::options().write(true).open(node.path());
-    file.and_then(|file| file.write_all_at(&value.to_le_bytes(), place.offset))
+    file.and_then(|file| file.write_all_at(&value.to_le_bytes(), location.offset))
         .map_err(|error| node.failure("write", &error))
 }
 
-fn locate(card: &Card, Place { vfpga, offset }: Place, count: u64) -> Result<Node> {
+fn locate(card: &Card, Location { vfpga, offset }: Location, count: u64) -> Result<Node> {
     let address = card.pci.address;
     let node = card.pci.dir.at(format!("scu{vfpga}"));
     let refusal = if card.shell != Shell::Coyote {

@@ -16,7 +16,7 @@ pub fn no_card() -> Finding {
     )
 }
 
-pub fn silence(card: &Card) -> Option<Finding> {
+pub fn unresponsive(card: &Card) -> Option<Finding> {
     card.pci.config().is_all_ones().then(|| {
         Finding::error(
             "the card does not answer: it reads as all ones",

@@ -15,7 +15,7 @@ const RDMA_MTUS: [u32; 5] = [4096, 2048, 1024, 512, 256];
 const SUGGESTED_MTU: u32 = 4200;
 const GIDS_SHOWN: usize = 4;
 
-pub fn elsewhere(what: &str) -> Finding {
+pub fn not_in_namespace(what: &str) -> Finding {
     Finding::unknown(
         format!("the card has no {what} in this network namespace"),
         "If it was moved to another, run this under 'ip netns exec'. Otherwise see dmesg.",

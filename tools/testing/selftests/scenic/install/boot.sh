@@ -40,7 +40,7 @@ boot() {
 		-serial "file:$log.kernel" -serial "file:$log.output"
 
 	tr -d '\r' <"$log.output"
-	rig 'sys.exit(rig.logs.has_trouble(pathlib.Path(sys.argv[1])))' "$log.kernel" ||
+	rig 'sys.exit(rig.logs.has_warning(pathlib.Path(sys.argv[1])))' "$log.kernel" ||
 		fail "the kernel logged a warning in $log.kernel"
 	rig 'sys.exit(rig.logs.first_violation(pathlib.Path(sys.argv[1])))' "$log.model"
 	grep -q '^all passed' "$log.output" || fail "the guest's logs are $log.*"

@@ -19,7 +19,7 @@ const FIRMWARE: [&str; 2] = ["/lib/firmware", "/usr/lib/firmware"];
 const COMPONENT: &str = "fw.scu";
 
 #[derive(Serialize)]
-struct Unit {
+struct Scu {
     card: String,
     scu: u64,
     operator: String,
@@ -28,27 +28,27 @@ struct Unit {
 
 #[derive(Serialize)]
 pub struct List {
-    scus: Vec<Unit>,
+    scus: Vec<Scu>,
 }
 
-fn units_of(host: &Host, card: &Card) -> Result<Vec<Unit>> {
+fn scus_of(host: &Host, card: &Card) -> Result<Vec<Scu>> {
     let address = card.pci.address;
     if card.shell != Shell::Native || !card.is_ours() {
         return Err(format!("{address} is not bound to the native driver").into());
     }
     let versions = Devlink::of(host, address).versions()?;
-    let unit = |scu| {
+    let scu = |scu| {
         let (operator, version) = versions[format!("{COMPONENT}{scu}")]
             .as_str()?
             .split_once('.')?;
-        Some(Unit {
+        Some(Scu {
             card: address.to_string(),
             scu,
             operator: operator.into(),
             version: version.parse().ok()?,
         })
     };
-    Ok((0..).map_while(unit).collect())
+    Ok((0..).map_while(scu).collect())
 }
 
 impl List {
@@ -58,7 +58,7 @@ impl List {
         let lists = cards
             .iter()
             .filter(is_wanted)
-            .map(|card| units_of(host, card));
+            .map(|card| scus_of(host, card));
         let scus = lists
             .collect::<Result<Vec<_>>>()?
             .into_iter()
@@ -73,7 +73,7 @@ impl Display for List {
         if self.scus.is_empty() {
             return writeln!(out, "No card has SCUs.");
         }
-        let row = |it: &Unit| {
+        let row = |it: &Scu| {
             [
                 it.card.clone(),
                 it.scu.to_string(),
@@ -106,7 +106,7 @@ fn firmware_name(image: &str) -> Result<PathBuf> {
 }
 
 pub fn load(host: &Host, card: &Card, scu: u64, image: &str) -> Result {
-    let (address, count) = (card.pci.address, units_of(host, card)?.len());
+    let (address, count) = (card.pci.address, scus_of(host, card)?.len());
     if scu >= count as u64 {
         return Err(
             format!("there is no SCU {scu}: {address} has {count}, numbered from 0").into(),
