@@ -171,16 +171,15 @@ impl Cqe {
 
     /// What completed, and how. The caller still checks `qp`, `index` and `length` against what
     /// it posted.
-    #[inline]
+    #[inline(always)]
     pub const fn decode(&self) -> Result<(CompletionKind, CompletionStatus), BadCqe> {
-        match (
-            CompletionKind::from_raw(self.kind),
-            CompletionStatus::from_raw(self.status),
-        ) {
-            (Some(kind), Some(status)) => Ok((kind, status)),
-            (None, _) => Err(BadCqe::Kind(self.kind)),
-            (_, None) => Err(BadCqe::Status(self.status)),
-        }
+        let Some(kind) = CompletionKind::from_raw(self.kind) else {
+            return Err(BadCqe::Kind(self.kind));
+        };
+        let Some(status) = CompletionStatus::from_raw(self.status) else {
+            return Err(BadCqe::Status(self.status));
+        };
+        Ok((kind, status))
     }
 
     /// The segments of a coalesced Ethernet frame.

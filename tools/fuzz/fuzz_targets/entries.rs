@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 
-//! CQEs and EQEs, as the code that driver and provider share reads them.
+//! CQEs and EQEs, as the driver reads them. `completions` has the provider's way.
 
 #![no_main]
 

@@ -11,6 +11,8 @@ compile_error!("the barriers in `memory` order accesses against DMA on x86-64 on
 mod error;
 mod lock;
 mod memory;
+#[cfg(test)]
+mod mock;
 mod queue;
 mod sys;
 mod table;

@@ -74,8 +74,7 @@ impl QpTable {
     /// The queue that `cqe` belongs to, unless the entry is invalid.
     #[inline(always)]
     pub fn source_of(&self, cqe: &Cqe) -> Option<Source<'_>> {
-        let kind = CompletionKind::from_raw(cqe.kind)?;
-        CompletionStatus::from_raw(cqe.status)?;
+        let (kind, _) = cqe.decode().ok()?;
         let qp = &self.get(cqe.qp)?.qp;
         Some(match &qp.receives {
             _ if !kind.is_receive() => Source::Own(&qp.sends),

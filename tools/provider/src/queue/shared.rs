@@ -41,12 +41,6 @@ impl SharedQueue {
         SharedBatch(self.0.lock())
     }
 
-    /// The tag that the next request gets.
-    #[cfg(test)]
-    pub(super) fn next_tag(&self) -> Option<u32> {
-        self.0.lock().free_tags.last().copied()
-    }
-
     /// Gives the `wr_id` of the request with this tag, unless there is none.
     #[inline(never)]
     pub(super) fn retire(&self, tag: u32) -> Option<u64> {

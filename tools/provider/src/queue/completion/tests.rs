@@ -1,122 +1,22 @@
 // SPDX-License-Identifier: MIT
-//! The cases that a healthy card never shows. A file stands in for the device's pages.
-
-use std::collections::VecDeque;
-use std::fs::File;
-use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
+//! The cases that a healthy card never shows.
 
 use scenic_abi::cqe::CompletionKind::{Receive, Send};
 use scenic_abi::cqe::CompletionStatus;
-use scenic_abi::doorbell::Record;
-use scenic_abi::encode;
-use scenic_abi::uverbs::{QueueResponse, STATUS_PAGE_OFFSET};
-use scenic_abi::PAGE_SIZE;
 
 use super::*;
 use crate::error::ENOMEM;
-use crate::memory::{DevicePages, WqeRing};
-use crate::queue::{Receives, SharedQueue};
+use crate::mock::{reference, try_post, Card, DEPTH};
+use crate::queue::Receives;
 use crate::visits;
 
-const DEPTH: u32 = 4;
-const DOORBELL_PAGE: u64 = PAGE_SIZE as u64;
-const CQ_RECORD: Record = Record(0);
-const OTHER_RECORD: Record = Record(1);
-
-struct Card {
-    device: File,
-    pages: DevicePages,
-    cq: CompletionQueue,
-    produced: u32,
-}
-
-fn doorbell(device: &File, pages: &DevicePages, doorbell: Record) -> Doorbell {
-    let queue = QueueResponse {
-        doorbell_offset: DOORBELL_PAGE,
-        doorbell,
-        ..Default::default()
-    };
-    pages.doorbell(device.as_fd(), &queue).unwrap()
-}
-
-fn wqe_ring() -> WqeRing {
-    WqeRing::new(
-        &Arc::default(),
-        encode::WorkQueue::for_receives(DEPTH, 1).unwrap(),
-    )
-    .unwrap()
-}
-
 fn post(queue: &WorkQueue, ids: &[u64]) {
-    let mut batch = queue.batch();
-    for &id in ids {
-        batch.encoder().unwrap().finish_receive(0);
-        batch.push(id);
-    }
-    batch.commit(Slot::Send);
+    try_post(queue, ids).unwrap();
 }
 
 impl Card {
     fn new() -> Self {
         Self::holding(2 * DEPTH)
-    }
-
-    fn holding(entries: u32) -> Self {
-        let name = format!(
-            "scenic-{}-{:?}",
-            std::process::id(),
-            std::thread::current().id()
-        );
-        let path = std::env::temp_dir().join(name);
-        let device = File::create_new(&path).unwrap();
-        std::fs::remove_file(path).unwrap();
-        device.set_len(2 * DOORBELL_PAGE).unwrap();
-        device.write_all_at(&[1], STATUS_PAGE_OFFSET).unwrap();
-
-        let pages = DevicePages::new(device.as_fd()).unwrap();
-        let ring = CqeRing::new(&Arc::default(), entries).unwrap();
-        let cq = CompletionQueue::new(
-            ring,
-            doorbell(&device, &pages, CQ_RECORD),
-            pages.status().liveness(&QueueResponse {
-                generation: 1,
-                ..Default::default()
-            }),
-        );
-        Self {
-            device,
-            pages,
-            cq,
-            produced: FIRST_INDEX,
-        }
-    }
-
-    fn doorbell(&self) -> Doorbell {
-        doorbell(&self.device, &self.pages, OTHER_RECORD)
-    }
-
-    fn queue(&self) -> WorkQueue {
-        WorkQueue::new(wqe_ring(), self.doorbell())
-    }
-
-    fn qp_with(&self, number: u32, receives: Receives) -> Arc<QueuePair> {
-        let qp = Arc::new(QueuePair {
-            number,
-            sends: self.queue(),
-            receives,
-        });
-        self.cq.attach(&qp, true, true);
-        qp
-    }
-
-    fn qp(&self, number: u32) -> Arc<QueuePair> {
-        self.qp_with(number, Receives::Own(self.queue()))
-    }
-
-    fn write(&mut self, cqe: Cqe) {
-        self.cq.state.lock().ring.set(self.produced, cqe);
-        self.produced = self.produced.wrapping_add(1);
     }
 
     /// Completes a QP's send with this ordinal.
@@ -128,15 +28,6 @@ impl Card {
             kind: Send.raw(),
             ..Cqe::default()
         });
-    }
-
-    fn take(&self, room: u32) -> Result<Vec<(u64, Cqe)>> {
-        let mut taken = Vec::new();
-        let count = self.cq.lock().take(room, |wr_id, cqe| {
-            taken.push((wr_id, *cqe));
-        })?;
-        assert_eq!(count as usize, taken.len());
-        Ok(taken)
     }
 
     fn poll(&self) -> Result<Option<u64>> {
@@ -153,12 +44,6 @@ impl Card {
             }
         }
         qps
-    }
-
-    fn consumer_doorbell(&self) -> u32 {
-        let mut word = [0; 4];
-        self.device.read_exact_at(&mut word, DOORBELL_PAGE).unwrap();
-        u32::from_le_bytes(word)
     }
 }
 
@@ -228,7 +113,7 @@ fn dead_card_completes_each_request_once() {
 
     assert_eq!(card.cq.arm(false), Ok(()));
     // The card has been reset, and is alive again.
-    card.device.write_all_at(&[3], STATUS_PAGE_OFFSET).unwrap();
+    card.set_generation(3);
     assert_eq!(card.cq.arm(false), Err(EIO));
     post(&qp.sends, &[3]);
     let completions: Vec<_> = [3, 3]
@@ -284,11 +169,11 @@ fn number_is_reused_before_its_old_owner_is_detached() {
 #[test]
 fn shared_receives_complete_in_any_order_but_only_once() {
     let mut card = Card::new();
-    let srq = Arc::new(SharedQueue::new(wqe_ring(), card.doorbell()));
-    card.qp_with(2, Receives::Shared(srq.clone()));
-    let post = |id: u32| srq.batch().push(id.into(), |_| Ok(()));
-    (0..DEPTH).try_for_each(post).unwrap();
-    assert_eq!(post(DEPTH), Err(ENOMEM));
+    card.qp_on_srq(2);
+    for tag in 0..DEPTH {
+        assert_eq!(card.post_shared(tag.into()), Ok(tag));
+    }
+    assert_eq!(card.post_shared(4), Err(ENOMEM));
 
     for (tag, expected) in [
         (2, Ok(Some(2))),
@@ -304,7 +189,8 @@ fn shared_receives_complete_in_any_order_but_only_once() {
         });
         assert_eq!(card.poll(), expected);
     }
-    assert_eq!([post(5), post(6), post(7)], [Ok(()), Ok(()), Err(ENOMEM)]);
+    let tags = [5, 6, 7].map(|wr_id| card.post_shared(wr_id));
+    assert_eq!(tags, [Ok(0), Ok(2), Err(ENOMEM)]);
 }
 
 const MANY: u32 = 512;
@@ -345,7 +231,7 @@ fn dead_card_flushes_without_passing_finished_qps_again() {
     for number in 0..MANY {
         post(&card.qp(number).sends, &[0; DEPTH as usize]);
     }
-    card.device.write_all_at(&[0], STATUS_PAGE_OFFSET).unwrap();
+    card.set_generation(0);
     assert_linear(visits::during(|| {
         (0..MANY * DEPTH).for_each(|_| assert_eq!(card.poll(), Ok(Some(0))));
     }));
@@ -378,7 +264,7 @@ fn backlog_treats_invalid_entries_and_a_dead_card_like_the_ring() {
         card.complete(qp, ordinal);
     }
     card.cq.detach(&leaving);
-    card.device.write_all_at(&[0], STATUS_PAGE_OFFSET).unwrap();
+    card.set_generation(0);
     let ids = || Ok(card.take(8)?.iter().map(|(wr_id, _)| *wr_id).collect());
     assert_eq!(
         [ids(), ids(), ids()],
@@ -386,76 +272,21 @@ fn backlog_treats_invalid_entries_and_a_dead_card_like_the_ring() {
     );
 }
 
-/// A plain list is the reference. Sends and receives from an SRQ complete, while their QPs are
-/// reset, destroyed and replaced, and the CQ is polled and resized.
+/// The fuzzer runs the same check.
 #[test]
-fn any_history_gives_the_completions_of_a_plain_list() {
-    const QPS: u32 = 8;
-    for seed in 1..=20u64 {
-        let mut state = seed;
-        let mut below = |bound: u32| {
-            state = state
-                .wrapping_mul(6364136223846793005)
-                .wrapping_add(1442695040888963407);
-            (state >> 33) as u32 % bound
-        };
-        let mut card = Card::holding(QPS * DEPTH + DEPTH);
-        let srq = Arc::new(SharedQueue::new(wqe_ring(), card.doorbell()));
-        let new_qp = |card: &Card, number| card.qp_with(number, Receives::Shared(srq.clone()));
-        let mut qps: Vec<_> = (0..QPS).map(|number| (new_qp(&card, number), 0)).collect();
-        let mut expected = VecDeque::<(u64, Cqe)>::new();
-        for id in 0..2000 {
-            let number = below(QPS);
-            let (qp, sent) = &mut qps[number as usize];
-            let mut cqe = Cqe {
-                qp: number,
-                ..Cqe::default()
-            };
-            let is_receive = |cqe: &Cqe| cqe.kind == Receive.raw();
-            let waiting = |sort: &dyn Fn(&Cqe) -> bool| {
-                expected.iter().filter(|(_, cqe)| sort(cqe)).count() as u32
-            };
-            match below(20) {
-                0..=10 if waiting(&|it| it.qp == number && !is_receive(it)) < DEPTH => {
-                    post(&qp.sends, &[id]);
-                    card.complete(number, *sent);
-                    *sent += 1;
-                    expected.push_back((id, cqe));
-                }
-                11..=13 => {
-                    let (tag, has_room) = (srq.next_tag(), waiting(&is_receive) < DEPTH);
-                    assert_eq!(srq.batch().push(id, |_| Ok(())).is_ok(), has_room);
-                    if let Some(tag) = tag {
-                        (cqe.kind, cqe.index) = (Receive.raw(), tag);
-                        card.write(cqe);
-                        expected.push_back((id, cqe));
-                    }
-                }
-                way @ 14..=16 => {
-                    if way == 14 {
-                        card.cq.purge(qp);
-                        qp.reset();
-                    } else {
-                        if way == 15 {
-                            card.cq.detach(qp);
-                        }
-                        *qp = new_qp(&card, number);
-                    }
-                    *sent = 0;
-                    expected.retain(|(_, cqe)| cqe.qp != number);
-                }
-                17 => card.cq.resize(64 << below(2), |_| Ok(())).unwrap(),
-                _ => {
-                    let room = below(4);
-                    let name = |(id, cqe): (u64, Cqe)| (id, cqe.qp, cqe.kind);
-                    let due = expected.drain(..expected.len().min(room as usize));
-                    let taken = card.take(room).unwrap().into_iter();
-                    assert!(taken.map(name).eq(due.map(name)), "seed {seed}, step {id}");
-                }
-            }
-            let consumer = card.cq.state.lock().consumer;
-            assert_eq!(distance(consumer, card.produced) as usize, expected.len());
-            assert!(consumer == FIRST_INDEX || card.consumer_doorbell() == consumer);
-        }
+fn any_history_gives_the_completions_of_the_reference() {
+    let (mut completions, mut errors, mut flushes) = (0, 0, 0);
+    for seed in 1..=40 {
+        let mut input = vec![0; 2000 * reference::STEP_BYTES];
+        fastrand::Rng::with_seed(seed).fill(&mut input);
+        println!("seed {seed}");
+        let totals = reference::check(&input);
+        completions += totals.completions;
+        errors += totals.errors;
+        flushes += totals.flushes;
     }
+    assert!(
+        completions > 4000 && errors > 100 && flushes > 100,
+        "{completions} completions, {errors} errors and {flushes} flushes"
+    );
 }
