@@ -34,8 +34,8 @@ const IDLE_CLOCKS: u64 = 2500;
 
 /// More than the notifications and faults that can be queued.
 const MAX_INTERRUPTS: usize = 64;
-const SETTLE_INTERVAL: Delta = Delta::from_millis(1);
-const SETTLE_TIMEOUT: Delta = Delta::from_secs(1);
+const QUIESCE_INTERVAL: Delta = Delta::from_millis(1);
+const QUIESCE_TIMEOUT: Delta = Delta::from_secs(1);
 
 /// How far the card has come. None of it can be reset.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +51,7 @@ pub(crate) struct Card {
     xdma: Xdma,
     pub(crate) memory: Arc<DeviceOwned<Memory>>,
     /// The card was stopped with transfers unfinished, which it may go on with at any later start.
-    unsettled: AtomicFlag,
+    has_stuck_transfers: AtomicFlag,
     pub(crate) counters: Counters,
 }
 
@@ -97,7 +97,7 @@ impl Card {
             shell,
             xdma,
             memory,
-            unsettled: AtomicFlag::new(false),
+            has_stuck_transfers: AtomicFlag::new(false),
         };
         Ok(Arc::new(card, GFP_KERNEL)?)
     }
@@ -146,7 +146,7 @@ impl Card {
         self.binding.start_dma()?;
         self.xdma.start();
 
-        self.settle(|position| position.slot < RX_SLOTS)
+        self.quiesce(|position| position.slot < RX_SLOTS)
             .inspect_err(|_| self.halt())
     }
 
@@ -159,7 +159,7 @@ impl Card {
     pub(crate) fn stop(&self, finished: impl Fn(Position) -> bool) {
         self.vfpga().write(scu::RING_BASE, 0);
         // A failure has been logged, and changes nothing of what follows.
-        let _ = self.settle(finished);
+        let _ = self.quiesce(finished);
         self.halt();
     }
 
@@ -170,9 +170,9 @@ impl Card {
     }
 
     /// Waits until the card has no commands and stands still, at a position that is `expected`.
-    fn settle(&self, expected: impl Fn(Position) -> bool) -> Result<Position> {
+    fn quiesce(&self, expected: impl Fn(Position) -> bool) -> Result<Position> {
         let mut before = None;
-        let look = || {
+        let poll = || {
             // A stray transfer has been dropped, which is all that can be done for it here.
             let _ = self.serve_interrupts();
             let idle = !self.vfpga().has_commands_waiting();
@@ -183,9 +183,9 @@ impl Card {
             let still = before.replace(now) == Some(now);
             Ok((idle && still && expected(now)).then_some(now))
         };
-        let outcome = read_poll_timeout(look, Option::is_some, SETTLE_INTERVAL, SETTLE_TIMEOUT);
+        let outcome = read_poll_timeout(poll, Option::is_some, QUIESCE_INTERVAL, QUIESCE_TIMEOUT);
         let stuck = outcome == Err(ETIMEDOUT);
-        self.unsettled.store(stuck, Relaxed);
+        self.has_stuck_transfers.store(stuck, Relaxed);
         if stuck {
             dev_err!(self.device(), "the card does not finish its transfers\n");
         }
@@ -214,7 +214,7 @@ impl Card {
 impl Drop for Card {
     fn drop(&mut self) {
         // Transfers that have passed the TLB hold DMA addresses, and nothing recalls them.
-        if self.unsettled.load(Relaxed) {
+        if self.has_stuck_transfers.load(Relaxed) {
             dev_warn!(
                 self.device(),
                 "leaking the buffers of unfinished transfers\n"

@@ -5,6 +5,7 @@
 //! The card masters the bus, and has TLB entries, only while the interface is up.
 
 mod ethtool;
+mod fault;
 mod interrupt;
 mod napi;
 mod rx;

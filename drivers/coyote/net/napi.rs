@@ -2,9 +2,8 @@
 
 //! What the channel does in NAPI.
 
-use super::{rx::Receiver, session::Session};
+use super::{fault::Fault, rx::Receiver, session::Session};
 use kernel::{
-    fmt,
     prelude::*,
     sync::{
         atomic::{Acquire, Relaxed},
@@ -22,34 +21,13 @@ const HEARTBEAT: Delta = Delta::from_secs(1);
 /// How long the ring's index may differ from the count of frames while no good frame arrives.
 const OUT_OF_STEP_TIMEOUT: Delta = Delta::from_secs(3);
 
-/// Why the driver gives up on a running card.
-pub(super) enum Fault {
-    Dead,
-    Count,
-    OutOfStep,
-    Stray(u64),
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Dead => f.write_str("the card is dead: it reads as all ones"),
-            Self::Count => f.write_str("the card counts transfers that cannot have happened"),
-            Self::OutOfStep => f.write_str("the ring's index does not match the count of frames"),
-            Self::Stray(address) => f.write_fmt(fmt!(
-                "the card reached for {address:#x}, outside the driver's buffers"
-            )),
-        }
-    }
-}
-
 pub(super) struct PortNapi {
     session: Arc<Session>,
     receiver: Receiver,
     /// The count of finished reads up to which packets have been freed.
     reaped: u32,
     /// Polls in a row that waited for a transfer and found nothing.
-    fruitless: u32,
+    idle_polls: u32,
     /// Since when a frame has been on its way, and how many good ones there had been by then.
     awaited: Option<(Instant<Monotonic>, u64)>,
     out_of_step: bool,
@@ -62,7 +40,7 @@ impl PortNapi {
             session,
             receiver: Receiver { next: done.writes },
             reaped: done.reads,
-            fruitless: 0,
+            idle_polls: 0,
             awaited: None,
             out_of_step: false,
         }
@@ -118,7 +96,7 @@ impl PortNapi {
         let sent = self.reap_sent(poll, done.reads)?;
         let received = self.receiver.receive(&self.session, poll, done.writes)?;
         if sent > 0 || received > 0 {
-            self.fruitless = 0;
+            self.idle_polls = 0;
         }
         Ok(received)
     }
@@ -148,9 +126,9 @@ impl Handler for PortNapi {
         self.session.heartbeat.start(HEARTBEAT);
         // A frame's interrupt can come before the frame, and then no other follows.
         if self.awaits_frame() || self.unreaped() > 0 {
-            let delay = Delta::from_nanos(FOLLOW_UP.as_nanos() << self.fruitless);
+            let delay = Delta::from_nanos(FOLLOW_UP.as_nanos() << self.idle_polls);
             self.session.follow_up.start(delay);
-            self.fruitless = MAX_DOUBLINGS.min(self.fruitless + 1);
+            self.idle_polls = MAX_DOUBLINGS.min(self.idle_polls + 1);
         }
     }
 }

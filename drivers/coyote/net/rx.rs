@@ -6,7 +6,7 @@
 //! So only the card's count of finished writes says which slots hold a frame. It also says when the
 //! card has come round again: a copy is used only if the card was still far off after it was made.
 
-use super::{napi::Fault, session::Session};
+use super::{fault::Fault, session::Session};
 use crate::memory::{RX_RING, RX_SLOTS, SLOT_SIZE};
 use kernel::prelude::*;
 use kext::net::{napi::Poll, skb::Received};
