@@ -13,7 +13,7 @@ use crate::eth::Port;
 use crate::limits::require;
 use crate::memory::{decode_hint, PeerRanges};
 use crate::qp::Qps;
-use crate::queue::{Completions, PushSlot, Srq};
+use crate::queue::PushSlot;
 
 /// A command that has been started.
 pub struct Invocation<'a> {
@@ -187,7 +187,7 @@ impl Invocation<'_> {
         match opcode {
             Opcode::CreateCq => mailbox
                 .read(env)
-                .and_then(|context| Completions::create(env, number, context))?,
+                .and_then(|context| env.create_cq(number, context))?,
             Opcode::ModerateCq => {
                 let queue::ModerateCq { moderation } = mailbox.read(env)?;
                 env.shared.completions.table.object(number)?.moderation = moderation;
@@ -198,9 +198,9 @@ impl Invocation<'_> {
             }
             Opcode::ResizeCq => {
                 let queue::ResizeCq { ring } = mailbox.read(env)?;
-                Completions::resize(env, number, &ring)?;
+                env.resize_cq(number, &ring)?;
             }
-            Opcode::DestroyCq => Completions::destroy(env, number)?,
+            Opcode::DestroyCq => env.destroy_cq(number)?,
             _ => return Err(Status::BadOpcode),
         }
         Ok(())
@@ -238,16 +238,16 @@ impl Invocation<'_> {
         match opcode {
             Opcode::CreateSrq => mailbox
                 .read(env)
-                .and_then(|context| Srq::create(env, number, context)),
+                .and_then(|context| env.create_srq(number, context)),
             Opcode::ArmSrq => {
                 let queue::ArmSrq { limit } = mailbox.read(env)?;
-                env.shared.srqs.object(number)?.arm(limit)
+                env.shared.srqs.table.object(number)?.arm(limit)
             }
             Opcode::QuerySrq => {
-                let limit = env.shared.srqs.object(number)?.limit;
+                let limit = env.shared.srqs.table.object(number)?.limit;
                 mailbox.reply(env, queue::SrqLimit { limit })
             }
-            Opcode::DestroySrq => Srq::destroy(env, number),
+            Opcode::DestroySrq => env.destroy_srq(number),
             _ => Err(Status::BadOpcode),
         }
     }

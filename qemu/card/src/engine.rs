@@ -11,7 +11,6 @@ use crate::ingress::Receivers;
 use crate::link::{Link, Loopback, Unsent};
 use crate::priority::{self, Arbiter, Set};
 use crate::qp::Qps;
-use crate::queue::Completions;
 use crate::schedule::{Turn, QUANTUM};
 use crate::{Progress, Time, Wire};
 
@@ -45,7 +44,10 @@ impl Step<'_> {
         self.run_turns();
 
         let env = &mut self.card.env;
-        Completions::service(env, &mut self.progress);
+        let shared = &mut *env.shared;
+        shared
+            .completions
+            .service(env.host, env.now, &mut shared.events, &mut self.progress);
         self.card.qps.spread_failures(env);
         env.shared
             .events

@@ -3,28 +3,31 @@
 //! What a QP may reach while it works.
 
 use scenic_abi::command::counters::RdmaCounters;
+use scenic_abi::command::queue::{CreateCq, CreateSrq};
+use scenic_abi::command::Status;
+use scenic_abi::cqe::Cqe;
+use scenic_abi::memory::RingDescriptor;
 
 use crate::addresses::{Gids, Groups};
 use crate::buffers::Buffers;
 use crate::compute::Units;
 use crate::congestion::Control;
-use crate::limits::LIMITS;
 use crate::memory::{Keys, Translations};
-use crate::queue::{Completions, Events, Records, Spares, Srq, Watch};
+use crate::queue::{
+    Broken, Completions, Events, ReceiveWqe, Records, SendWqe, Spares, SrqTable, Watch, WorkRing,
+};
 use crate::schedule::Schedule;
-use crate::table::Table;
 use crate::{Host, Time};
 
 /// The RDMA side of the card, less its QPs.
+#[derive(Default)]
 pub struct Shared {
     pub translations: Translations,
     pub records: Records,
     pub watch: Watch,
     pub events: Events,
     pub completions: Completions,
-    pub srqs: Table<Srq>,
-    /// Whether an SRQ has failed whose QPs have not been told.
-    pub srq_failed: bool,
+    pub srqs: SrqTable,
     pub keys: Keys,
     pub gids: Gids,
     pub groups: Groups,
@@ -37,33 +40,91 @@ pub struct Shared {
     pub pushed_wqes: u64,
 }
 
-impl Default for Shared {
-    fn default() -> Self {
-        Self {
-            translations: Translations::default(),
-            records: Records::default(),
-            watch: Watch::default(),
-            events: Events::default(),
-            completions: Completions::default(),
-            srqs: Table::new(0..LIMITS.srqs),
-            srq_failed: false,
-            keys: Keys::default(),
-            gids: Gids::default(),
-            groups: Groups::default(),
-            schedule: Schedule::default(),
-            spares: Spares::default(),
-            buffers: Buffers::default(),
-            congestion: Control::default(),
-            units: Units::default(),
-            counters: RdmaCounters::default(),
-            pushed_wqes: 0,
-        }
-    }
-}
-
 /// The surroundings of one call into the card.
 pub struct Env<'a> {
     pub host: &'a mut dyn Host,
     pub now: Time,
     pub shared: &'a mut Shared,
+}
+
+/// The operations on queues that need several parts of [`Shared`].
+impl Env<'_> {
+    pub fn create_cq(&mut self, number: u32, context: CreateCq) -> Result<(), Status> {
+        let shared = &mut *self.shared;
+        shared.completions.create(
+            self.host,
+            &shared.translations,
+            &mut shared.records,
+            &mut shared.events,
+            number,
+            context,
+        )
+    }
+
+    pub fn resize_cq(&mut self, number: u32, ring: &RingDescriptor) -> Result<(), Status> {
+        let shared = &mut *self.shared;
+        shared
+            .completions
+            .resize(self.host, &shared.translations, number, ring)
+    }
+
+    pub fn destroy_cq(&mut self, number: u32) -> Result<(), Status> {
+        let shared = &mut *self.shared;
+        shared
+            .completions
+            .destroy(&mut shared.records, &mut shared.events, number)
+    }
+
+    #[inline]
+    pub fn cq_has_room(&mut self, number: u32, entries: u32) -> bool {
+        let shared = &mut *self.shared;
+        shared
+            .completions
+            .has_room(self.host, &mut shared.events, number, entries)
+    }
+
+    #[inline]
+    pub fn post_completion(&mut self, cq: u32, entry: Cqe) -> Result<(), Broken> {
+        let shared = &mut *self.shared;
+        shared.completions.post(
+            self.host,
+            self.now,
+            &mut shared.events,
+            &mut shared.counters.cq_overruns,
+            cq,
+            entry,
+        )
+    }
+
+    pub fn create_srq(&mut self, number: u32, context: CreateSrq) -> Result<(), Status> {
+        let shared = &mut *self.shared;
+        shared.srqs.create(
+            self.host,
+            &shared.translations,
+            &mut shared.records,
+            number,
+            context,
+        )
+    }
+
+    pub fn destroy_srq(&mut self, number: u32) -> Result<(), Status> {
+        let shared = &mut *self.shared;
+        shared
+            .srqs
+            .destroy(&mut shared.records, &mut shared.events, number)
+    }
+
+    #[inline]
+    pub fn take_shared_receive(&mut self, srq: u32) -> Result<Option<ReceiveWqe>, Broken> {
+        let shared = &mut *self.shared;
+        shared
+            .srqs
+            .take(self.host, &mut shared.events, &mut shared.spares, srq)
+    }
+
+    #[inline]
+    pub fn take_send(&mut self, queue: &mut WorkRing) -> Result<Option<SendWqe>, Broken> {
+        let shared = &mut *self.shared;
+        queue.take_send(self.host, &mut shared.spares, &mut shared.pushed_wqes)
+    }
 }

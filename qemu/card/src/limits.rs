@@ -6,7 +6,7 @@ use scenic_abi::command::Status;
 use scenic_abi::registers::{Capabilities, Features};
 use scenic_abi::wqe::MAX_MESSAGE;
 
-use crate::{compute, eth, DmaError};
+use crate::{eth, DmaError};
 
 /// What the capability registers say. The third of each table that the driver keeps for the kernel
 /// holds 16 NVMe-oF controllers on 128 CPUs: 2,064 QPs, and 128 fast regions for each.
@@ -35,7 +35,7 @@ pub const LIMITS: Capabilities = Capabilities {
     segmentation_size: eth::SEGMENTATION_SIZE,
     rss_contexts: eth::RSS_CONTEXTS,
     flow_rules: eth::FLOW_RULES,
-    compute_units: compute::BUILT_IN.len() as u32,
+    compute_units: 8,
 };
 
 /// Refuses a command whose fields do not meet `condition`.

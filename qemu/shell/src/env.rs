@@ -4,27 +4,10 @@
 
 use scenic_card::{DmaError, Time};
 
+use crate::host::Host;
 use crate::sabotage::Sabotage;
 use crate::violation::{Direction, Violation};
 use crate::xdma::{Channel, Xdma};
-
-/// The machine that the card is plugged into.
-pub trait Host {
-    /// Whether the function may start DMA and send interrupts.
-    fn is_bus_master(&self) -> bool;
-
-    /// Reads by DMA.
-    fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), DmaError>;
-
-    /// Writes by DMA.
-    fn write(&mut self, address: u64, data: &[u8]) -> Result<(), DmaError>;
-
-    /// Reads for the model's own books, which no card can. A failure leaves no trace.
-    fn peek(&self, address: u64, data: &mut [u8]) -> Result<(), DmaError>;
-
-    /// Sends an MSI-X message. Gives `false` if the vector is masked, so that it stays pending.
-    fn interrupt(&mut self, vector: u16) -> bool;
-}
 
 /// What the model counts for tests. No register shows these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

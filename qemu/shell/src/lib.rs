@@ -10,8 +10,10 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod bar;
 mod bitstream;
 mod env;
+mod host;
 mod map;
 mod network;
 mod registers;
@@ -23,9 +25,10 @@ mod violation;
 mod word;
 mod xdma;
 
+pub use bar::Bar;
 pub use bitstream::{Bitstream, Form, Layout};
-pub use env::{Host, Tally};
-pub use map::Bar;
+pub use env::Tally;
+pub use host::Host;
 pub use sabotage::{Design, Sabotage};
 pub use shell::{Shell, Status};
 pub use violation::{Direction, Violation};

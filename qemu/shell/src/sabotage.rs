@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::map::Bar;
+use crate::bar::Bar;
 
 /// What the FPGA holds. All of them have the same PCI id and BARs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

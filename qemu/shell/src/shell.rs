@@ -4,9 +4,11 @@
 
 use scenic_card::{Progress, Time, Wire};
 
+use crate::bar::Bar;
 use crate::bitstream::{Bitstream, VFPGAS};
-use crate::env::{Env, Host, Tally};
-use crate::map::{self, Bar, Target};
+use crate::env::{Env, Tally};
+use crate::host::Host;
+use crate::map::{self, Target};
 use crate::network::Network;
 use crate::registers::Registers;
 use crate::sabotage::{Design, Sabotage};

@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use crate::map::Bar;
+use crate::bar::Bar;
 
 /// Which way data moves, as the card sees host memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@
 //! (`static_top_tmplt.txt`) and uses it (`pci_xdma.c`).
 
 use crate::bitstream::BEAT;
-use crate::env::Host;
+use crate::host::Host;
 use crate::violation::Direction;
 use crate::word::{bit, field, Store};
 

@@ -11,9 +11,11 @@ mod machine;
 mod meter;
 mod node;
 mod payload;
+mod policy;
 mod report;
 mod scenario;
 mod simulation;
+mod world;
 
 use std::error::Error;
 use std::io::{self, Write};

@@ -14,11 +14,8 @@ use scenic_switch::Counters;
 use crate::connection::Connection;
 use crate::payload::Stream;
 use crate::report::{jain, Completion, Counts, Course, FlowReport, Report, Spread};
-use crate::scenario::{Flow, Scenario};
-use crate::simulation::World;
-
-/// The equal periods of a run, at the end of each of which it is looked at.
-pub const PERIODS: u64 = 2000;
+use crate::scenario::{Flow, Scenario, PERIODS};
+use crate::world::World;
 
 /// A count of bytes, as of the last sample.
 #[derive(Clone, Copy, Default)]

@@ -19,6 +19,7 @@ use scenic_driver::{Cq, Device, Driver, Qp};
 
 use crate::machine::{Machine, Model};
 use crate::payload::{Stream, LAP};
+use crate::policy;
 use crate::scenario::{Flow, Run};
 
 /// The messages that a QP can have posted.
@@ -123,17 +124,10 @@ impl Node {
         self.command(0, port)?;
         self.command(0, run.dcb)?;
         self.command(0, run.congestion)?;
-        let policy = run.policy.as_deref();
-        policy.map_or(Ok(()), |file| self.run_policy(file))
-    }
-
-    /// Loads a policy and starts the engine, or tells why the card refuses it.
-    pub fn run_policy(&mut self, file: &[u8]) -> Result<(), String> {
-        let refusal = self.driver.load_policy(file);
-        if let Some((refusal, _)) = refusal.map_err(failed("a policy"))? {
-            return Err(refusal.sentence().to_string_lossy().into());
+        if let Some(file) = &run.policy {
+            policy::load(&mut self.driver, file)?;
+            self.model().write_register(HPDE_PROG_CTRL, 1);
         }
-        self.model().write_register(HPDE_PROG_CTRL, 1);
         Ok(())
     }
 

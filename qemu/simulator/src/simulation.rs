@@ -2,22 +2,17 @@
 
 //! One run: the cards, the network and the applications, from each event to the next.
 
-use std::ops::RangeFrom;
 use std::time::Duration;
 
-use fastrand::Rng;
 use scenic_card::{Time, Wire, MAX_FRAME};
 use scenic_switch::{Agenda, Network};
 
-use crate::connection::Connection;
 use crate::machine::Model;
 use crate::meter::Meter;
-use crate::node::{mac, Node};
 use crate::report::Report;
 use crate::scenario::{Order, Run, Scenario};
+use crate::world::World;
 
-/// The UDP source ports of RoCEv2.
-const SOURCE_PORTS: RangeFrom<u16> = 0xc000..;
 /// The least time between two steps that a card asks for, so that time always moves on.
 const TICK: Duration = Duration::from_nanos(1);
 
@@ -50,13 +45,6 @@ impl Wire for Cable<'_> {
     }
 }
 
-/// All that a [`Meter`] looks at.
-pub struct World<'a> {
-    pub network: Network,
-    pub hosts: Vec<Node>,
-    pub connections: Vec<Connection<'a>>,
-}
-
 pub struct Simulation<'a> {
     scenario: &'a Scenario,
     world: World<'a>,
@@ -65,37 +53,6 @@ pub struct Simulation<'a> {
     /// When each card next steps. Any other step of it in the agenda is stale.
     steps: Vec<Option<Time>>,
     frame: Box<[u8; MAX_FRAME]>,
-}
-
-impl<'a> World<'a> {
-    /// Nothing that it draws by chance depends on `run`.
-    fn new(scenario: &'a Scenario, run: &Run, seed: u64) -> Result<Self, String> {
-        let mut random = Rng::with_seed(seed);
-        let mut network = Network::new(scenario.topology.clone(), random.u64(..));
-        let mut hosts = Vec::new();
-        for (host, &qps) in scenario.qps.iter().enumerate() {
-            network.learn(host, mac(host));
-            let mut node = Node::new(host, qps)?;
-            node.configure(run)?;
-            hosts.push(node);
-        }
-        let mut connections = Vec::new();
-        for flow in &scenario.flows {
-            for (from, to) in flow.pairs(&mut random) {
-                let near = hosts[from].create_qp(connections.len())?;
-                let far = hosts[to].create_qp(connections.len())?;
-                let port = random.u16(SOURCE_PORTS);
-                hosts[from].connect([near, far], port, flow, run)?;
-                hosts[to].connect([far, near], port, flow, run)?;
-                connections.push(Connection::new(flow, [near, far], random.fork()));
-            }
-        }
-        Ok(Self {
-            network,
-            hosts,
-            connections,
-        })
-    }
 }
 
 impl<'a> Simulation<'a> {

@@ -24,13 +24,13 @@ use scenic_abi::{PAGE_SHIFT, PAGE_SIZE};
 use self::arbiter::Arbiter;
 use self::catalogue::Constructor;
 use self::operator::Operator;
-use crate::limits::require;
+use crate::limits::{require, LIMITS};
 use crate::memory::Translations;
 use crate::schedule::Schedule;
 use crate::Host;
 
 /// What each unit runs after a reset.
-pub const BUILT_IN: [&str; 8] = [
+const BUILT_IN: [&str; LIMITS.compute_units as usize] = [
     "pass",
     "reduce",
     "aes",

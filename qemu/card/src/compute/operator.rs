@@ -2,7 +2,6 @@
 
 //! What an operator has to do (§15.5). By default it passes each WRITE on unchanged.
 
-use super::seal::Key;
 use crate::memory::View;
 use crate::{CacheHint, DmaError, Host};
 
@@ -132,4 +131,11 @@ impl<'a> Target<'a> {
         let part = self.part(offset, data.len())?;
         Ok(part.write(self.host, data, self.hint)?)
     }
+}
+
+/// An AES key.
+#[derive(Clone, Copy)]
+pub enum Key {
+    Short([u8; 16]),
+    Long([u8; 32]),
 }

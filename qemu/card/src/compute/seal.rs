@@ -7,7 +7,7 @@ use aes_gcm::{Aes128Gcm, Aes256Gcm};
 use hkdf::Hkdf;
 use sha2::Sha256;
 
-use super::operator::{Encoder, Fault, Target};
+use super::operator::{Encoder, Fault, Key, Target};
 use crate::roce::Reth;
 
 pub const RANDOM_BYTES: usize = 16;
@@ -21,12 +21,6 @@ const TRAILER: usize = 8;
 pub type Random = [u8; RANDOM_BYTES];
 /// What only the sender of a message, and a receiver that has accepted it, can know.
 pub type Receipt = u64;
-
-#[derive(Clone, Copy)]
-pub enum Key {
-    Short([u8; 16]),
-    Long([u8; 32]),
-}
 
 /// One end of a connection: its GID, and then its QP's number.
 pub type End = [u8; 20];

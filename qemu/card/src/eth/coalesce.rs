@@ -8,9 +8,9 @@
 use scenic_abi::command::ethernet::MAX_COALESCED_SIZE;
 use scenic_abi::cqe::Coalesced;
 
+use super::delivery::{Arrival, Delivery, Ready};
 use super::headers::{tcp, TcpLayout, PORTS_SIZE};
 use super::packet::Packet;
-use super::receive::{Arrival, Delivery, Ready};
 use crate::net::PROTOCOL_UDP;
 
 /// How many connections can be under way at once.

@@ -7,6 +7,7 @@
 
 mod checksum;
 mod coalesce;
+mod delivery;
 mod filter;
 mod headers;
 mod mac;
@@ -18,6 +19,7 @@ mod steering;
 mod toeplitz;
 mod transmit;
 
+pub use self::delivery::Queues;
 pub(crate) use self::mac::Sender;
 pub(crate) use self::pauses::watchdog;
 
@@ -29,12 +31,13 @@ use scenic_abi::command::ethernet::{
 };
 use scenic_abi::command::qp::FIRST_ETHERNET_QP;
 use scenic_abi::command::Status;
-use scenic_abi::cqe::{CompletionStatus, Cqe};
+use scenic_abi::cqe::CompletionStatus;
 use scenic_abi::wqe::{SendHeader, SendOpcode};
 
+use self::delivery::Delivery;
 use self::filter::Filter;
 use self::mac::Controller;
-use self::receive::{Delivery, Receiver};
+use self::receive::Receiver;
 use self::transmit::Transmitter;
 use crate::net::Mac;
 use crate::priority::{self, Set};
@@ -59,13 +62,6 @@ pub const FLOW_RULES: u32 = 256;
 
 /// The speed that the port reports. It sends as fast as its wire takes frames.
 pub const SPEED_MBITS: u32 = 100_000;
-
-/// The receive queues of the Ethernet QPs.
-pub trait Queues {
-    /// Writes `frame` to the next buffers of `qp`, the last of which completes with what
-    /// `description` says of the frame. Gives `false` if the frame was dropped.
-    fn deliver(&mut self, qp: u32, frame: &[u8], description: Cqe) -> bool;
-}
 
 /// The card's one port.
 pub struct Port {

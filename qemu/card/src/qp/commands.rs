@@ -86,6 +86,7 @@ impl Qp {
             true => {
                 env.shared
                     .srqs
+                    .table
                     .get(context.srq)
                     .ok_or(Status::BadField)?
                     .context
@@ -150,7 +151,7 @@ impl Qp {
             .common
             .context
             .srq()
-            .and_then(|number| env.shared.srqs.get_mut(number))
+            .and_then(|number| env.shared.srqs.table.get_mut(number))
         {
             srq.users = srq.users.saturating_add_signed(change);
         }

@@ -8,7 +8,7 @@ use scenic_abi::eqe::EventKind;
 
 use crate::env::Env;
 use crate::memory::Domain;
-use crate::queue::{Broken, Completions, Event, WorkRing};
+use crate::queue::{Broken, Event, WorkRing};
 use crate::CacheHint;
 
 pub struct Context {
@@ -65,8 +65,7 @@ impl Context {
             );
             env.shared.counters.completion_errors += 1;
         }
-        Completions::post(
-            env,
+        env.post_completion(
             cq,
             Cqe {
                 qp: self.number,
@@ -78,7 +77,7 @@ impl Context {
     /// Whether `ring` has a request to flush to `cq` now.
     pub fn may_flush(&self, env: &mut Env, ring: &Option<WorkRing>, cq: u32) -> bool {
         ring.as_ref().is_some_and(WorkRing::has_unfinished)
-            && (self.kind != QpType::Ethernet || Completions::has_room(env, cq, 1))
+            && (self.kind != QpType::Ethernet || env.cq_has_room(cq, 1))
     }
 }
 

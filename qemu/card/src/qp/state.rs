@@ -123,7 +123,7 @@ impl Qp {
             .common
             .context
             .srq()
-            .and_then(|srq| shared.srqs.get(srq))
+            .and_then(|srq| shared.srqs.table.get(srq))
             .is_some_and(|srq| srq.failed);
         if (cq_failed || srq_failed) && self.common.context.state != QpState::Reset {
             self.fail(env, EventKind::QpFatal);

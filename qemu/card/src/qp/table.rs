@@ -80,7 +80,7 @@ impl Qps {
     /// Moves the QPs of CQs and SRQs that have failed to ERR, which may make further CQs fail.
     #[inline]
     pub fn spread_failures(&mut self, env: &mut Env) {
-        while env.shared.completions.any_failed || env.shared.srq_failed {
+        while env.shared.completions.any_failed || env.shared.srqs.any_failed {
             self.check_queues(env);
         }
     }
@@ -88,7 +88,10 @@ impl Qps {
     #[cold]
     #[inline(never)]
     fn check_queues(&mut self, env: &mut Env) {
-        (env.shared.completions.any_failed, env.shared.srq_failed) = (false, false);
+        (
+            env.shared.completions.any_failed,
+            env.shared.srqs.any_failed,
+        ) = (false, false);
         for qp in self.iter_mut() {
             qp.check_queues(env);
         }

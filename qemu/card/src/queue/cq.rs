@@ -13,10 +13,9 @@ use scenic_abi::memory::RingDescriptor;
 use scenic_abi::ring::{distance, stamp};
 use zerocopy::IntoBytes;
 
-use super::{Broken, Doorbell, Event, Events};
-use crate::env::Env;
+use super::{Broken, Doorbell, Event, Events, Records};
 use crate::limits::{require, LIMITS};
-use crate::memory::{decode_hint, Ring};
+use crate::memory::{decode_hint, Ring, Translations};
 use crate::table::Table;
 use crate::{CacheHint, Entry, Host, Progress, Time};
 
@@ -155,20 +154,23 @@ impl Default for Completions {
 }
 
 impl Completions {
-    pub fn create(env: &mut Env, number: u32, context: CreateCq) -> Result<(), Status> {
-        let shared = &mut *env.shared;
-        shared.completions.table.check_vacant(number)?;
+    pub fn create(
+        &mut self,
+        host: &mut dyn Host,
+        translations: &Translations,
+        records: &mut Records,
+        events: &mut Events,
+        number: u32,
+        context: CreateCq,
+    ) -> Result<(), Status> {
+        self.table.check_vacant(number)?;
         require(context.reserved == [0; 3])?;
-        let eq = shared
-            .events
-            .table
-            .get_mut(context.eq)
-            .ok_or(Status::BadField)?;
+        let eq = events.table.get_mut(context.eq).ok_or(Status::BadField)?;
         let hint = decode_hint(context.hint)?;
-        let ring = Ring::load_for::<Cqe>(env.host, &shared.translations, &context.ring)?;
-        shared.records.claim(env.host, context.doorbell)?;
+        let ring = Ring::load_for::<Cqe>(host, translations, &context.ring)?;
+        records.claim(host, context.doorbell)?;
         let first = context.ring.first_index;
-        Doorbell::new(context.doorbell, Slot::Consumer).set(env.host, first);
+        Doorbell::new(context.doorbell, Slot::Consumer).set(host, first);
         eq.users += 1;
         let cq = Cq {
             number,
@@ -185,15 +187,21 @@ impl Completions {
             spent_arms: [0; 2],
             unreported: None,
         };
-        shared.completions.table.insert(number, cq);
+        self.table.insert(number, cq);
         Ok(())
     }
 
-    pub fn resize(env: &mut Env, number: u32, descriptor: &RingDescriptor) -> Result<(), Status> {
-        let cq = env.shared.completions.table.object(number)?;
-        let ring = Ring::load_for::<Cqe>(env.host, &env.shared.translations, descriptor)?;
+    pub fn resize(
+        &mut self,
+        host: &mut dyn Host,
+        translations: &Translations,
+        number: u32,
+        descriptor: &RingDescriptor,
+    ) -> Result<(), Status> {
+        let cq = self.table.object(number)?;
+        let ring = Ring::load_for::<Cqe>(host, translations, descriptor)?;
         let fits = cq
-            .refresh(env.host)
+            .refresh(host)
             .is_ok_and(|pending| pending <= ring.geometry().depth());
         if cq.failed || !fits {
             return Err(Status::BadState);
@@ -202,92 +210,102 @@ impl Completions {
         Ok(())
     }
 
-    pub fn destroy(env: &mut Env, number: u32) -> Result<(), Status> {
-        let shared = &mut *env.shared;
-        if shared.completions.table.object(number)?.users != 0 {
+    pub fn destroy(
+        &mut self,
+        records: &mut Records,
+        events: &mut Events,
+        number: u32,
+    ) -> Result<(), Status> {
+        if self.table.object(number)?.users != 0 {
             return Err(Status::InUse);
         }
-        let cq = shared.completions.table.remove(number)?;
-        shared
-            .completions
-            .unreported
-            .retain(|&listed| listed != number);
-        shared.records.release(cq.record);
-        shared
-            .events
-            .forget(number, &[EventKind::Completion, EventKind::CqError]);
-        if let Some(eq) = shared.events.table.get_mut(cq.eq) {
+        let cq = self.table.remove(number)?;
+        self.unreported.retain(|&listed| listed != number);
+        records.release(cq.record);
+        events.forget(number, &[EventKind::Completion, EventKind::CqError]);
+        if let Some(eq) = events.table.get_mut(cq.eq) {
             eq.users -= 1;
         }
         Ok(())
     }
 
     /// Whether CQ `number` can take so many entries. Ethernet asks, as it never overruns a CQ.
-    pub fn has_room(env: &mut Env, number: u32, entries: u32) -> bool {
-        let shared = &mut *env.shared;
-        let Some(cq) = shared
-            .completions
-            .table
-            .get_mut(number)
-            .filter(|cq| !cq.failed)
-        else {
+    pub fn has_room(
+        &mut self,
+        host: &mut dyn Host,
+        events: &mut Events,
+        number: u32,
+        entries: u32,
+    ) -> bool {
+        let Some(cq) = self.table.get_mut(number).filter(|cq| !cq.failed) else {
             return false;
         };
-        cq.has_room(env.host, entries).unwrap_or_else(|Broken| {
-            cq.fail(env.host, &mut shared.events, IMPOSSIBLE_INDEX);
-            shared.completions.any_failed = true;
+        cq.has_room(host, entries).unwrap_or_else(|Broken| {
+            cq.fail(host, events, IMPOSSIBLE_INDEX);
+            self.any_failed = true;
             false
         })
     }
 
     /// Writes an entry, whose stamp is filled in here. A CQ that cannot take it fails.
-    pub fn post(env: &mut Env, number: u32, entry: Cqe) -> Result<(), Broken> {
-        let shared = &mut *env.shared;
-        let completions = &mut shared.completions;
-        let cq = completions
+    pub fn post(
+        &mut self,
+        host: &mut dyn Host,
+        now: Time,
+        events: &mut Events,
+        overruns: &mut u64,
+        number: u32,
+        entry: Cqe,
+    ) -> Result<(), Broken> {
+        let cq = self
             .table
             .get_mut(number)
             .filter(|cq| !cq.failed)
             .ok_or(Broken)?;
         let listed = cq.unreported.is_some();
-        let written = match cq.has_room(env.host, 1) {
+        let written = match cq.has_room(host, 1) {
             Ok(true) => cq
-                .write(env.host, env.now, entry)
+                .write(host, now, entry)
                 .map_err(|Broken| "it cannot be written"),
             Ok(false) => {
-                shared.counters.cq_overruns += 1;
+                *overruns += 1;
                 Err("it overran")
             }
             Err(Broken) => Err(IMPOSSIBLE_INDEX),
         };
         if let Err(cause) = written {
-            cq.fail(env.host, &mut shared.events, cause);
-            completions.any_failed = true;
+            cq.fail(host, events, cause);
+            self.any_failed = true;
             return Err(Broken);
         }
         if !listed {
-            completions.unreported.push(number);
+            self.unreported.push(number);
         }
         Ok(())
     }
 
     /// Raises the completion events that are due.
-    pub fn service(env: &mut Env, progress: &mut Progress) {
-        let events = &mut env.shared.events;
+    pub fn service(
+        &mut self,
+        host: &mut dyn Host,
+        now: Time,
+        events: &mut Events,
+        progress: &mut Progress,
+    ) {
         let Self {
             table,
             unreported,
             any_failed,
-        } = &mut env.shared.completions;
+        } = self;
         unreported.retain(|&number| {
             let Some(cq) = table.get_mut(number) else {
                 return false;
             };
-            match cq.event_is_due(env.host, env.now, progress) {
-                Ok(true) => events.post(env.host, cq.eq, cq.event(EventKind::Completion)),
+            match cq.event_is_due(host, now, progress) {
+                Ok(true) => events.post(host, cq.eq, cq.event(EventKind::Completion)),
                 Ok(false) => {}
                 Err(Broken) => {
-                    cq.fail(env.host, events, IMPOSSIBLE_INDEX);
+                    cq.fail(host, events, IMPOSSIBLE_INDEX);
                     (cq.unreported, *any_failed) = (None, true);
                 }
             }

@@ -13,5 +13,5 @@ pub use cq::Completions;
 pub use doorbell::{Doorbell, Records, Watch};
 pub use eq::{Event, Events};
 pub use push::PushSlot;
-pub use srq::Srq;
+pub use srq::SrqTable;
 pub use work::{Broken, ReceiveWqe, SendWqe, Spares, WorkRing};

@@ -8,9 +8,11 @@ use scenic_abi::doorbell::Slot;
 use scenic_abi::encode::WorkQueue;
 use scenic_abi::eqe::EventKind;
 
-use super::{Broken, Doorbell, Event, ReceiveWqe, WorkRing};
-use crate::env::Env;
+use super::{Broken, Doorbell, Event, Events, ReceiveWqe, Records, Spares, WorkRing};
 use crate::limits::{require, LIMITS};
+use crate::memory::Translations;
+use crate::table::Table;
+use crate::Host;
 
 pub struct Srq {
     pub context: CreateSrq,
@@ -22,23 +24,53 @@ pub struct Srq {
 }
 
 impl Srq {
-    pub fn create(env: &mut Env, number: u32, context: CreateSrq) -> Result<(), Status> {
-        let shared = &mut *env.shared;
-        shared.srqs.check_vacant(number)?;
+    pub fn arm(&mut self, limit: u32) -> Result<(), Status> {
+        require(limit <= self.ring.depth())?;
+        self.limit = limit;
+        Ok(())
+    }
+}
+
+/// All SRQs.
+pub struct SrqTable {
+    pub table: Table<Srq>,
+    /// Whether an SRQ has failed whose QPs have not been told.
+    pub any_failed: bool,
+}
+
+impl Default for SrqTable {
+    fn default() -> Self {
+        Self {
+            table: Table::new(0..LIMITS.srqs),
+            any_failed: false,
+        }
+    }
+}
+
+impl SrqTable {
+    pub fn create(
+        &mut self,
+        host: &mut dyn Host,
+        translations: &Translations,
+        records: &mut Records,
+        number: u32,
+        context: CreateSrq,
+    ) -> Result<(), Status> {
+        self.table.check_vacant(number)?;
         require(context.reserved == 0)?;
         let mut ring = WorkRing::load(
-            env.host,
-            &shared.translations,
+            host,
+            translations,
             &context.ring,
             LIMITS.work_depth,
             Doorbell::new(context.doorbell, Slot::Receive),
             WorkQueue::receive,
         )?;
-        shared.records.claim(env.host, context.doorbell)?;
-        ring.restart(env.host);
-        shared.srqs.insert(
+        records.claim(host, context.doorbell)?;
+        ring.restart(host);
+        self.table.insert(
             number,
-            Self {
+            Srq {
                 context,
                 ring,
                 limit: 0,
@@ -49,63 +81,48 @@ impl Srq {
         Ok(())
     }
 
-    pub fn destroy(env: &mut Env, number: u32) -> Result<(), Status> {
-        let shared = &mut *env.shared;
-        if shared.srqs.object(number)?.users != 0 {
+    pub fn destroy(
+        &mut self,
+        records: &mut Records,
+        events: &mut Events,
+        number: u32,
+    ) -> Result<(), Status> {
+        if self.table.object(number)?.users != 0 {
             return Err(Status::InUse);
         }
-        shared
-            .records
-            .release(shared.srqs.remove(number)?.context.doorbell);
-        shared
-            .events
-            .forget(number, &[EventKind::SrqLimit, EventKind::SrqError]);
-        Ok(())
-    }
-
-    pub fn arm(&mut self, limit: u32) -> Result<(), Status> {
-        require(limit <= self.ring.depth())?;
-        self.limit = limit;
+        records.release(self.table.remove(number)?.context.doorbell);
+        events.forget(number, &[EventKind::SrqLimit, EventKind::SrqError]);
         Ok(())
     }
 
     /// Takes the next WQE of SRQ `number`, which frees its entry.
-    pub fn take(env: &mut Env, number: u32) -> Result<Option<ReceiveWqe>, Broken> {
-        let shared = &mut *env.shared;
-        let srq = shared
-            .srqs
+    pub fn take(
+        &mut self,
+        host: &mut dyn Host,
+        events: &mut Events,
+        spares: &mut Spares,
+        number: u32,
+    ) -> Result<Option<ReceiveWqe>, Broken> {
+        let srq = self
+            .table
             .get_mut(number)
             .filter(|srq| !srq.failed)
             .ok_or(Broken)?;
-        let event = |kind, srq: &Self| Event {
+        let event = |kind, srq: &Srq| Event {
             kind,
             object: number,
             cookie: srq.context.cookie,
         };
-        let wqe = srq
-            .ring
-            .take_receive(env.host, &mut shared.spares)
-            .inspect_err(|_| {
-                log::warn!(
-                    "SRQ {number} failed: its doorbell is impossible or its ring unreadable"
-                );
-                (srq.failed, shared.srq_failed) = (true, true);
-                shared
-                    .events
-                    .raise(env.host, event(EventKind::SrqError, srq));
-            })?;
+        let wqe = srq.ring.take_receive(host, spares).inspect_err(|_| {
+            log::warn!("SRQ {number} failed: its doorbell is impossible or its ring unreadable");
+            (srq.failed, self.any_failed) = (true, true);
+            events.raise(host, event(EventKind::SrqError, srq));
+        })?;
         if wqe.is_some() {
             srq.ring.finish();
-            if srq.limit != 0
-                && srq
-                    .ring
-                    .refresh(env.host)
-                    .is_ok_and(|left| left < srq.limit)
-            {
+            if srq.limit != 0 && srq.ring.refresh(host).is_ok_and(|left| left < srq.limit) {
                 srq.limit = 0;
-                shared
-                    .events
-                    .raise(env.host, event(EventKind::SrqLimit, srq));
+                events.raise(host, event(EventKind::SrqLimit, srq));
             }
         }
         Ok(wqe)

@@ -11,7 +11,6 @@ use scenic_abi::wqe::{AddressVector, ReceiveHeader, Segment, SendFlags, SendHead
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Doorbell, PushSlot};
-use crate::env::Env;
 use crate::limits::LIMITS;
 use crate::memory::{Domain, Keys, Ring, Segments, Translations};
 use crate::{DmaError, Host};
@@ -136,8 +135,12 @@ impl WorkRing {
     }
 
     /// Copies the next send WQE. A malformed one is still a request, which fails in its turn.
-    pub fn take_send(&mut self, env: &mut Env) -> Result<Option<SendWqe>, Broken> {
-        let (host, spares) = (&mut *env.host, &mut env.shared.spares);
+    pub fn take_send(
+        &mut self,
+        host: &mut dyn Host,
+        spares: &mut Spares,
+        pushed_wqes: &mut u64,
+    ) -> Result<Option<SendWqe>, Broken> {
         let Some(index) = self.advance(host)? else {
             return Ok(None);
         };
@@ -153,7 +156,7 @@ impl WorkRing {
         match pushed.as_ref().and_then(|(_, tail)| tail.get(..body.len())) {
             Some(whole) => {
                 body.copy_from_slice(whole);
-                env.shared.pushed_wqes += 1;
+                *pushed_wqes += 1;
             }
             None => self.read_body(host, index, size_of::<SendHeader>(), &mut body)?,
         }

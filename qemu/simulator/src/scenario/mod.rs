@@ -22,7 +22,9 @@ pub use self::flow::Flow;
 use self::flow::{Budget, FlowEntry};
 use self::run::CardEntry;
 pub use self::run::{Run, Setting};
-use crate::meter::PERIODS;
+
+/// The equal periods of a run, at the end of each of which it is sampled.
+pub const PERIODS: u64 = 2000;
 
 const LEAST_DURATION: Duration = Duration::from_micros(10);
 

@@ -12,7 +12,7 @@ use scenic_abi::command::policy::MAX_POLICY_SIZE;
 use scenic_switch::file::{priority_set, within, Mistake, Priority, Source, Spanned, Within};
 use serde::Deserialize;
 
-use crate::node::Node;
+use crate::policy;
 
 /// The one that a switch keeps lossless unless it is told otherwise.
 pub const LOSSLESS_PRIORITY: u8 = 3;
@@ -130,11 +130,11 @@ impl FromStr for Setting {
     }
 }
 
-/// Reads a policy, and has a card judge it.
+/// Reads a policy, and has a card verify it.
 fn read_policy(path: &Path) -> Result<Vec<u8>, String> {
     let file = scenic_input::read(path, MAX_POLICY_SIZE)
         .map_err(|why| format!("cannot read {}: {why}", path.display()))?;
-    Node::new(0, 0)?.run_policy(&file)?;
+    policy::verify(&file)?;
     Ok(file)
 }
 

@@ -2,8 +2,7 @@
 
 //! Holds the key with which its QPs seal their WRITEs (§15.6).
 
-use crate::compute::operator::{Operator, Secret};
-use crate::compute::seal::Key;
+use crate::compute::operator::{Key, Operator, Secret};
 
 const KEY_WORDS: u32 = 4;
 const KEY_BITS: u32 = 4;

@@ -9,7 +9,7 @@ use super::Requester;
 use crate::env::Env;
 use crate::eth::Port;
 use crate::qp::context::{outcome, Context};
-use crate::queue::{Broken, Completions};
+use crate::queue::Broken;
 use crate::schedule::Turn;
 
 impl Requester {
@@ -27,10 +27,10 @@ impl Requester {
         if !ring.has_unfinished() && ring.refresh(env.host)? == 0 {
             return Ok(Turn::Idle);
         }
-        if !port.can_send(priority) || !Completions::has_room(env, context.config.send_cq, 1) {
+        if !port.can_send(priority) || !env.cq_has_room(context.config.send_cq, 1) {
             return Ok(Turn::Blocked(priority));
         }
-        let wqe = ring.take_send(env)?.ok_or(Broken)?;
+        let wqe = env.take_send(ring)?.ok_or(Broken)?;
         let gather = |packet: &mut [u8]| wqe.gather(env.host, &env.shared.keys, domain, 0, packet);
         let sent = wqe
             .opcode

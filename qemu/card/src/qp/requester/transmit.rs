@@ -128,7 +128,7 @@ impl Requester {
             return Ok(false);
         }
         let next = match (self.window.staged.take(), &mut self.queue) {
-            (None, Some(ring)) => ring.take_send(env)?,
+            (None, Some(ring)) => env.take_send(ring)?,
             (staged, _) => staged,
         };
         let Some(mut wqe) = next else {

@@ -9,7 +9,6 @@ use crate::env::Env;
 use crate::memory::Segments;
 use crate::qp::context::Context;
 use crate::qp::error::QpError;
-use crate::queue::Completions;
 
 impl ReceiveQueue {
     /// Writes a frame to the next buffers, and says whether it had them and room in the CQ.
@@ -26,7 +25,7 @@ impl ReceiveQueue {
         let Some(buffers) = ring.buffers_for(env.host, frame.len())? else {
             return Ok(false);
         };
-        if !Completions::has_room(env, context.config.receive_cq, buffers) {
+        if !env.cq_has_room(context.config.receive_cq, buffers) {
             return Ok(false);
         }
         for left in (0..buffers).rev() {

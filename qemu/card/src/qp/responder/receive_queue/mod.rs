@@ -11,7 +11,7 @@ use scenic_abi::memory::Access;
 use crate::env::Env;
 use crate::memory::{Domain, Segments};
 use crate::qp::context::{outcome, Context};
-use crate::queue::{Broken, ReceiveWqe, Srq, WorkRing};
+use crate::queue::{Broken, ReceiveWqe, WorkRing};
 use crate::roce::{Extra, Packet};
 
 /// The completion of a message that `packet` ends.
@@ -66,7 +66,7 @@ impl ReceiveQueue {
     pub fn take_receive(&mut self, env: &mut Env, context: &Context) -> Result<bool, Broken> {
         if self.taken.is_none() {
             self.taken = match (context.srq(), &mut self.ring) {
-                (Some(srq), _) => Srq::take(env, srq)?,
+                (Some(srq), _) => env.take_shared_receive(srq)?,
                 (None, Some(ring)) => ring.take_receive(env.host, &mut env.shared.spares)?,
                 (None, None) => None,
             };

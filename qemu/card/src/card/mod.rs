@@ -2,9 +2,12 @@
 
 //! The card as its owner drives it.
 
+mod registers;
+
 use scenic_abi::eqe::EventKind;
 use scenic_abi::registers::{Capabilities, Features};
 
+use self::registers::Registers;
 use crate::engine::Step;
 use crate::env::{Env, Shared};
 use crate::eth::Port;
@@ -12,8 +15,7 @@ use crate::ingress::Receivers;
 use crate::link::Loopback;
 use crate::qp::Qps;
 use crate::queue::Event;
-use crate::registers::Registers;
-use crate::{Host, Time, Wire, LIMITS};
+use crate::{Host, Progress, Time, Wire, LIMITS};
 
 /// What is burnt into one card.
 #[derive(Clone, Debug)]
@@ -22,36 +24,19 @@ pub struct Config {
     pub mac: [u8; 6],
 }
 
-/// What a [`Card::step`] achieved.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Progress {
-    /// Whether it did anything. If so there may be more to do at once.
-    pub worked: bool,
-    /// Whether an RDMA QP had a turn. Its owner may be polling, and ring again within microseconds.
-    pub served_rdma: bool,
-    /// When the next timer is due. Doorbells and frames can bring work sooner.
-    pub deadline: Option<Time>,
-}
-
-impl Progress {
-    pub(crate) fn wake_at(&mut self, due: Time) {
-        self.deadline = Some(self.deadline.map_or(due, |deadline| deadline.min(due)));
-    }
-}
-
 /// One card.
 pub struct Card {
-    pub(crate) config: Config,
-    pub(crate) features: Features,
+    config: Config,
+    features: Features,
     /// The limits in force, and those from the next reset on.
-    pub(crate) limits: Capabilities,
+    limits: Capabilities,
     next_limits: Capabilities,
     /// The time of the latest step.
-    pub(crate) stepped: Time,
-    pub(crate) registers: Registers,
-    pub(crate) shared: Shared,
-    pub(crate) qps: Qps,
-    pub(crate) port: Port,
+    stepped: Time,
+    registers: Registers,
+    shared: Shared,
+    qps: Qps,
+    port: Port,
     loopback: Loopback,
 }
 
@@ -116,7 +101,7 @@ impl Card {
         shared.records.lacking_pages = LIMITS.doorbell_pages - limits.doorbell_pages;
         shared.completions.table.shrink(LIMITS.cqs - limits.cqs);
         self.qps.shrink(LIMITS.qps - limits.qps);
-        shared.srqs.shrink(LIMITS.srqs - limits.srqs);
+        shared.srqs.table.shrink(LIMITS.srqs - limits.srqs);
         shared.keys.shrink(LIMITS.keys - limits.keys);
         let pages = LIMITS.translation_pages - limits.translation_pages;
         shared.translations.shrink(pages);

@@ -5,10 +5,11 @@
 use scenic_abi::command::{Opcode, Status};
 use scenic_abi::registers::*;
 
+use super::Card;
 use crate::command::{Invocation, Mailbox};
 use crate::env::Env;
 use crate::eth::SPEED_MBITS;
-use crate::{Card, Host, Time};
+use crate::{Host, Time};
 
 const FIRMWARE: Version = Version { major: 0, minor: 1 };
 const WORD: usize = size_of::<u32>();
