@@ -73,7 +73,7 @@ fn writes(size: usize, count: u32) -> Work {
             .by_ref()
             .take(DEPTH)
             .for_each(|qp| _ = net.a.post(qp, &request));
-        net.settle();
+        net.run_until_idle();
         assert_eq!(net.a.statuses(cq), [CompletionStatus::Success; DEPTH]);
         DEPTH
     })
@@ -81,7 +81,7 @@ fn writes(size: usize, count: u32) -> Work {
 
 fn idle_steps(count: u32) -> Work {
     let (mut net, _) = connections(count);
-    net.settle();
+    net.run_until_idle();
     Box::new(move || (0..DEPTH).filter(|_| !net.step_side(A).worked).count())
 }
 

@@ -59,11 +59,11 @@ impl Entry {
 
 /// The GID table. Few entries are ever filled, so a list of those is the quickest to search.
 #[derive(Default)]
-pub struct Gids {
+pub struct GidTable {
     entries: Vec<Entry>,
 }
 
-impl Gids {
+impl GidTable {
     pub fn set(&mut self, index: u32, entry: SetGid) -> Result<(), Status> {
         let tags = tags_of(&entry).ok_or(Status::BadField)?;
         require(entry.reserved == 0)?;
@@ -150,11 +150,11 @@ impl Gids {
 
 /// The QPs of each multicast group.
 #[derive(Default)]
-pub struct Groups {
+pub struct MulticastTable {
     members: HashMap<Gid, Vec<u32>>,
 }
 
-impl Groups {
+impl MulticastTable {
     pub fn attach(&mut self, group: Gid, qp: u32) -> Result<(), Status> {
         require(group.to_canonical().is_multicast())?;
         let members = self.members(group);

@@ -16,7 +16,7 @@ use crate::priority::{self, Set};
 use crate::Time;
 
 /// A frame in a buffer.
-pub struct Waiting {
+pub struct QueuedFrame {
     pub priority: usize,
     pub frame: Vec<u8>,
     /// For a frame that the port has steered, its Ethernet QP and what its completion says.
@@ -25,15 +25,15 @@ pub struct Waiting {
 
 /// What a frame waits for. RoCE does not queue behind frames that wait for an Ethernet ring.
 #[derive(Clone, Copy)]
-pub enum Cause {
+pub enum WaitReason {
     Ring,
     Stall,
 }
 
 #[derive(Default)]
 struct Buffer {
-    /// By [`Cause`].
-    queues: [VecDeque<Waiting>; 2],
+    /// By [`WaitReason`].
+    queues: [VecDeque<QueuedFrame>; 2],
     cells: u32,
     pausing_since: Option<Time>,
     /// Whether the watchdog has given up on the host.
@@ -41,7 +41,7 @@ struct Buffer {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct BufferCounters {
     pauses: u64,
     paused: Duration,
     storms: u64,
@@ -61,7 +61,7 @@ pub struct Buffers {
     /// Up to when the tallies have the time paused.
     counted: Time,
     buffers: [Buffer; PRIORITIES],
-    tallies: [Tally; PRIORITIES],
+    tallies: [BufferCounters; PRIORITIES],
 }
 
 impl Default for Buffers {
@@ -96,17 +96,17 @@ impl Buffers {
 
     pub fn stall(&mut self, priorities: Set) {
         for priority in priority::members(self.stalled & !priorities) {
-            self.host_took(priority);
+            self.note_progress(priority);
         }
         self.stalled = priorities;
     }
 
-    pub fn host_took(&mut self, priority: usize) {
+    pub fn note_progress(&mut self, priority: usize) {
         self.buffers[self.number(priority)].in_storm = false;
     }
 
     /// Whether a frame of this priority would overtake others if it did not wait.
-    pub fn has_queue(&self, priority: usize, cause: Cause) -> bool {
+    pub fn has_queue(&self, priority: usize, cause: WaitReason) -> bool {
         !self.buffers[self.number(priority)].queues[cause as usize].is_empty()
     }
 
@@ -117,16 +117,16 @@ impl Buffers {
             return false;
         }
         let priority = priority::classify_frame(&self.dcb, frame, None);
-        let waits =
-            priority::contains(self.stalled, priority) || self.has_queue(priority, Cause::Stall);
+        let waits = priority::contains(self.stalled, priority)
+            || self.has_queue(priority, WaitReason::Stall);
         if waits {
-            self.keep(priority, frame, None);
+            self.enqueue(priority, frame, None);
         }
         waits
     }
 
     /// Makes a frame wait, or drops it.
-    pub fn keep(&mut self, priority: usize, frame: &[u8], delivery: Option<(u32, Cqe)>) {
+    pub fn enqueue(&mut self, priority: usize, frame: &[u8], delivery: Option<(u32, Cqe)>) {
         let number = self.number(priority);
         let buffer = &mut self.buffers[number];
         if buffer.in_storm
@@ -134,9 +134,9 @@ impl Buffers {
         {
             return self.count_drop(priority);
         }
-        let cause = delivery.map_or(Cause::Stall, |_| Cause::Ring);
+        let cause = delivery.map_or(WaitReason::Stall, |_| WaitReason::Ring);
         buffer.cells += cells(frame);
-        buffer.queues[cause as usize].push_back(Waiting {
+        buffer.queues[cause as usize].push_back(QueuedFrame {
             priority,
             frame: frame.to_vec(),
             delivery,
@@ -149,7 +149,7 @@ impl Buffers {
     }
 
     /// Takes the oldest frame out of a buffer, unless its priority is stalled.
-    pub fn take(&mut self, number: usize, cause: Cause) -> Option<Waiting> {
+    pub fn take(&mut self, number: usize, cause: WaitReason) -> Option<QueuedFrame> {
         let buffer = &mut self.buffers[number];
         let queue = &mut buffer.queues[cause as usize];
         if priority::contains(self.stalled, queue.front()?.priority) {
@@ -162,14 +162,14 @@ impl Buffers {
     }
 
     /// Undoes [`Self::take`].
-    pub fn put_back(&mut self, number: usize, cause: Cause, waiting: Waiting) {
+    pub fn requeue(&mut self, number: usize, cause: WaitReason, waiting: QueuedFrame) {
         self.buffers[number].cells += cells(&waiting.frame);
         self.buffers[number].queues[cause as usize].push_front(waiting);
         self.frames += 1;
     }
 
     /// Decides whether a buffer wants its priorities paused, and ends its storm.
-    fn review(&mut self, number: usize, now: Time) {
+    fn update_xoff(&mut self, number: usize, now: Time) {
         let users = self.dcb.lossless & priority::set_of(|user| self.number(user) == number);
         let limit = self
             .threshold
@@ -197,7 +197,7 @@ impl Buffers {
     pub fn signal(&mut self, now: Time, send: impl FnOnce(Pfc) -> bool) -> Option<Time> {
         let elapsed = now.since(std::mem::replace(&mut self.counted, now));
         priority::members(self.pausing).for_each(|paused| self.tallies[paused].paused += elapsed);
-        (0..PRIORITIES).for_each(|number| self.review(number, now));
+        (0..PRIORITIES).for_each(|number| self.update_xoff(number, now));
         let is_full = |user| self.buffers[self.number(user)].pausing_since.is_some();
         let wanted = self.dcb.lossless & priority::set_of(is_full);
         if wanted != self.pausing || wanted != 0 && self.renew_at <= now {
@@ -217,13 +217,13 @@ impl Buffers {
     }
 
     pub fn drops(&self) -> u64 {
-        self.tallies.iter().map(|tally| tally.drops).sum()
+        self.tallies.iter().map(|stats| stats.drops).sum()
     }
 
     pub fn report(&self, priority: usize, counters: &mut PriorityCounters) {
-        let tally = self.tallies[priority];
-        (counters.tx_pauses, counters.tx_storms) = (tally.pauses, tally.storms);
-        counters.tx_pause_us = tally.paused.as_micros() as u64;
-        counters.rx_buffer_drops = tally.drops;
+        let stats = self.tallies[priority];
+        (counters.tx_pauses, counters.tx_storms) = (stats.pauses, stats.storms);
+        counters.tx_pause_us = stats.paused.as_micros() as u64;
+        counters.rx_buffer_drops = stats.drops;
     }
 }

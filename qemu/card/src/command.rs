@@ -12,13 +12,13 @@ use crate::env::{Env, Shared};
 use crate::eth::Port;
 use crate::limits::require;
 use crate::memory::{decode_hint, PeerRanges};
-use crate::qp::Qps;
+use crate::qp::QpTable;
 use crate::queue::PushSlot;
 
 /// A command that has been started.
-pub struct Invocation<'a> {
+pub struct CommandContext<'a> {
     pub env: Env<'a>,
-    pub qps: &'a mut Qps,
+    pub qps: &'a mut QpTable,
     pub port: &'a mut Port,
     pub mailbox: Mailbox,
     pub object: u32,
@@ -45,7 +45,7 @@ impl Mailbox {
     }
 }
 
-impl Invocation<'_> {
+impl CommandContext<'_> {
     pub fn run(&mut self, opcode: Opcode) -> Result<(), Status> {
         use Opcode::*;
         if !self.mailbox.is_set() {
@@ -104,7 +104,9 @@ impl Invocation<'_> {
             }
             LoadUnit | QueryUnit | ClearUnit | WriteUnit | ReadUnit => self.on_unit(opcode),
             ClearPushPages => PushSlot::clear_page(self.env.host, self.object),
-            WarmRegion => self.body().and_then(|part| self.env.shared.keys.warm(part)),
+            WarmRegion => self
+                .body()
+                .and_then(|part| self.env.shared.keys.prefetch(part)),
             SetPeerRanges => self
                 .body()
                 .and_then(|ranges| PeerRanges::new(ranges, self.mailbox.0))
@@ -131,7 +133,7 @@ impl Invocation<'_> {
                 self.on_congestion(opcode)
             }
         };
-        self.qps.spread_failures(&mut self.env);
+        self.qps.propagate_errors(&mut self.env);
         outcome
     }
 
@@ -175,7 +177,7 @@ impl Invocation<'_> {
             }
             Opcode::DestroyQp => {
                 self.qps.destroy(env, number)?;
-                self.port.forget_qp(number);
+                self.port.detach_qp(number);
             }
             _ => return Err(Status::BadOpcode),
         }
@@ -317,7 +319,7 @@ impl Invocation<'_> {
         require(dcb.is_valid())?;
         self.port.set_dcb(dcb);
         self.env.shared.buffers.dcb = dcb;
-        self.env.shared.schedule.rearrange();
+        self.env.shared.schedule.requeue_blocked();
         Ok(())
     }
 

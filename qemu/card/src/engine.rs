@@ -4,13 +4,13 @@
 
 use scenic_abi::command::dcb::PRIORITIES;
 
-use crate::buffers::Cause;
+use crate::buffers::WaitReason;
 use crate::env::Env;
 use crate::eth::Port;
-use crate::ingress::Receivers;
-use crate::link::{Link, Loopback, Unsent};
+use crate::ingress::Ingress;
+use crate::link::{Link, Loopback, TxError};
 use crate::priority::{self, Arbiter, Set};
-use crate::qp::Qps;
+use crate::qp::QpTable;
 use crate::schedule::{Turn, QUANTUM};
 use crate::{Progress, Time, Wire};
 
@@ -21,7 +21,7 @@ const COUNT_READS: usize = 64;
 
 /// One step of the card.
 pub struct Step<'a> {
-    pub card: Receivers<'a>,
+    pub card: Ingress<'a>,
     pub port: &'a mut Port,
     pub wire: &'a mut dyn Wire,
     pub loopback: &'a mut Loopback,
@@ -30,7 +30,7 @@ pub struct Step<'a> {
 
 impl Step<'_> {
     pub fn run(mut self) -> Progress {
-        self.progress.worked |= self.port.release_quiet_flows(&mut self.card);
+        self.progress.worked |= self.port.flush_idle_flows(&mut self.card);
         let unpause = self.port.advance(self.card.env.now);
         let renewal = self.serve_buffers();
         let saw_all_doorbells = self.poll_doorbells();
@@ -38,8 +38,8 @@ impl Step<'_> {
         self.check_counts();
         self.wake_for_units();
         let schedule = &self.card.env.shared.schedule;
-        if !(schedule.acknowledging.is_empty() && schedule.notices.is_empty()) {
-            self.acknowledge();
+        if !(schedule.ack_queue.is_empty() && schedule.control_packets.is_empty()) {
+            self.send_control_packets();
         }
         self.run_turns();
 
@@ -48,7 +48,7 @@ impl Step<'_> {
         shared
             .completions
             .service(env.host, env.now, &mut shared.events, &mut self.progress);
-        self.card.qps.spread_failures(env);
+        self.card.qps.propagate_errors(env);
         env.shared
             .events
             .service(env.host, env.now, &mut self.progress);
@@ -58,7 +58,7 @@ impl Step<'_> {
         if let Some(due) = Time::earlier(timer, Time::earlier(unpause, renewal)) {
             self.progress.wake_at(due);
         }
-        env.shared.watch.is_hurried = self.progress.worked;
+        env.shared.monitor.is_busy = self.progress.worked;
         self.progress.worked |= !saw_all_doorbells;
         self.progress
     }
@@ -69,7 +69,7 @@ impl Step<'_> {
             return None;
         }
         for buffer in 0..PRIORITIES {
-            for cause in [Cause::Ring, Cause::Stall] {
+            for cause in [WaitReason::Ring, WaitReason::Stall] {
                 let released =
                     (0..BURST).take_while(|_| self.card.release(self.port, buffer, cause));
                 self.progress.worked |= released.count() != 0;
@@ -84,17 +84,17 @@ impl Step<'_> {
     }
 
     fn poll_doorbells(&mut self) -> bool {
-        let Receivers { qps, env } = &mut self.card;
+        let Ingress { qps, env } = &mut self.card;
         let schedule = &mut env.shared.schedule;
-        env.shared.watch.poll(env.host, |number| {
+        env.shared.monitor.poll(env.host, |number| {
             if let Some(qp) = qps.get_mut(number) {
-                qp.sched().ask_for_turn(schedule);
+                qp.sched().enqueue(schedule);
             }
         })
     }
 
     fn run_timers(&mut self) {
-        let Receivers { qps, env } = &mut self.card;
+        let Ingress { qps, env } = &mut self.card;
         while let Some(number) = env.shared.schedule.expired(env.now) {
             if let Some(qp) = qps.get_mut(number) {
                 qp.timer_expired(env);
@@ -103,9 +103,9 @@ impl Step<'_> {
     }
 
     fn check_counts(&mut self) {
-        let Receivers { qps, env } = &mut self.card;
-        for _ in 0..env.shared.schedule.counting.len().min(COUNT_READS) {
-            let number = env.shared.schedule.counting.pop_front();
+        let Ingress { qps, env } = &mut self.card;
+        for _ in 0..env.shared.schedule.wait_queue.len().min(COUNT_READS) {
+            let number = env.shared.schedule.wait_queue.pop_front();
             if let Some(qp) = number.and_then(|number| qps.get_mut(number)) {
                 qp.check_count(env);
             }
@@ -114,49 +114,49 @@ impl Step<'_> {
 
     #[inline]
     fn wake_for_units(&mut self) {
-        let Receivers { qps, env } = &mut self.card;
+        let Ingress { qps, env } = &mut self.card;
         while let Some(number) = env.shared.schedule.woken.pop() {
             if let Some(qp) = qps.get_mut(number) {
-                qp.sched().ask_for_turn(&mut env.shared.schedule);
+                qp.sched().enqueue(&mut env.shared.schedule);
             }
         }
     }
 
     /// Sends ACKs, NAKs and CNPs as far as the wire has room, passing over those that are paused.
-    fn acknowledge(&mut self) {
-        let (mut paused_notices, mut paused_verdicts, mut sent) = (0, 0, 0);
+    fn send_control_packets(&mut self) {
+        let (mut paused_control, mut paused_acks, mut sent) = (0, 0, 0);
         while sent < BURST {
-            let Receivers { qps, env } = &mut self.card;
+            let Ingress { qps, env } = &mut self.card;
             let mut link = Link {
                 mac: self.port.mac(self.wire, env.now),
                 loopback: self.loopback,
                 open: Set::MAX,
             };
             let schedule = &env.shared.schedule;
-            let notice = schedule.notices.get(paused_notices).copied();
-            let (outcome, paused) = if let Some((route, headers)) = notice {
+            let control_packet = schedule.control_packets.get(paused_control).copied();
+            let (outcome, paused) = if let Some((route, headers)) = control_packet {
                 let outcome = link.send_headers(env, &route, &headers, None);
-                let remove = |()| _ = env.shared.schedule.notices.remove(paused_notices);
-                (outcome.map(remove), &mut paused_notices)
-            } else if let Some(&number) = schedule.acknowledging.get(paused_verdicts) {
+                let remove = |()| _ = env.shared.schedule.control_packets.remove(paused_control);
+                (outcome.map(remove), &mut paused_control)
+            } else if let Some(&number) = schedule.ack_queue.get(paused_acks) {
                 let qp = qps.get_mut(number);
-                let outcome = qp.map_or(Ok(()), |qp| qp.send_verdict(env, &mut link));
-                let remove = |()| _ = env.shared.schedule.acknowledging.remove(paused_verdicts);
-                (outcome.map(remove), &mut paused_verdicts)
+                let outcome = qp.map_or(Ok(()), |qp| qp.send_ack(env, &mut link));
+                let remove = |()| _ = env.shared.schedule.ack_queue.remove(paused_acks);
+                (outcome.map(remove), &mut paused_acks)
             } else {
                 break;
             };
             match outcome {
                 Ok(()) => sent += 1,
-                Err(Unsent::Blocked(priority)) if link.mac.is_paused(priority) => *paused += 1,
+                Err(TxError::Blocked(priority)) if link.mac.is_paused(priority) => *paused += 1,
                 Err(_) => break,
             }
-            self.receive_looped();
+            self.drain_loopback();
         }
         self.progress.worked |= sent != 0;
     }
 
-    fn receive_looped(&mut self) {
+    fn drain_loopback(&mut self) {
         for frame in self.loopback.drain() {
             self.card.receive(frame, true);
         }
@@ -165,16 +165,19 @@ impl Step<'_> {
     fn run_turns(&mut self) {
         // Where priorities matter, a QP that wakes only finds its own, and waits for the arbiter.
         let arbitrated = Arbiter::is_needed(&self.card.env.shared.buffers.dcb);
-        let (mut spent, mut fruitless) = (0, [0; PRIORITIES]);
+        let (mut spent, mut stalled_turns) = (0, [0; PRIORITIES]);
         // Until something has to wait for the wire, there is nothing to choose from.
         let mut is_contended = arbitrated || self.card.env.shared.schedule.has_blocked();
         while spent < BURST {
             if arbitrated {
-                spent += self.sort_ready();
+                spent += self.classify_ready();
             }
             is_contended |= self.port.sending() != 0;
-            if let Some(priority) = is_contended.then(|| self.choose(&fruitless)).flatten() {
-                spent += self.serve(priority, &mut fruitless[priority]);
+            if let Some(priority) = is_contended
+                .then(|| self.arbitrate(&stalled_turns))
+                .flatten()
+            {
+                spent += self.serve(priority, &mut stalled_turns[priority]);
                 continue;
             }
             let ready = &mut self.card.env.shared.schedule.ready;
@@ -189,7 +192,7 @@ impl Step<'_> {
     }
 
     /// Lets the QPs that are ready do all that needs no wire.
-    fn sort_ready(&mut self) -> u32 {
+    fn classify_ready(&mut self) -> u32 {
         let mut spent = 0;
         for _ in 0..self.card.env.shared.schedule.ready.len() {
             let ready = &mut self.card.env.shared.schedule.ready;
@@ -202,11 +205,12 @@ impl Step<'_> {
     }
 
     /// The priority that sends next. One whose QPs have all had a fruitless turn does not.
-    fn choose(&mut self, fruitless: &[usize; PRIORITIES]) -> Option<usize> {
+    fn arbitrate(&mut self, stalled_turns: &[usize; PRIORITIES]) -> Option<usize> {
         let Env { shared, now, .. } = &self.card.env;
         let blocked = &shared.schedule.blocked;
         let sending = self.port.sending();
-        let waiting = priority::set_of(|priority| blocked[priority].len() > fruitless[priority]);
+        let waiting =
+            priority::set_of(|priority| blocked[priority].len() > stalled_turns[priority]);
         let mut able = (waiting | sending) & !self.port.paused(*now);
         if able != 0 && self.wire.buffer().is_none() {
             able = 0;
@@ -221,14 +225,14 @@ impl Step<'_> {
     }
 
     /// Gives a priority its turn: the packet that the port holds, or else its first QP.
-    fn serve(&mut self, priority: usize, fruitless: &mut usize) -> u32 {
+    fn serve(&mut self, priority: usize, stalled_turns: &mut usize) -> u32 {
         let before = self.port.bytes_sent();
         let mut spent = 0;
         if !self.port.can_send(priority) {
             spent = self.drain_port(priority, QUANTUM).max(1);
         } else if let Some(number) = self.card.env.shared.schedule.blocked[priority].pop_front() {
             let outcome = self.run_turn(number, 1 << priority);
-            *fruitless += usize::from(outcome == (0, Turn::Blocked(priority)));
+            *stalled_turns += usize::from(outcome == (0, Turn::Blocked(priority)));
             spent = outcome.0;
         }
         let (shared, bytes) = (&mut *self.card.env.shared, self.port.bytes_sent() - before);
@@ -242,7 +246,7 @@ impl Step<'_> {
     /// Gives one QP its turn, in which the priorities `open` may send, and says how much of its
     /// quantum it used.
     fn run_turn(&mut self, number: u32, open: Set) -> (u32, Turn) {
-        let Receivers { qps, env } = &mut self.card;
+        let Ingress { qps, env } = &mut self.card;
         let Some(qp) = qps.get_mut(number) else {
             return (0, Turn::Idle);
         };
@@ -251,7 +255,7 @@ impl Step<'_> {
             return (0, Turn::Idle);
         }
         let mut quota = granted;
-        let turn = if Qps::is_ethernet(number) {
+        let turn = if QpTable::is_ethernet(number) {
             let priority = qp.ethernet_priority();
             self.ethernet_turn(number, priority, open, &mut quota)
         } else {
@@ -268,19 +272,19 @@ impl Step<'_> {
                 .end_turn(&mut self.card.env.shared.schedule, turn, quota);
         }
         self.wake_for_units();
-        self.card.spread_failures();
-        self.receive_looped();
+        self.card.propagate_errors();
+        self.drain_loopback();
         (granted - quota, turn)
     }
 
     fn ethernet_turn(&mut self, number: u32, priority: usize, open: Set, quota: &mut u32) -> Turn {
         // Taking a packet now would put it ahead of the QPs that wait with this priority.
-        let has_rivals = !self.card.env.shared.schedule.blocked[priority].is_empty();
+        let is_contended = !self.card.env.shared.schedule.blocked[priority].is_empty();
         let is_open = priority::contains(open, priority);
         while *quota > 0 {
             let turn = match self.card.qps.get_mut(number) {
-                Some(qp) if !is_open && has_rivals && !qp.has_failed() => Turn::Blocked(priority),
-                Some(qp) => qp.feed_port(&mut self.card.env, self.port),
+                Some(qp) if !is_open && is_contended && !qp.has_failed() => Turn::Blocked(priority),
+                Some(qp) => qp.send_frame(&mut self.card.env, self.port),
                 None => Turn::Idle,
             };
             match turn {

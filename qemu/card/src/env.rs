@@ -8,13 +8,14 @@ use scenic_abi::command::Status;
 use scenic_abi::cqe::Cqe;
 use scenic_abi::memory::RingDescriptor;
 
-use crate::addresses::{Gids, Groups};
+use crate::addresses::{GidTable, MulticastTable};
 use crate::buffers::Buffers;
 use crate::compute::Units;
-use crate::congestion::Control;
-use crate::memory::{Keys, Translations};
+use crate::congestion::CongestionControl;
+use crate::memory::{KeyTable, TranslationTable};
 use crate::queue::{
-    Broken, Completions, Events, ReceiveWqe, Records, SendWqe, Spares, SrqTable, Watch, WorkRing,
+    BufferPool, CqTable, DoorbellAllocator, DoorbellMonitor, EqTable, QueueError, ReceiveWqe,
+    SendWqe, SrqTable, Wq,
 };
 use crate::schedule::Schedule;
 use crate::{Host, Time};
@@ -22,19 +23,19 @@ use crate::{Host, Time};
 /// The RDMA side of the card, less its QPs.
 #[derive(Default)]
 pub struct Shared {
-    pub translations: Translations,
-    pub records: Records,
-    pub watch: Watch,
-    pub events: Events,
-    pub completions: Completions,
+    pub translations: TranslationTable,
+    pub records: DoorbellAllocator,
+    pub monitor: DoorbellMonitor,
+    pub events: EqTable,
+    pub completions: CqTable,
     pub srqs: SrqTable,
-    pub keys: Keys,
-    pub gids: Gids,
-    pub groups: Groups,
+    pub keys: KeyTable,
+    pub gids: GidTable,
+    pub groups: MulticastTable,
     pub schedule: Schedule,
-    pub spares: Spares,
+    pub wqe_buffers: BufferPool,
     pub buffers: Buffers,
-    pub congestion: Control,
+    pub congestion: CongestionControl,
     pub units: Units,
     pub counters: RdmaCounters,
     pub pushed_wqes: u64,
@@ -84,7 +85,7 @@ impl Env<'_> {
     }
 
     #[inline]
-    pub fn post_completion(&mut self, cq: u32, entry: Cqe) -> Result<(), Broken> {
+    pub fn post_completion(&mut self, cq: u32, entry: Cqe) -> Result<(), QueueError> {
         let shared = &mut *self.shared;
         shared.completions.post(
             self.host,
@@ -115,16 +116,16 @@ impl Env<'_> {
     }
 
     #[inline]
-    pub fn take_shared_receive(&mut self, srq: u32) -> Result<Option<ReceiveWqe>, Broken> {
+    pub fn take_shared_receive(&mut self, srq: u32) -> Result<Option<ReceiveWqe>, QueueError> {
         let shared = &mut *self.shared;
         shared
             .srqs
-            .take(self.host, &mut shared.events, &mut shared.spares, srq)
+            .take(self.host, &mut shared.events, &mut shared.wqe_buffers, srq)
     }
 
     #[inline]
-    pub fn take_send(&mut self, queue: &mut WorkRing) -> Result<Option<SendWqe>, Broken> {
+    pub fn take_send(&mut self, queue: &mut Wq) -> Result<Option<SendWqe>, QueueError> {
         let shared = &mut *self.shared;
-        queue.take_send(self.host, &mut shared.spares, &mut shared.pushed_wqes)
+        queue.take_send(self.host, &mut shared.wqe_buffers, &mut shared.pushed_wqes)
     }
 }

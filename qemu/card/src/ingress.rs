@@ -5,37 +5,41 @@
 use scenic_abi::command::qp::MULTICAST_QP;
 use scenic_abi::cqe::{CompletionFlags, Cqe};
 
-use crate::buffers::Cause;
+use crate::buffers::WaitReason;
 use crate::env::Env;
 use crate::eth::{Port, Queues};
 use crate::priority;
-use crate::qp::Qps;
+use crate::qp::QpTable;
 use crate::roce::{Datagram, Malformed, Packet, MAX_PAYLOAD};
 
 /// All QPs, with their surroundings.
-pub struct Receivers<'a> {
-    pub qps: &'a mut Qps,
+pub struct Ingress<'a> {
+    pub qps: &'a mut QpTable,
     pub env: Env<'a>,
 }
 
-impl Queues for Receivers<'_> {
+impl Queues for Ingress<'_> {
     fn deliver(&mut self, qp: u32, frame: &[u8], description: Cqe) -> bool {
         let Some(priority) = self.lossless_priority(frame, &description) else {
             let qp = self.qps.get_mut(qp);
             return qp.is_some_and(|qp| qp.deliver(&mut self.env, frame, description));
         };
-        let is_behind = self.env.shared.buffers.has_queue(priority, Cause::Ring);
+        let is_behind = self
+            .env
+            .shared
+            .buffers
+            .has_queue(priority, WaitReason::Ring);
         if is_behind || !self.deliver_lossless(priority, qp, frame, description) {
             self.env
                 .shared
                 .buffers
-                .keep(priority, frame, Some((qp, description)));
+                .enqueue(priority, frame, Some((qp, description)));
         }
         true
     }
 }
 
-impl Receivers<'_> {
+impl Ingress<'_> {
     fn lossless_priority(&self, frame: &[u8], description: &Cqe) -> Option<usize> {
         let dcb = Some(&self.env.shared.buffers.dcb).filter(|dcb| dcb.lossless != 0)?;
         let is_stripped = description.flags.contains(CompletionFlags::VLAN);
@@ -54,7 +58,7 @@ impl Receivers<'_> {
     ) -> bool {
         if let Some(qp) = self.qps.get_mut(qp) {
             if qp.deliver(&mut self.env, frame, description) {
-                self.env.shared.buffers.host_took(priority);
+                self.env.shared.buffers.note_progress(priority);
                 return true;
             } else if qp.takes_frames() {
                 return false;
@@ -73,7 +77,7 @@ impl Receivers<'_> {
     }
 
     /// Passes on the oldest frame that waits in a buffer for `cause`, and says whether it could.
-    pub fn release(&mut self, port: &mut Port, buffer: usize, cause: Cause) -> bool {
+    pub fn release(&mut self, port: &mut Port, buffer: usize, cause: WaitReason) -> bool {
         let Some(waiting) = self.env.shared.buffers.take(buffer, cause) else {
             return false;
         };
@@ -83,7 +87,7 @@ impl Receivers<'_> {
         };
         let is_gone = self.deliver_lossless(waiting.priority, qp, &waiting.frame, description);
         if !is_gone {
-            self.env.shared.buffers.put_back(buffer, cause, waiting);
+            self.env.shared.buffers.requeue(buffer, cause, waiting);
         }
         is_gone
     }
@@ -116,7 +120,7 @@ impl Receivers<'_> {
             _ => false,
         };
         self.env.shared.counters.rx_invalid += u64::from(!taken);
-        self.spread_failures();
+        self.propagate_errors();
         true
     }
 
@@ -139,7 +143,7 @@ impl Receivers<'_> {
             .get(position)
         {
             if let Some(qp) = self.qps.get_mut(member) {
-                taken |= looped && qp.refuses_echo(packet)
+                taken |= looped && qp.blocks_loopback(packet)
                     || qp.receive(&mut self.env, datagram, packet);
             }
             position += 1;
@@ -147,7 +151,7 @@ impl Receivers<'_> {
         taken
     }
 
-    pub fn spread_failures(&mut self) {
-        self.qps.spread_failures(&mut self.env);
+    pub fn propagate_errors(&mut self) {
+        self.qps.propagate_errors(&mut self.env);
     }
 }

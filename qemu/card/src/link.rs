@@ -6,15 +6,15 @@ use scenic_abi::cqe::CompletionStatus;
 
 use crate::addresses::source_port;
 use crate::env::Env;
-use crate::eth::Sender;
+use crate::eth::MacTx;
 use crate::priority::{self, Set};
 use crate::roce::telemetry::Telemetry;
-use crate::roce::{soft_roce, Draft, Headers, Route, Service};
+use crate::roce::{soft_roce, FrameBuilder, Headers, Route, Service};
 use crate::MAX_FRAME;
 
 /// Why a packet was not sent.
 #[derive(Clone, Copy, Debug)]
-pub enum Unsent {
+pub enum TxError {
     /// The wire has no room for its priority, which is this one.
     Blocked(usize),
     /// Its payload could not be fetched.
@@ -53,7 +53,7 @@ impl Loopback {
 
 /// All of a packet but its payload.
 #[derive(Clone, Copy)]
-pub struct Envelope<'a> {
+pub struct TxHeaders<'a> {
     /// With no route the packet is lost.
     pub route: Option<&'a Route>,
     pub headers: &'a Headers,
@@ -66,7 +66,7 @@ fn is_local(env: &Env, route: &Route) -> bool {
 }
 
 pub struct Link<'a> {
-    pub mac: Sender<'a>,
+    pub mac: MacTx<'a>,
     pub loopback: &'a mut Loopback,
     /// The priorities whose turn it is.
     pub open: Set,
@@ -93,8 +93,8 @@ impl Link<'_> {
         route: &Route,
         headers: &Headers,
         telemetry: Option<&Telemetry>,
-    ) -> Result<(), Unsent> {
-        let envelope = Envelope {
+    ) -> Result<(), TxError> {
+        let envelope = TxHeaders {
             route: Some(route),
             headers,
             telemetry,
@@ -114,8 +114,8 @@ impl Link<'_> {
         }
         let priority = self.priority(route);
         let buffer = self.mac.buffer(priority)?;
-        let length = Draft::new(buffer, route, headers, 0).finish();
-        soft_roce::reseal_flush(&mut buffer[..length])?;
+        let length = FrameBuilder::new(buffer, route, headers, 0).finish();
+        soft_roce::rewrite_flush_icrc(&mut buffer[..length])?;
         self.passes(route, length)
             .then(|| self.mac.send(priority, length))
     }
@@ -124,10 +124,10 @@ impl Link<'_> {
     pub fn send(
         &mut self,
         env: &mut Env,
-        envelope: Envelope,
+        envelope: TxHeaders,
         length: u32,
         fill: impl FnOnce(&mut Env, &mut [u8]) -> Result<(), CompletionStatus>,
-    ) -> Result<usize, Unsent> {
+    ) -> Result<usize, TxError> {
         let Some(route) = envelope.route else {
             return Ok(0);
         };
@@ -150,9 +150,9 @@ impl Link<'_> {
             false if priority::contains(self.open, priority) => self.mac.buffer(priority),
             false => None,
         };
-        let buffer = buffer.ok_or(Unsent::Blocked(priority))?;
-        let mut draft = Draft::new(buffer, route, envelope.headers, length as usize);
-        fill(env, draft.payload()).map_err(Unsent::Payload)?;
+        let buffer = buffer.ok_or(TxError::Blocked(priority))?;
+        let mut draft = FrameBuilder::new(buffer, route, envelope.headers, length as usize);
+        fill(env, draft.payload()).map_err(TxError::Payload)?;
         let mut frame_length = draft.finish();
         if let Some(trailer) = envelope.telemetry {
             frame_length += trailer.encode(&mut buffer[frame_length..]);

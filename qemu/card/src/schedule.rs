@@ -27,9 +27,9 @@ pub enum Turn {
 #[derive(Default)]
 pub struct Schedule {
     /// QPs that owe an acknowledgement, which goes ahead of all data.
-    pub acknowledging: VecDeque<u32>,
+    pub ack_queue: VecDeque<u32>,
     /// CNPs, and the last acknowledgements of QPs that have been reset or destroyed since.
-    pub notices: VecDeque<(Route, Headers)>,
+    pub control_packets: VecDeque<(Route, Headers)>,
     /// QPs that have been woken, or that used their share.
     pub ready: VecDeque<u32>,
     /// QPs that found no room, by priority. They keep their order, and go first once there is some.
@@ -38,7 +38,7 @@ pub struct Schedule {
     /// QPs that a unit has something for. The engine wakes them.
     pub woken: Vec<u32>,
     /// QPs whose next request waits for a count.
-    pub counting: VecDeque<u32>,
+    pub wait_queue: VecDeque<u32>,
     /// When to look at each QP's deadline, which may have moved on since.
     pub timers: BTreeSet<(Time, u32)>,
 }
@@ -49,8 +49,8 @@ impl Schedule {
     }
 
     /// Takes a QP out of the queues.
-    pub fn forget(&mut self, qp: u32) {
-        for queue in [&mut self.acknowledging, &mut self.ready, &mut self.counting]
+    pub fn remove(&mut self, qp: u32) {
+        for queue in [&mut self.ack_queue, &mut self.ready, &mut self.wait_queue]
             .into_iter()
             .chain(&mut self.blocked)
         {
@@ -59,7 +59,7 @@ impl Schedule {
     }
 
     /// Has the QPs that wait find their priorities anew, since those may have changed.
-    pub fn rearrange(&mut self) {
+    pub fn requeue_blocked(&mut self) {
         self.arbiter = Arbiter::default();
         for queue in &mut self.blocked {
             self.ready.append(queue);

@@ -15,7 +15,7 @@ use scenic_card::Time;
 use vmm_sys_util::eventfd::{EventFd, EFD_NONBLOCK};
 
 use crate::model::Model;
-use crate::os::{self, Watch};
+use crate::os::{self, PollFd};
 
 /// How long a guest gets to answer an RDMA completion before the engine gives up its core. After
 /// Ethernet it does so at once, since the guest needs a core and an interrupt to answer.
@@ -24,8 +24,8 @@ const SPIN: Duration = Duration::from_micros(100);
 const IDLE_TIME_PER_SLEEP: u32 = 8;
 const SHORTEST_SLEEP: Duration = Duration::from_micros(30);
 /// For this long after any work, more is likely. It covers ping's default interval.
-const LULL: Duration = Duration::from_millis(1200);
-const LONGEST_SLEEP_IN_A_LULL: Duration = Duration::from_micros(80);
+const ACTIVE_PERIOD: Duration = Duration::from_millis(1200);
+const LONGEST_SLEEP_WHILE_ACTIVE: Duration = Duration::from_micros(80);
 /// This sets what an idle model costs, and how long its first doorbell can wait.
 const LONGEST_SLEEP: Duration = Duration::from_micros(400);
 /// With no card running there is no doorbell to miss, and all else wakes the engine.
@@ -54,7 +54,7 @@ impl Engine {
     }
 
     /// Runs `action` between two steps, when no DMA is under way.
-    pub fn visit<T>(&self, action: impl FnOnce(&mut Model, Time) -> T) -> T {
+    pub fn with_lock<T>(&self, action: impl FnOnce(&mut Model, Time) -> T) -> T {
         self.waiting.fetch_add(1, Ordering::Relaxed);
         let mut model = self.lock();
         self.waiting.fetch_sub(1, Ordering::Relaxed);
@@ -75,7 +75,7 @@ impl Engine {
     /// Runs the cards until [`Engine::stop`].
     pub fn run(&self) {
         prefer_low_latency();
-        let mut watches = Vec::new();
+        let mut poll_fds = Vec::new();
         let (mut last_work, mut spin_until) = (self.now(), self.now());
         while !self.stopping.load(Ordering::Relaxed) {
             // The lock is not fair, and this loop would nearly always win it.
@@ -103,19 +103,19 @@ impl Engine {
             if pause.is_zero() {
                 continue;
             }
-            model.conditions.capture.flush();
-            watches.clear();
-            watches.push(Watch::new(self.alarm.as_raw_fd(), false));
-            watches.extend(model.watches());
+            model.wire_config.capture.flush();
+            poll_fds.clear();
+            poll_fds.push(PollFd::new(self.alarm.as_raw_fd(), false));
+            poll_fds.extend(model.poll_fds());
             drop(model);
 
-            os::wait(&mut watches, pause);
-            if watches[0].is_ready() {
+            os::wait(&mut poll_fds, pause);
+            if poll_fds[0].is_ready() {
                 // Reading silences the alarm; how often it rang is of no interest.
                 let _ = self.alarm.read();
             }
         }
-        self.lock().conditions.capture.flush();
+        self.lock().wire_config.capture.flush();
     }
 
     fn lock(&self) -> MutexGuard<'_, Model> {
@@ -135,8 +135,8 @@ pub fn prefer_low_latency() {
 }
 
 fn pause_after(idle: Duration) -> Duration {
-    match idle < LULL {
-        true => (idle / IDLE_TIME_PER_SLEEP).clamp(SHORTEST_SLEEP, LONGEST_SLEEP_IN_A_LULL),
+    match idle < ACTIVE_PERIOD {
+        true => (idle / IDLE_TIME_PER_SLEEP).clamp(SHORTEST_SLEEP, LONGEST_SLEEP_WHILE_ACTIVE),
         false => LONGEST_SLEEP,
     }
 }

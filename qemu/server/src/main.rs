@@ -28,12 +28,14 @@ use scenic_switch::{Network, Topology};
 use crate::device::Device;
 use crate::engine::Engine;
 use crate::model::Model;
-use crate::options::{CardOptions, Options, OutletOption, Request, WireOption, HELP};
+use crate::options::{BackendOption, CardOptions, Options, Request, WireOption, HELP};
 use crate::os::StopSignals;
 use crate::pci::{SharedBar, DOORBELL_BAR, PUSH_BAR};
 use crate::socket::SocketFiles;
 use crate::vfio::BarFiles;
-use crate::wire::{Capture, Conditions, Fabric, FarEnd, Fault, Faults, Outlet, Port, Stream, Tap};
+use crate::wire::{
+    Capture, Fabric, Fault, Faults, LinkPartner, NetBackend, Port, Stream, Tap, WireConfig,
+};
 
 const USAGE_ERROR: u8 = 2;
 
@@ -69,7 +71,7 @@ fn serve(options: &Options) -> io::Result<()> {
         }
         endpoints.push((sockets.listen(&card.socket)?, files));
         devices.push(device);
-        ports.push(Port::new(far_end(card.wire.as_ref(), &mut sockets)?));
+        ports.push(Port::new(partner(card.wire.as_ref(), &mut sockets)?));
     }
     let switch = options.switch.as_deref();
     let fabric = switch.map(|path| fabric(path, options, &mut ports, &mut sockets));
@@ -79,7 +81,7 @@ fn serve(options: &Options) -> io::Result<()> {
         devices,
         ports,
         fabric: fabric.transpose()?,
-        conditions: conditions(options)?,
+        wire_config: wire_config(options)?,
     };
     // The threads that serve sockets block in them, and end only with the process.
     let engine: &Engine = Box::leak(Box::new(Engine::new(model)?));
@@ -136,18 +138,18 @@ fn device(number: usize, card: &CardOptions) -> io::Result<(Device, BarFiles)> {
     ))
 }
 
-fn far_end(wire: Option<&WireOption>, sockets: &mut SocketFiles) -> io::Result<FarEnd> {
+fn partner(wire: Option<&WireOption>, sockets: &mut SocketFiles) -> io::Result<LinkPartner> {
     Ok(match wire {
-        None | Some(WireOption::None) => FarEnd::Nothing,
-        Some(WireOption::Card(peer)) => FarEnd::Card(*peer),
-        Some(WireOption::Outlet(wire)) => FarEnd::outlet(outlet(wire, sockets)?),
+        None | Some(WireOption::None) => LinkPartner::Nothing,
+        Some(WireOption::Card(peer)) => LinkPartner::Card(*peer),
+        Some(WireOption::NetBackend(wire)) => LinkPartner::backend(backend(wire, sockets)?),
     })
 }
 
-fn outlet(wire: &OutletOption, sockets: &mut SocketFiles) -> io::Result<Box<dyn Outlet>> {
+fn backend(wire: &BackendOption, sockets: &mut SocketFiles) -> io::Result<Box<dyn NetBackend>> {
     Ok(match wire {
-        OutletOption::Stream(path) => Box::new(Stream::new(sockets.listen(path)?)?),
-        OutletOption::Tap(name) => Box::new(Tap::open(name)?),
+        BackendOption::Stream(path) => Box::new(Stream::new(sockets.listen(path)?)?),
+        BackendOption::Tap(name) => Box::new(Tap::open(name)?),
     })
 }
 
@@ -170,18 +172,18 @@ fn fabric(
         return Err(io::Error::other(why));
     }
     for (host, &card) in cards.iter().enumerate() {
-        ports[card].far_end = FarEnd::Switch(host);
+        ports[card].partner = LinkPartner::Switch(host);
     }
-    let outlets = options.joined.iter().map(|wire| outlet(wire, sockets));
-    let outlets = outlets.collect::<io::Result<_>>()?;
+    let backends = options.joined.iter().map(|wire| backend(wire, sockets));
+    let backends = backends.collect::<io::Result<_>>()?;
     Ok(Fabric::new(
         Network::new(topology, options.seed),
         cards,
-        outlets,
+        backends,
     ))
 }
 
-fn conditions(options: &Options) -> io::Result<Conditions> {
+fn wire_config(options: &Options) -> io::Result<WireConfig> {
     let mut faults = Faults::new(options.seed);
     faults.set(Fault::Loss, options.loss);
     let capture = match &options.pcap {
@@ -189,7 +191,7 @@ fn conditions(options: &Options) -> io::Result<Conditions> {
             .map_err(|error| failed(format!("write {}", path.display()), error))?,
         None => Capture::default(),
     };
-    Ok(Conditions { faults, capture })
+    Ok(WireConfig { faults, capture })
 }
 
 /// Adds to `error` what could not be done.

@@ -4,14 +4,14 @@
 use scenic_card::{Progress, Time};
 
 use crate::device::Device;
-use crate::os::Watch;
-use crate::wire::{Conditions, Fabric, FarEnd, Port};
+use crate::os::PollFd;
+use crate::wire::{Fabric, LinkPartner, Port, WireConfig};
 
 /// Card `n` is `devices[n]`, and its cable `ports[n]`.
 pub struct Model {
     pub devices: Vec<Device>,
     pub ports: Vec<Port>,
-    pub conditions: Conditions,
+    pub wire_config: WireConfig,
     pub fabric: Option<Fabric>,
 }
 
@@ -28,17 +28,17 @@ impl Model {
             return self.step_cards(real);
         };
         let now = fabric.clock.advance(real);
-        let delivered = fabric.deliver(&mut self.conditions, |card, frame| {
+        let delivered = fabric.deliver(&mut self.wire_config, |card, frame| {
             if self.ports[card].has_link() {
                 self.devices[card].receive(now, frame);
             }
         });
         let mut total = self.step_cards(now);
         if let Some(fabric) = &mut self.fabric {
-            let rest = fabric.serve_outlets(&mut self.conditions);
+            let rest = fabric.serve_backends(&mut self.wire_config);
             total.worked |= delivered | rest.worked;
             let deadline = total.deadline.into_iter().chain(rest.deadline).min();
-            total.deadline = fabric.clock.expect(deadline);
+            total.deadline = fabric.clock.set_deadline(deadline);
         }
         total
     }
@@ -46,12 +46,12 @@ impl Model {
     fn step_cards(&mut self, now: Time) -> Progress {
         let mut total = Progress::default();
         for number in 0..self.devices.len() {
-            total.worked |= self.take_from_outlet(number, now);
+            total.worked |= self.receive_from_backend(number, now);
 
             let (device, port) = (&mut self.devices[number], &mut self.ports[number]);
             device.set_link(port.has_link());
-            let progress = device.step(&mut port.outbound.entrance(&mut self.conditions, now), now);
-            total.worked |= progress.worked | self.carry_outbound(number, now);
+            let progress = device.step(&mut port.outbound.sender(&mut self.wire_config, now), now);
+            total.worked |= progress.worked | self.transmit(number, now);
             total.served_rdma |= progress.served_rdma;
 
             let deadlines = [
@@ -64,59 +64,59 @@ impl Model {
         total
     }
 
-    fn take_from_outlet(&mut self, number: usize, now: Time) -> bool {
+    fn receive_from_backend(&mut self, number: usize, now: Time) -> bool {
         let (device, port) = (&mut self.devices[number], &mut self.ports[number]);
-        let FarEnd::Outlet { outlet, inbound } = &mut port.far_end else {
+        let LinkPartner::NetBackend { backend, inbound } = &mut port.partner else {
             return false;
         };
-        outlet.receive(&mut inbound.entrance(&mut self.conditions, now));
-        if port.pulled {
+        backend.receive(&mut inbound.sender(&mut self.wire_config, now));
+        if port.unplugged {
             inbound.clear();
-        } else if outlet.is_connected() {
+        } else if backend.is_connected() {
             // A peer's first frames can come in the same step as the peer itself.
             device.set_link(true);
         }
-        inbound.deliver(&mut self.conditions, now, |frame| {
+        inbound.deliver(&mut self.wire_config, now, |frame| {
             device.receive(now, frame)
         })
     }
 
-    fn carry_outbound(&mut self, number: usize, now: Time) -> bool {
-        let (port, conditions) = (&mut self.ports[number], &mut self.conditions);
+    fn transmit(&mut self, number: usize, now: Time) -> bool {
+        let (port, wire_config) = (&mut self.ports[number], &mut self.wire_config);
         if !port.has_link() {
             port.outbound.clear();
         }
-        let lane = &mut port.outbound;
-        match &mut port.far_end {
-            FarEnd::Nothing => false,
-            FarEnd::Card(peer) => {
+        let link_queue = &mut port.outbound;
+        match &mut port.partner {
+            LinkPartner::Nothing => false,
+            LinkPartner::Card(peer) => {
                 let peer = &mut self.devices[*peer];
-                lane.deliver(conditions, now, |frame| peer.receive(now, frame))
+                link_queue.deliver(wire_config, now, |frame| peer.receive(now, frame))
             }
-            FarEnd::Switch(host) => {
+            LinkPartner::Switch(host) => {
                 let fabric = self.fabric.as_mut();
-                fabric.is_some_and(|fabric| fabric.take(*host, lane, conditions))
+                fabric.is_some_and(|fabric| fabric.take(*host, link_queue, wire_config))
             }
-            FarEnd::Outlet { outlet, .. } => {
-                outlet.flush(now);
-                if outlet.is_congested(now) {
+            LinkPartner::NetBackend { backend, .. } => {
+                backend.flush(now);
+                if backend.is_congested(now) {
                     return false;
                 }
-                let sent = lane.deliver(conditions, now, |frame| outlet.send(frame, now));
-                outlet.flush(now);
+                let sent = link_queue.deliver(wire_config, now, |frame| backend.send(frame, now));
+                backend.flush(now);
                 sent
             }
         }
     }
 
     /// Pulls a card's cable or plugs it in again, which both its ends notice.
-    pub fn set_pulled(&mut self, number: usize, pulled: bool) {
-        let peer = match self.ports[number].far_end {
-            FarEnd::Card(peer) => Some(peer),
+    pub fn set_unplugged(&mut self, number: usize, unplugged: bool) {
+        let peer = match self.ports[number].partner {
+            LinkPartner::Card(peer) => Some(peer),
             _ => None,
         };
         for end in peer.into_iter().chain([number]) {
-            self.ports[end].pulled = pulled;
+            self.ports[end].unplugged = unplugged;
             self.devices[end].set_link(self.ports[end].has_link());
         }
     }
@@ -127,11 +127,11 @@ impl Model {
     }
 
     /// The descriptors on which frames can arrive.
-    pub fn watches(&self) -> impl Iterator<Item = Watch> + '_ {
-        let wires = self.ports.iter().filter_map(|port| match &port.far_end {
-            FarEnd::Outlet { outlet, .. } => Some(outlet.watch()),
+    pub fn poll_fds(&self) -> impl Iterator<Item = PollFd> + '_ {
+        let wires = self.ports.iter().filter_map(|port| match &port.partner {
+            LinkPartner::NetBackend { backend, .. } => Some(backend.poll_fd()),
             _ => None,
         });
-        wires.chain(self.fabric.iter().flat_map(Fabric::watches))
+        wires.chain(self.fabric.iter().flat_map(Fabric::poll_fds))
     }
 }

@@ -54,12 +54,12 @@ const DEFAULT_SEED: u64 = 1;
 
 /// A wire that leaves the process.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum OutletOption {
+pub enum BackendOption {
     Stream(PathBuf),
     Tap(String),
 }
 
-impl FromStr for OutletOption {
+impl FromStr for BackendOption {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -76,7 +76,7 @@ impl FromStr for OutletOption {
 pub enum WireOption {
     None,
     Card(usize),
-    Outlet(OutletOption),
+    NetBackend(BackendOption),
 }
 
 impl FromStr for WireOption {
@@ -86,7 +86,7 @@ impl FromStr for WireOption {
         let wire = match text.split_once(':') {
             None if text == "none" => Some(Self::None),
             Some(("card", number)) => number.parse().ok().map(Self::Card),
-            _ => text.parse().ok().map(Self::Outlet),
+            _ => text.parse().ok().map(Self::NetBackend),
         };
         wire.ok_or_else(|| format!("`{text}` is not card:N, stream:PATH, tap:NAME or none"))
     }
@@ -141,7 +141,7 @@ impl CardOptions {
 pub struct Options {
     pub cards: Vec<CardOptions>,
     pub switch: Option<PathBuf>,
-    pub joined: Vec<OutletOption>,
+    pub joined: Vec<BackendOption>,
     pub pcap: Option<PathBuf>,
     pub loss: Fraction,
     pub seed: u64,
@@ -271,7 +271,7 @@ mod tests {
             wires("--card a --card b --card c,wire=card:0"),
             [card(2), None, card(0)]
         );
-        let tap = Some(WireOption::Outlet(OutletOption::Tap("t".into())));
+        let tap = Some(WireOption::NetBackend(BackendOption::Tap("t".into())));
         assert_eq!(wires("--card a,wire=tap:t --card b"), [tap, None]);
         assert_eq!(wires("--card a --card b --switch s"), [None, None]);
     }

@@ -61,9 +61,9 @@ pub fn open_tap(name: &str) -> io::Result<File> {
 
 /// A descriptor that [`wait`] watches for input, and if asked for room to write.
 #[repr(transparent)]
-pub struct Watch(libc::pollfd);
+pub struct PollFd(libc::pollfd);
 
-impl Watch {
+impl PollFd {
     /// Never ready: `poll` skips negative descriptors.
     pub const NOTHING: Self = Self::new(-1, false);
 
@@ -81,15 +81,15 @@ impl Watch {
 }
 
 /// Sleeps until a descriptor is ready or `timeout` has passed. It may return early.
-pub fn wait(watches: &mut [Watch], timeout: Duration) {
+pub fn wait(poll_fds: &mut [PollFd], timeout: Duration) {
     let timeout = libc::timespec {
         tv_sec: timeout.as_secs().try_into().unwrap_or(libc::time_t::MAX),
         tv_nsec: timeout.subsec_nanos().into(),
     };
-    let count = watches.len() as libc::nfds_t;
-    // SAFETY: `Watch` is a transparent `pollfd`, there are `count` of them, and `timeout` is valid.
+    let count = poll_fds.len() as libc::nfds_t;
+    // SAFETY: `PollFd` is a transparent `pollfd`, there are `count`, and `timeout` is valid.
     // The call can fail only by being interrupted or for want of memory: both are early returns.
-    unsafe { libc::ppoll(watches.as_mut_ptr().cast(), count, &timeout, ptr::null()) };
+    unsafe { libc::ppoll(poll_fds.as_mut_ptr().cast(), count, &timeout, ptr::null()) };
 }
 
 /// Asks that this thread's sleeps end on time, and that it then need not wait for a busy

@@ -20,7 +20,7 @@ use vfio_user::{
 
 use crate::device::{Device, Space};
 use crate::engine::{self, Engine};
-use crate::pci::{Identity, Rights, CONFIG_SIZE};
+use crate::pci::{Identity, Permissions, CONFIG_SIZE};
 
 /// The files behind BARs, by index. QEMU has to trap each access to a BAR without one.
 pub type BarFiles = BTreeMap<u32, File>;
@@ -33,7 +33,7 @@ pub fn serve(
     files: &BarFiles,
 ) -> io::Error {
     engine::prefer_low_latency();
-    let identity = engine.visit(|model, _| model.devices[number].bus.identity);
+    let identity = engine.with_lock(|model, _| model.devices[number].bus.identity);
     let regions = (0..VFIO_PCI_NUM_REGIONS).map(|index| region(identity, index, files.get(&index)));
     let interrupts = (0..VFIO_PCI_NUM_IRQS).map(|index| interrupts(identity, index));
     let server = Server::from_owned_fd(
@@ -53,7 +53,7 @@ pub fn serve(
             Err(vfio_user::Error::SocketAccept(error)) => return error,
             Err(error) => log::info!("card {number}: QEMU has left: {error}"),
         }
-        backend.visit(|device, _| device.detach());
+        backend.with_lock(|device, _| device.detach());
     }
 }
 
@@ -112,8 +112,8 @@ struct Backend<'a> {
 }
 
 impl Backend<'_> {
-    fn visit<T>(&self, action: impl FnOnce(&mut Device, Time) -> T) -> T {
-        self.engine.visit(|model, real| {
+    fn with_lock<T>(&self, action: impl FnOnce(&mut Device, Time) -> T) -> T {
+        self.engine.with_lock(|model, real| {
             let now = model.time(real);
             action(&mut model.devices[self.number], now)
         })
@@ -135,7 +135,7 @@ impl Backend<'_> {
         let end = offset.checked_add(len as u64);
         space(self.identity, region)
             .filter(|(_, size)| end.is_some_and(|end| end <= *size))
-            .and_then(|(space, _)| self.visit(|device, now| action(device, now, space)))
+            .and_then(|(space, _)| self.with_lock(|device, now| action(device, now, space)))
             .ok_or_else(|| self.refuse(format!("{len} bytes at {offset:#x} of region {region}")))
     }
 }
@@ -165,14 +165,17 @@ impl ServerBackend for Backend<'_> {
     ) -> io::Result<()> {
         // ROMs and other devices' memory come with no file. They stay out of the card's reach.
         let Some(file) = file else { return Ok(()) };
-        let rights = Rights {
+        let permissions = Permissions {
             read: flags.contains(DmaMapFlags::READ),
             write: flags.contains(DmaMapFlags::WRITE),
         };
-        self.visit(|device, _| device.bus.memory.map(address, size, file, offset, rights))
-            .map_err(|error| {
-                self.refuse(format!("to map {size:#x} bytes at {address:#x}: {error}"))
-            })
+        self.with_lock(|device, _| {
+            device
+                .bus
+                .memory
+                .map(address, size, file, offset, permissions)
+        })
+        .map_err(|error| self.refuse(format!("to map {size:#x} bytes at {address:#x}: {error}")))
     }
 
     fn dma_unmap(&mut self, flags: DmaUnmapFlags, address: u64, size: u64) -> io::Result<()> {
@@ -182,12 +185,12 @@ impl ServerBackend for Backend<'_> {
             true => (0, u64::MAX),
             false => (address, size),
         };
-        self.visit(|device, _| device.bus.memory.unmap(address, size));
+        self.with_lock(|device, _| device.bus.memory.unmap(address, size));
         Ok(())
     }
 
     fn reset(&mut self) -> io::Result<()> {
-        self.visit(|device, _| device.reset());
+        self.with_lock(|device, _| device.reset());
         Ok(())
     }
 
@@ -209,7 +212,7 @@ impl ServerBackend for Backend<'_> {
         };
         // A vector that comes with no file is switched off.
         let mut events = events.into_iter();
-        self.visit(|device, _| {
+        self.with_lock(|device, _| {
             let vectors = device.bus.vectors.get_mut(range.clone());
             vectors.map(|vectors| vectors.fill_with(|| events.next()))
         })

@@ -4,14 +4,14 @@
 
 use scenic_card::{DmaError, Time};
 
+use crate::fault_injection::FaultInjection;
 use crate::host::Host;
-use crate::sabotage::Sabotage;
 use crate::violation::{Direction, Violation};
 use crate::xdma::{Channel, Xdma};
 
 /// What the model counts for tests. No register shows these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct ModelCounters {
     /// Commands posted, lost ones included.
     pub commands: u64,
     /// The highest fill of a command FIFO.
@@ -34,8 +34,8 @@ pub struct Env<'a> {
     pub host: &'a mut dyn Host,
     pub now: Time,
     pub xdma: &'a mut Xdma,
-    pub sabotage: &'a mut Sabotage,
-    pub tally: &'a mut Tally,
+    pub fault_injection: &'a mut FaultInjection,
+    pub counters: &'a mut ModelCounters,
     pub violations: &'a mut Vec<Violation>,
 }
 

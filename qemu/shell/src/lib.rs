@@ -13,11 +13,11 @@
 mod bar;
 mod bitstream;
 mod env;
+mod fault_injection;
 mod host;
 mod map;
 mod network;
 mod registers;
-mod sabotage;
 mod shell;
 mod static_layer;
 mod vfpga;
@@ -27,8 +27,8 @@ mod xdma;
 
 pub use bar::Bar;
 pub use bitstream::{Bitstream, Form, Layout};
-pub use env::Tally;
+pub use env::ModelCounters;
+pub use fault_injection::{Design, FaultInjection};
 pub use host::Host;
-pub use sabotage::{Design, Sabotage};
 pub use shell::{Shell, Status};
 pub use violation::{Direction, Violation};

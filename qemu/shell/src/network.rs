@@ -74,7 +74,7 @@ impl Network {
         self.frames.received = self.frames.received.wrapping_add(1);
         if holds(frame, ETHERTYPE_AT, ARP) {
             self.arp_frames.received = self.arp_frames.received.wrapping_add(1);
-            self.answer_arp(frame);
+            self.reply_to_arp(frame);
         }
         // The offsets are fixed, so a VLAN tag or an IP option gets a frame past the filter.
         !(holds(frame, ETHERTYPE_AT, IPV4)
@@ -104,7 +104,7 @@ impl Network {
         self.outgoing.len() < waiting
     }
 
-    fn answer_arp(&mut self, request: &[u8]) {
+    fn reply_to_arp(&mut self, request: &[u8]) {
         let ip = &self.ip_address.to_be_bytes()[4..];
         let mac = &self.mac_address.to_be_bytes()[2..];
         let asks_for_us = holds(request, arp::OPERATION_AT, arp::REQUEST)

@@ -6,12 +6,12 @@ use scenic_card::{Progress, Time, Wire};
 
 use crate::bar::Bar;
 use crate::bitstream::{Bitstream, VFPGAS};
-use crate::env::{Env, Tally};
+use crate::env::{Env, ModelCounters};
+use crate::fault_injection::{Design, FaultInjection};
 use crate::host::Host;
 use crate::map::{self, Target};
 use crate::network::Network;
 use crate::registers::Registers;
-use crate::sabotage::{Design, Sabotage};
 use crate::static_layer::{Effect, StaticLayer};
 use crate::vfpga::{Block, HostNetworking, Scu, Vfpga};
 use crate::violation::Violation;
@@ -36,15 +36,15 @@ pub struct Status {
     /// The commands in all FIFOs.
     pub waiting: usize,
     /// Counts since the bitstream was loaded.
-    pub tally: Tally,
+    pub counters: ModelCounters,
 }
 
 /// A card that has been loaded with the shell.
 pub struct Shell {
     /// How it misbehaves.
-    pub sabotage: Sabotage,
+    pub fault_injection: FaultInjection,
     xdma: Xdma,
-    tally: Tally,
+    counters: ModelCounters,
     violations: Vec<Violation>,
     fabric: Fabric,
 }
@@ -68,9 +68,9 @@ impl Shell {
             Vfpga::new(bitstream.form, scu)
         };
         Self {
-            sabotage: Sabotage::default(),
+            fault_injection: FaultInjection::default(),
             xdma: Xdma::default(),
-            tally: Tally::default(),
+            counters: ModelCounters::default(),
             violations: Vec::new(),
             fabric: Fabric {
                 static_layer: StaticLayer::new(),
@@ -89,7 +89,7 @@ impl Shell {
     /// Serves a read of any width and alignment. It changes no state.
     pub fn read(&mut self, bar: Bar, offset: u64, data: &mut [u8]) {
         for part in word::parts(offset, data.len(), bar.word_size()) {
-            let word = match self.sabotage.disguise(bar, part.offset) {
+            let word = match self.fault_injection.override_read(bar, part.offset) {
                 Some(word) => Ok(word),
                 None => self.fabric.read(bar, part.offset, &self.xdma),
             };
@@ -104,7 +104,7 @@ impl Shell {
     /// Serves a write of any width and alignment. Transfers that it starts wait for [`Self::step`].
     pub fn write(&mut self, host: &mut dyn Host, now: Time, bar: Bar, offset: u64, data: &[u8]) {
         let (fabric, env) = &mut self.split(host, now);
-        if env.sabotage.design != Design::Coyote {
+        if env.fault_injection.design != Design::Coyote {
             return env.report(Violation::ForeignWrite { bar, offset });
         }
         for part in word::parts(offset, data.len(), bar.word_size()) {
@@ -129,7 +129,7 @@ impl Shell {
         };
         network.blocked = registers.is_isolated(NETWORK_VFPGA) || !scu.has_room();
         if network.blocked || (network.receive(frame) && !scu.accept(frame)) {
-            self.tally.frames_discarded += 1;
+            self.counters.frames_discarded += 1;
         }
     }
 
@@ -152,7 +152,7 @@ impl Shell {
 
     /// Drops up to `count` TLB entries of the network's vFPGA, as another user's entries would.
     pub fn evict(&mut self, count: usize) {
-        self.tally.evictions += self.fabric.vfpgas[NETWORK_VFPGA].evict(count) as u64;
+        self.counters.evictions += self.fabric.vfpgas[NETWORK_VFPGA].evict(count) as u64;
     }
 
     /// Isolates just the vFPGAs of a mask, as a broken-off reconfiguration would leave them.
@@ -178,7 +178,7 @@ impl Shell {
             isolated: registers.isolated(),
             tlb_entries: vfpgas.iter().map(Vfpga::tlb_entries).sum(),
             waiting: vfpgas.iter().map(Vfpga::commands_waiting).sum(),
-            tally: self.tally,
+            counters: self.counters,
         }
     }
 
@@ -187,8 +187,8 @@ impl Shell {
             host,
             now,
             xdma: &mut self.xdma,
-            sabotage: &mut self.sabotage,
-            tally: &mut self.tally,
+            fault_injection: &mut self.fault_injection,
+            counters: &mut self.counters,
             violations: &mut self.violations,
         };
         (&mut self.fabric, env)

@@ -13,19 +13,19 @@ use scenic_switch::Counters;
 
 use crate::connection::Connection;
 use crate::payload::Stream;
-use crate::report::{jain, Completion, Counts, Course, FlowReport, Report, Spread};
+use crate::report::{jain, Completion, Counts, FlowReport, Report, Summary, TimeSeries};
 use crate::scenario::{Flow, Scenario, PERIODS};
 use crate::world::World;
 
 /// A count of bytes, as of the last sample.
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct ByteCount {
     total: u64,
     /// Since the warm-up.
     measured: u64,
 }
 
-impl Tally {
+impl ByteCount {
     /// Gives the growth since the last call.
     fn update(&mut self, total: u64, is_measured: bool) -> u64 {
         let growth = total - std::mem::replace(&mut self.total, total);
@@ -37,7 +37,7 @@ impl Tally {
 /// What has reached the receiver of one connection.
 #[derive(Clone, Copy, Default)]
 struct Delivery {
-    bytes: Tally,
+    bytes: ByteCount,
     /// The last sample that saw it move, or have nothing to move.
     moved: Time,
     longest_stall: Duration,
@@ -47,12 +47,12 @@ pub struct Meter<'a> {
     scenario: &'a Scenario,
     run: String,
     seed: u64,
-    course: Course,
+    course: TimeSeries,
     sampled: Time,
     /// The length of the periods that began after the warm-up.
     measured: Duration,
     /// What the watched ports sent in those, what they could have sent, and their queues.
-    sent: Tally,
+    sent: ByteCount,
     capacity_bytes: f64,
     queues_kib: Vec<f64>,
     deliveries: Vec<Delivery>,
@@ -80,9 +80,9 @@ fn stream<'a>(world: &'a World, connection: &Connection) -> &'a Stream {
 
 impl<'a> Meter<'a> {
     pub fn new(scenario: &'a Scenario, run: &str, seed: u64, connections: usize) -> Self {
-        let course = Course {
+        let course = TimeSeries {
             flow_gbps: vec![Vec::new(); scenario.flows.len()],
-            ..Course::default()
+            ..TimeSeries::default()
         };
         Self {
             scenario,
@@ -91,7 +91,7 @@ impl<'a> Meter<'a> {
             course,
             sampled: Time(0),
             measured: Duration::ZERO,
-            sent: Tally::default(),
+            sent: ByteCount::default(),
             capacity_bytes: 0.0,
             queues_kib: Vec::new(),
             deliveries: vec![Delivery::default(); connections],
@@ -180,7 +180,7 @@ impl<'a> Meter<'a> {
             cards: world.hosts.len(),
             duration_us: micros(self.scenario.end.since(Time(0))),
             load_percent: 100.0 * self.sent.measured as f64 / self.capacity_bytes,
-            queue_kib: Spread::of(&self.queues_kib),
+            queue_kib: Summary::of(&self.queues_kib),
             course: self.course,
         })
     }

@@ -14,10 +14,10 @@ pub struct Report {
     pub duration_us: f64,
     /// Of the watched ports.
     pub load_percent: f64,
-    pub queue_kib: Spread,
+    pub queue_kib: Summary,
     pub counts: Counts,
     pub flows: Vec<FlowReport>,
-    pub course: Course,
+    pub course: TimeSeries,
 }
 
 /// What all cards and switches did, from the start.
@@ -51,7 +51,7 @@ pub struct FlowReport {
 
 /// A value for each sample. A rate is that of the period before it.
 #[derive(Default, Serialize)]
-pub struct Course {
+pub struct TimeSeries {
     pub time_us: Vec<f64>,
     pub watched_gbps: Vec<f64>,
     pub queue_kib: Vec<f64>,
@@ -61,13 +61,13 @@ pub struct Course {
 }
 
 #[derive(Serialize)]
-pub struct Spread {
+pub struct Summary {
     mean: f64,
     deviation: f64,
     max: f64,
 }
 
-impl Spread {
+impl Summary {
     pub fn of(values: &[f64]) -> Self {
         let count = values.len().max(1) as f64;
         let mean = values.iter().sum::<f64>() / count;
@@ -172,7 +172,7 @@ mod tests {
         assert_eq!(jain(&[5.0, 0.0, 0.0, 0.0]), Some(0.25));
         assert_eq!(jain(&[0.0]), None);
 
-        let spread = Spread::of(&[2.0, 4.0, 4.0, 4.0, 5.0, 5.0, 7.0, 9.0]);
+        let spread = Summary::of(&[2.0, 4.0, 4.0, 4.0, 5.0, 5.0, 7.0, 9.0]);
         assert_eq!((spread.mean, spread.deviation, spread.max), (5.0, 2.0, 9.0));
 
         let times = Completion::of((1..=2000).rev().map(f64::from).collect()).unwrap();

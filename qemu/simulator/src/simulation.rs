@@ -5,12 +5,12 @@
 use std::time::Duration;
 
 use scenic_card::{Time, Wire, MAX_FRAME};
-use scenic_switch::{Agenda, Network};
+use scenic_switch::{EventQueue, Network};
 
 use crate::machine::Model;
 use crate::meter::Meter;
 use crate::report::Report;
-use crate::scenario::{Order, Run, Scenario};
+use crate::scenario::{EventAction, Run, Scenario};
 use crate::world::World;
 
 /// The least time between two steps that a card asks for, so that time always moves on.
@@ -49,8 +49,8 @@ pub struct Simulation<'a> {
     scenario: &'a Scenario,
     world: World<'a>,
     meter: Meter<'a>,
-    agenda: Agenda<Event>,
-    /// When each card next steps. Any other step of it in the agenda is stale.
+    event_queue: EventQueue<Event>,
+    /// When each card next steps. Any other step of it in the event queue is stale.
     steps: Vec<Option<Time>>,
     frame: Box<[u8; MAX_FRAME]>,
 }
@@ -58,22 +58,22 @@ pub struct Simulation<'a> {
 impl<'a> Simulation<'a> {
     pub fn new(scenario: &'a Scenario, run: &Run, seed: u64) -> Result<Self, String> {
         let mut world = World::new(scenario, run, seed)?;
-        let mut agenda = Agenda::default();
+        let mut event_queue = EventQueue::default();
         for (number, event) in scenario.events.iter().enumerate() {
             if event.run.as_ref().is_none_or(|name| *name == run.name) {
-                agenda.add(event.due, Event::Scripted(number));
+                event_queue.add(event.due, Event::Scripted(number));
             }
         }
-        agenda.add(Time(0), Event::Sample);
+        event_queue.add(Time(0), Event::Sample);
         for (number, connection) in world.connections.iter_mut().enumerate() {
-            agenda.add(connection.start(), Event::Wake(number));
+            event_queue.add(connection.start(), Event::Wake(number));
         }
         Ok(Self {
             scenario,
             meter: Meter::new(scenario, &run.name, seed, world.connections.len()),
             steps: vec![None; world.hosts.len()],
             world,
-            agenda,
+            event_queue,
             frame: Box::new([0; MAX_FRAME]),
         })
     }
@@ -83,9 +83,9 @@ impl<'a> Simulation<'a> {
             while let Some((host, frame)) = self.world.network.advance(now) {
                 let Model { card, machine } = self.world.hosts[host].model();
                 card.receive(machine, now, &frame);
-                self.plan(host, now);
+                self.schedule_step(host, now);
             }
-            while let Some((_, event)) = self.agenda.take(now) {
+            while let Some((_, event)) = self.event_queue.take(now) {
                 self.handle(now, event);
             }
         }
@@ -93,7 +93,7 @@ impl<'a> Simulation<'a> {
     }
 
     fn deadline(&self) -> Option<Time> {
-        let next = Time::earlier(self.agenda.deadline(), self.world.network.deadline());
+        let next = Time::earlier(self.event_queue.deadline(), self.world.network.deadline());
         next.filter(|&due| due <= self.scenario.end)
     }
 
@@ -105,25 +105,27 @@ impl<'a> Simulation<'a> {
                 let connection = &mut self.world.connections[number];
                 let host = connection.ends[0].host;
                 if let Some(due) = connection.wake(now, &mut self.world.hosts[host]) {
-                    self.agenda.add(due, event);
+                    self.event_queue.add(due, event);
                 }
-                self.plan(host, now);
+                self.schedule_step(host, now);
             }
             Event::Scripted(number) => match &self.scenario.events[number].order {
-                Order::Change(ports, action) => self.world.network.change(now, ports, *action),
-                Order::Stall(hosts, priorities) => {
+                EventAction::Change(ports, action) => {
+                    self.world.network.change(now, ports, *action)
+                }
+                EventAction::Stall(hosts, priorities) => {
                     for host in hosts.clone() {
                         self.world.hosts[host]
                             .model()
                             .card
                             .stall_receive(*priorities);
-                        self.plan(host, now);
+                        self.schedule_step(host, now);
                     }
                 }
             },
             Event::Sample => {
                 if let Some(due) = self.meter.sample(now, &self.world) {
-                    self.agenda.add(due, event);
+                    self.event_queue.add(due, event);
                 }
             }
         }
@@ -150,15 +152,15 @@ impl<'a> Simulation<'a> {
         let free_at = self.world.network.free_at(host);
         let again = (progress.worked || now < free_at).then_some(free_at);
         if let Some(due) = Time::earlier(again, progress.deadline) {
-            self.plan(host, due.max(now + TICK));
+            self.schedule_step(host, due.max(now + TICK));
         }
     }
 
     /// Sees to it that a card steps by `due`.
-    fn plan(&mut self, host: usize, due: Time) {
+    fn schedule_step(&mut self, host: usize, due: Time) {
         if self.steps[host].is_none_or(|planned| due < planned) {
             self.steps[host] = Some(due);
-            self.agenda.add(due, Event::Step(host));
+            self.event_queue.add(due, Event::Step(host));
         }
     }
 }

@@ -17,7 +17,7 @@ pub const MAX_FILE_SIZE: usize = 64 << 20;
 
 /// What is wrong with a file, and where.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mistake {
+pub struct ParseError {
     /// The file's name.
     pub file: String,
     /// The line, from 1.
@@ -26,13 +26,13 @@ pub struct Mistake {
     pub what: String,
 }
 
-impl Display for Mistake {
+impl Display for ParseError {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}:{}: {}", self.file, self.line, self.what)
     }
 }
 
-impl std::error::Error for Mistake {}
+impl std::error::Error for ParseError {}
 
 /// A TOML file.
 #[derive(Clone, Copy)]
@@ -45,21 +45,21 @@ pub struct Source<'a> {
 
 impl Source<'_> {
     /// Parses the whole file.
-    pub fn parse<T: DeserializeOwned>(self) -> Result<T, Mistake> {
+    pub fn parse<T: DeserializeOwned>(self) -> Result<T, ParseError> {
         toml::from_str(self.text).map_err(|error| {
-            self.mistake_at(error.span().map_or(0, |span| span.start), error.message())
+            self.error_at(error.span().map_or(0, |span| span.start), error.message())
         })
     }
 
     /// A mistake in `value`.
-    pub fn mistake<T>(self, value: &Spanned<T>, what: impl Display) -> Mistake {
-        self.mistake_at(value.span().start, what)
+    pub fn error<T>(self, value: &Spanned<T>, what: impl Display) -> ParseError {
+        self.error_at(value.span().start, what)
     }
 
     /// A mistake at the byte `offset`.
-    pub fn mistake_at(self, offset: usize, what: impl Display) -> Mistake {
+    pub fn error_at(self, offset: usize, what: impl Display) -> ParseError {
         let before = self.text.bytes().take(offset);
-        Mistake {
+        ParseError {
             file: self.name.into(),
             line: 1 + before.filter(|&byte| byte == b'\n').count(),
             what: what.to_string(),

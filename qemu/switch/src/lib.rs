@@ -9,7 +9,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-mod agenda;
+mod event_queue;
 pub mod file;
 mod frame;
 mod line;
@@ -19,7 +19,7 @@ mod request;
 mod switch;
 mod topology;
 
-pub use agenda::Agenda;
+pub use event_queue::EventQueue;
 pub use network::Network;
 pub use port::Counters;
 pub use request::{Action, Request};

@@ -15,7 +15,7 @@ use crate::line::Line;
 use crate::port::Port;
 use crate::switch::Switch;
 use crate::topology::End;
-use crate::{Action, Agenda, Counters, PortId, Topology};
+use crate::{Action, Counters, EventQueue, PortId, Topology};
 
 /// Frames to addresses beyond these are flooded.
 const MAX_ADDRESSES: usize = 16_384;
@@ -44,7 +44,7 @@ pub struct Network {
     host_lines: Vec<Line>,
     /// Which host has an address. The switches share what they learn, so loops do no harm.
     addresses: BTreeMap<Mac, u16>,
-    agenda: Agenda<Event>,
+    event_queue: EventQueue<Event>,
 }
 
 impl Network {
@@ -67,7 +67,7 @@ impl Network {
             switches,
             transmitters,
             addresses: BTreeMap::new(),
-            agenda: Agenda::default(),
+            event_queue: EventQueue::default(),
         }
     }
 
@@ -99,7 +99,8 @@ impl Network {
         bytes.extend(frame);
         let speed = self.port(self.topology.hosts[host]).settings.speed_mbps;
         if let Some(due) = self.host_lines[host].send(now, speed, Frame::new(bytes)) {
-            self.agenda.add(due, Event::Arrival(End::Host(host as u16)));
+            self.event_queue
+                .add(due, Event::Arrival(End::Host(host as u16)));
         }
     }
 
@@ -133,12 +134,12 @@ impl Network {
 
     /// When something next happens.
     pub fn deadline(&self) -> Option<Time> {
-        self.agenda.deadline()
+        self.event_queue.deadline()
     }
 
     /// Runs until a frame reaches a host, and gives both; or else up to `now`.
     pub fn advance(&mut self, now: Time) -> Option<(usize, Vec<u8>)> {
-        while let Some((due, event)) = self.agenda.take(now) {
+        while let Some((due, event)) = self.event_queue.take(now) {
             match event {
                 Event::Wake(id) if self.transmitter(id).wake_at == Some(due) => {
                     self.transmitter(id).wake_at = None;
@@ -162,14 +163,14 @@ impl Network {
         };
         let ((frame, next), far_end) = (line.receive()?, line.far_end);
         if let Some(due) = next {
-            self.agenda.add(due, Event::Arrival(near_end));
+            self.event_queue.add(due, Event::Arrival(near_end));
         }
         let id = match far_end {
             End::Host(host) => return Some((host.into(), frame.bytes)),
             End::Port(id) => id,
         };
         if let Some(pfc) = Pfc::decode(&frame.bytes) {
-            self.port_mut(id).obey(now, pfc);
+            self.port_mut(id).receive_pfc(now, pfc);
             self.plan(now, id);
         } else if let End::Host(sender) = near_end {
             self.address(now, sender, id, frame);
@@ -208,7 +209,7 @@ impl Network {
         if let Some(port) = switch.accept(entrance.port, frame, exit) {
             self.transmit(now, PortId { port, ..entrance });
         }
-        if self.port(entrance).has_news() {
+        if self.port(entrance).has_pfc_pending() {
             self.plan(now, entrance);
         }
     }
@@ -220,7 +221,7 @@ impl Network {
         if let Some((frame, relieved)) = is_free.then(|| switch.transmit(now, id.port)).flatten() {
             let speed = self.port(id).settings.speed_mbps;
             if let Some(due) = self.transmitter(id).line.send(now, speed, frame) {
-                self.agenda.add(due, Event::Arrival(End::Port(id)));
+                self.event_queue.add(due, Event::Arrival(End::Port(id)));
             }
             if let Some(port) = relieved {
                 self.plan(now, PortId { port, ..id });
@@ -238,7 +239,7 @@ impl Network {
         let due = wanted.max(transmitter.line.free_at).max(now);
         if transmitter.wake_at.is_none_or(|planned| due < planned) {
             transmitter.wake_at = Some(due);
-            self.agenda.add(due, Event::Wake(id));
+            self.event_queue.add(due, Event::Wake(id));
         }
     }
 

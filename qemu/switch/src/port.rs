@@ -38,7 +38,7 @@ impl Marking {
         })
     }
 
-    fn strikes(self, queued: u64, random: &mut Rng) -> bool {
+    fn should_mark(self, queued: u64, random: &mut Rng) -> bool {
         let share = || (queued - self.min) as f64 / (self.max - self.min) as f64;
         queued > self.max || (queued > self.min && random.f64() < self.probability * share())
     }
@@ -206,7 +206,7 @@ impl Port {
         self.queues[priority].frames.push_back((frame, pool));
     }
 
-    pub fn obey(&mut self, now: Time, Pfc(times): Pfc) {
+    pub fn receive_pfc(&mut self, now: Time, Pfc(times): Pfc) {
         self.counters.pauses_received += u64::from(times.iter().any(|&time| time > Some(0)));
         for (priority, quanta) in times.into_iter().enumerate() {
             if let Some(quanta) = quanta.filter(|_| self.settings.is_lossless(priority)) {
@@ -221,13 +221,13 @@ impl Port {
     }
 
     /// Whether the peer is yet to hear of a pause or of its end.
-    pub fn has_news(&self) -> bool {
+    pub fn has_pfc_pending(&self) -> bool {
         self.pausing() != self.announced
     }
 
     /// When it next has something to send, which may be in the past.
     pub fn deadline(&self) -> Option<Time> {
-        if self.has_news() {
+        if self.has_pfc_pending() {
             return Some(Time(0));
         }
         let renewal = (self.announced != 0).then_some(self.renew_at);
@@ -241,7 +241,7 @@ impl Port {
     /// The PFC frame that is due, if any.
     pub fn next_pause(&mut self, now: Time) -> Option<Frame> {
         let pausing = self.pausing();
-        if !self.has_news() && (pausing == 0 || now < self.renew_at) {
+        if !self.has_pfc_pending() && (pausing == 0 || now < self.renew_at) {
             return None;
         }
         let named = pausing | self.announced;
@@ -291,7 +291,7 @@ impl Port {
 
         // Marking as frames leave tells of the queue sooner than marking as they join it.
         let marking = self.settings.marking;
-        if marking.is_some_and(|marking| marking.strikes(queue.bytes, random)) {
+        if marking.is_some_and(|marking| marking.should_mark(queue.bytes, random)) {
             counters.marks += u64::from(frame.mark());
         }
         queue.bytes -= size;

@@ -87,7 +87,7 @@ impl Switch {
             Pool::Reserved { port, priority } => {
                 let entrance = &mut self.ports[usize::from(port)];
                 entrance.release(priority.into(), size);
-                entrance.has_news().then_some(port)
+                entrance.has_pfc_pending().then_some(port)
             }
         };
         Some((frame, relieved))

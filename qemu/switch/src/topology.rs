@@ -10,7 +10,7 @@ use scenic_card::MAX_FRAME;
 use serde::Deserialize;
 
 use crate::file::{
-    group_name, priority_set, Groups, Kib, Micros, Mistake, Name, Priority, Probability, Rate,
+    group_name, priority_set, Groups, Kib, Micros, Name, ParseError, Priority, Probability, Rate,
     Source, Spanned, Within,
 };
 use crate::frame::Trust;
@@ -138,11 +138,11 @@ pub struct Topology {
 }
 
 impl SwitchEntry {
-    fn plan(&self, source: Source) -> Result<SwitchPlan, Mistake> {
+    fn plan(&self, source: Source) -> Result<SwitchPlan, ParseError> {
         let xoff = self.xoff_kib.unwrap_or(XOFF).bytes();
         let xon = match &self.xon_kib {
             Some(xon) if xon.get_ref().bytes() > xoff => {
-                return Err(source.mistake(xon, "xon_kib is above xoff_kib"));
+                return Err(source.error(xon, "xon_kib is above xoff_kib"));
             }
             Some(xon) => xon.get_ref().bytes(),
             None => xoff - xoff / 8,
@@ -155,7 +155,7 @@ impl SwitchEntry {
             self.ecn_probability.map_or(MARKING.probability, |it| it.0),
         );
         let offset = min.or(max).map_or(0, |size| size.span().start);
-        let marking = marking.map_err(|why| source.mistake_at(offset, why))?;
+        let marking = marking.map_err(|why| source.error_at(offset, why))?;
         Ok(SwitchPlan {
             template: PortSettings {
                 speed_mbps: RATE.0,
@@ -214,7 +214,7 @@ impl SwitchPlan {
 
 impl Topology {
     /// Reads a file that holds a topology and nothing else.
-    pub fn parse(source: Source) -> Result<Self, Mistake> {
+    pub fn parse(source: Source) -> Result<Self, ParseError> {
         let file: File = source.parse()?;
         Self::build(source, &file.switch, &file.host, &file.link)
     }
@@ -225,7 +225,7 @@ impl Topology {
         switches: &[SwitchEntry],
         hosts: &[HostEntry],
         links: &[LinkEntry],
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, ParseError> {
         let mut topology = Self {
             switches: Vec::new(),
             hosts: Vec::new(),
@@ -246,26 +246,26 @@ impl Topology {
             topology.add_links(source, entry)?;
         }
         if hosts.is_empty() {
-            return Err(source.mistake_at(0, "there is no [[host]]"));
+            return Err(source.error_at(0, "there is no [[host]]"));
         }
         for (number, entry) in entries.into_iter().enumerate() {
             topology
                 .route_to(number)
-                .map_err(|why| source.mistake(&entry.name, why))?;
+                .map_err(|why| source.error(&entry.name, why))?;
             let size = entry.buffer_kib.as_ref();
             let offset = size.map_or(entry.name.span(), Spanned::span).start;
             topology
                 .divide_buffer(number)
-                .map_err(|why| source.mistake_at(offset, why))?;
+                .map_err(|why| source.error_at(offset, why))?;
         }
         Ok(topology)
     }
 
-    fn check_name(&self, source: Source, name: &Spanned<Name>) -> Result<(), Mistake> {
+    fn check_name(&self, source: Source, name: &Spanned<Name>) -> Result<(), ParseError> {
         let text = &name.get_ref().0;
         let groups = [&self.switch_names, &self.host_names, &self.link_names];
         match text == "all" || groups.iter().any(|names| names.has(text)) {
-            true => Err(source.mistake(name, format!("the name `{text}` is taken"))),
+            true => Err(source.error(name, format!("the name `{text}` is taken"))),
             false => Ok(()),
         }
     }
@@ -274,33 +274,33 @@ impl Topology {
         &self,
         source: Source,
         text: &Spanned<String>,
-    ) -> Result<Range<usize>, Mistake> {
+    ) -> Result<Range<usize>, ParseError> {
         let selected = self.switch_names.select(text.get_ref());
-        selected.map_err(|why| source.mistake(text, why))
+        selected.map_err(|why| source.error(text, why))
     }
 
-    fn add_switches(&mut self, source: Source, entry: &SwitchEntry) -> Result<(), Mistake> {
+    fn add_switches(&mut self, source: Source, entry: &SwitchEntry) -> Result<(), ParseError> {
         self.check_name(source, &entry.name)?;
         let count = entry.count.map_or(1, |count| count.0 as usize);
         let members = extend(self.switches.len(), count, MAX_SWITCHES, "switches")
-            .map_err(|why| source.mistake(&entry.name, why))?;
+            .map_err(|why| source.error(&entry.name, why))?;
         self.switches.resize(members.end, entry.plan(source)?);
         self.switch_names.add(entry.name.get_ref(), members);
         Ok(())
     }
 
-    fn add_hosts(&mut self, source: Source, entry: &HostEntry) -> Result<(), Mistake> {
+    fn add_hosts(&mut self, source: Source, entry: &HostEntry) -> Result<(), ParseError> {
         self.check_name(source, &entry.name)?;
         let count = entry.count.map_or(1, |count| count.0 as usize);
         let members = extend(self.hosts.len(), count, MAX_HOSTS, "hosts")
-            .map_err(|why| source.mistake(&entry.name, why))?;
+            .map_err(|why| source.error(&entry.name, why))?;
         let switches = self.switches_named(source, &entry.switch)?;
         if count % switches.len() != 0 {
             let why = format!(
                 "{count} hosts do not divide among {} switches",
                 switches.len()
             );
-            return Err(source.mistake(&entry.switch, why));
+            return Err(source.error(&entry.switch, why));
         }
         let rate = entry.rate_gbps.unwrap_or(RATE);
         let delay = entry.delay_us.map_or(DELAY, |delay| delay.0);
@@ -313,16 +313,16 @@ impl Topology {
         Ok(())
     }
 
-    fn add_links(&mut self, source: Source, entry: &LinkEntry) -> Result<(), Mistake> {
+    fn add_links(&mut self, source: Source, entry: &LinkEntry) -> Result<(), ParseError> {
         let from = self.switches_named(source, &entry.from)?;
         let to = self.switches_named(source, &entry.to)?;
         if from.start < to.end && to.start < from.end {
-            return Err(source.mistake(&entry.to, "this would link a switch to itself"));
+            return Err(source.error(&entry.to, "this would link a switch to itself"));
         }
         let count = entry.count.map_or(1, |count| count.0);
         let total = from.len() * to.len() * count as usize;
         let members = extend(self.links.len(), total, MAX_LINKS, "links")
-            .map_err(|why| source.mistake(&entry.from, why))?;
+            .map_err(|why| source.error(&entry.from, why))?;
         if let Some(name) = &entry.name {
             self.check_name(source, name)?;
             self.link_names.add(name.get_ref(), members);

@@ -6,7 +6,7 @@
 
 use scenic_abi::command::Opcode;
 use scenic_abi::registers::{Control, CONTROL, HPDE_PROG_CTRL, MAGIC, MAGIC_VALUE};
-use scenic_fuzz::harness::{policy_file, Scene, Status, PD};
+use scenic_fuzz::harness::{policy_file, Fixture, Status, PD};
 use scenic_fuzz::Input;
 
 /// The least policy.
@@ -18,27 +18,27 @@ const PASS_THROUGH: u32 = 0;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut input = Input(bytes);
-    let mut scene = Scene::new(input.byte().into());
-    scene.net.a.srq(PD);
-    scene.net.a.load_policy(&policy_file(EXIT)).unwrap();
+    let mut fixture = Fixture::new(input.byte().into());
+    fixture.net.a.srq(PD);
+    fixture.net.a.load_policy(&policy_file(EXIT)).unwrap();
     let unit = u32::from(input.byte() % UNITS);
-    scene.net.a.set_registers(PASS_THROUGH, &[0]);
-    scene.net.through([Some(unit), None], |_| {});
-    scene.net.a.write(HPDE_PROG_CTRL, input.byte().into());
-    let commands = scene.net.a.trace.clone().unwrap();
+    fixture.net.a.set_registers(PASS_THROUGH, &[0]);
+    fixture.net.through([Some(unit), None], |_| {});
+    fixture.net.a.write(HPDE_PROG_CTRL, input.byte().into());
+    let commands = fixture.net.a.trace.clone().unwrap();
     input.each_step(|input| {
         let (opcode, body) = &commands[input.below(commands.len())];
         let opcode = Opcode::from_raw(input.byte()).unwrap_or(*opcode);
         let start = opcode.start(input.byte().into()).unwrap();
-        let node = &mut scene.net.a;
+        let node = &mut fixture.net.a;
         let mailbox = node.mailbox_bytes(1024);
         mailbox.fill(0);
         mailbox[..body.len()].copy_from_slice(body);
         input.damage(mailbox);
         assert_ne!(node.start(opcode.register(), start), Status::Running);
-        scene.post();
-        scene.net.step();
+        fixture.post();
+        fixture.net.step();
     });
-    scene.net.a.write(CONTROL, Control::RESET.0);
-    assert_eq!(scene.net.a.read(MAGIC), MAGIC_VALUE);
+    fixture.net.a.write(CONTROL, Control::RESET.0);
+    assert_eq!(fixture.net.a.read(MAGIC), MAGIC_VALUE);
 });

@@ -11,7 +11,7 @@ use scenic_card::roce::telemetry::{add_hop, Hop, Kind, Telemetry, HEADER_BYTES};
 use scenic_card::roce::{icrc, ICRC_BYTES};
 use scenic_fuzz::bench::Bench;
 use scenic_fuzz::frames::{noise, tagged, Flow};
-use scenic_fuzz::harness::{cnp, mac, mark, Scene, A, B};
+use scenic_fuzz::harness::{cnp, mac, mark, Fixture, A, B};
 use scenic_fuzz::Input;
 
 /// Up to the end of the base transport header.
@@ -28,11 +28,11 @@ fn damage_headers(input: &mut Input, frame: &mut Vec<u8>) {
 
 /// Repeats a frame that a card has sent, damaged but with a good ICRC. No bystander may suffer.
 fn transport(mut input: Input) {
-    let mut scene = Scene::new(input.byte().into());
+    let mut fixture = Fixture::new(input.byte().into());
     input.each_step(|input| {
-        scene.post();
-        scene.net.step_side([A, B][input.below(2)]);
-        let sent = scene.net.capture.as_ref().unwrap();
+        fixture.post();
+        fixture.net.step_side([A, B][input.below(2)]);
+        let sent = fixture.net.capture.as_ref().unwrap();
         let Some((side, mut frame)) = sent.iter().rev().nth(input.below(4)).cloned() else {
             return;
         };
@@ -41,38 +41,38 @@ fn transport(mut input: Input) {
             let (packet, check) = frame.split_last_chunk_mut().unwrap();
             *check = icrc(&packet[ETHERNET_HEADER..], true);
         }
-        let to = [&mut scene.net.b, &mut scene.net.a]
+        let to = [&mut fixture.net.b, &mut fixture.net.a]
             .into_iter()
             .nth(side)
             .unwrap();
         to.receive(&frame);
     });
-    scene.finish();
+    fixture.finish();
 }
 
 /// Does to a connection what a congested or broken switch might. No bystander may suffer.
 fn fabric(mut input: Input) {
-    let mut scene = Scene::new(input.byte().into());
+    let mut fixture = Fixture::new(input.byte().into());
     input.each_step(|input| {
-        scene.post();
-        scene.net.step_side([A, B][input.below(2)]);
-        let Some((side, mut frame)) = scene.net.capture.as_ref().unwrap().last().cloned() else {
+        fixture.post();
+        fixture.net.step_side([A, B][input.below(2)]);
+        let Some((side, mut frame)) = fixture.net.capture.as_ref().unwrap().last().cloned() else {
             return;
         };
         match input.byte() % 5 {
-            0 => frame = cnp(scene.qps.0),
+            0 => frame = cnp(fixture.qps.0),
             1 => {
                 frame = Pfc([Some(u16::MAX); 8]).encode(mac(side)).to_vec();
                 input.damage(&mut frame);
             }
             2 => _ = mark(&mut frame),
-            3 => scene.net.b.device.card.stall_receive(input.byte()),
+            3 => fixture.net.b.device.card.stall_receive(input.byte()),
             _ => forge_telemetry(input, &mut frame),
         }
-        [&mut scene.net.b, &mut scene.net.a][side].receive(&frame);
+        [&mut fixture.net.b, &mut fixture.net.a][side].receive(&frame);
     });
-    scene.net.b.device.card.stall_receive(0);
-    scene.finish();
+    fixture.net.b.device.card.stall_receive(0);
+    fixture.finish();
 }
 
 fn forge_telemetry(input: &mut Input, frame: &mut Vec<u8>) {

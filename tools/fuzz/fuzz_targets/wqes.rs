@@ -8,7 +8,7 @@ use scenic_abi::command::ethernet::PortFlags;
 use scenic_abi::wqe::{Frame, Offloads};
 use scenic_fuzz::bench::Bench;
 use scenic_fuzz::frames::{noise, Flow};
-use scenic_fuzz::harness::{QpState, Scene, SendFlags, SendOpcode};
+use scenic_fuzz::harness::{Fixture, QpState, SendFlags, SendOpcode};
 use scenic_fuzz::Input;
 use zerocopy::IntoBytes;
 
@@ -17,28 +17,28 @@ const TCP_CHECKSUM_OFFSET: u16 = 16;
 
 /// Each request completes exactly once, and no bystander suffers.
 fn rdma(mut input: Input) {
-    let mut scene = Scene::new(input.byte().into());
-    let ((a, b), mut posted) = (scene.qps, vec![]);
+    let mut fixture = Fixture::new(input.byte().into());
+    let ((a, b), mut posted) = (fixture.qps, vec![]);
     let mut has_wait = false;
     input.each_step(|input| {
-        let (send, receive) = scene.post();
-        let entry = scene.net.a.send_wqe(a, send);
+        let (send, receive) = fixture.post();
+        let entry = fixture.net.a.send_wqe(a, send);
         input.damage(entry);
         entry[1] |= SendFlags::SIGNALED.0;
         has_wait |= entry[0] == SendOpcode::Wait as u8;
-        input.damage(scene.net.b.receive_wqe(b, receive));
+        input.damage(fixture.net.b.receive_wqe(b, receive));
         posted.push(send);
     });
-    scene.net.run();
+    fixture.net.run();
     // The count that a WAIT asks for may never come, and then only a flush ends it.
     if has_wait {
-        scene.net.a.move_to(a, QpState::Err).unwrap();
-        scene.net.run();
+        fixture.net.a.move_to(a, QpState::Err).unwrap();
+        fixture.net.run();
     }
-    let completions = scene.net.a.poll(a.cq);
+    let completions = fixture.net.a.poll(a.cq);
     let completed: Vec<_> = completions.iter().map(|entry| entry.index).collect();
     assert_eq!(completed, posted, "{completions:?}");
-    scene.finish();
+    fixture.finish();
 }
 
 /// Each request is refused, or becomes whole frames.

@@ -11,9 +11,9 @@ use self::registers::Registers;
 use crate::engine::Step;
 use crate::env::{Env, Shared};
 use crate::eth::Port;
-use crate::ingress::Receivers;
+use crate::ingress::Ingress;
 use crate::link::Loopback;
-use crate::qp::Qps;
+use crate::qp::QpTable;
 use crate::queue::Event;
 use crate::{Host, Progress, Time, Wire, LIMITS};
 
@@ -35,7 +35,7 @@ pub struct Card {
     stepped: Time,
     registers: Registers,
     shared: Shared,
-    qps: Qps,
+    qps: QpTable,
     port: Port,
     loopback: Loopback,
 }
@@ -50,7 +50,7 @@ impl Card {
             stepped: Time::default(),
             registers: Registers::default(),
             shared: Shared::default(),
-            qps: Qps::default(),
+            qps: QpTable::default(),
             port: Port::new(config.mac),
             loopback: Loopback::default(),
             config,
@@ -172,7 +172,7 @@ impl Card {
             now,
             shared: &mut self.shared,
         };
-        let mut receivers = Receivers {
+        let mut receivers = Ingress {
             qps: &mut self.qps,
             env,
         };
@@ -190,7 +190,7 @@ impl Card {
             shared: &mut self.shared,
         };
         let step = Step {
-            card: Receivers {
+            card: Ingress {
                 qps: &mut self.qps,
                 env,
             },

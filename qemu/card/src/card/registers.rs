@@ -6,7 +6,7 @@ use scenic_abi::command::{Opcode, Status};
 use scenic_abi::registers::*;
 
 use super::Card;
-use crate::command::{Invocation, Mailbox};
+use crate::command::{CommandContext, Mailbox};
 use crate::env::Env;
 use crate::eth::SPEED_MBITS;
 use crate::{Host, Time};
@@ -134,7 +134,7 @@ impl Card {
         let [low, high] = self.registers.mailbox.map(u64::from);
         let mailbox = (high << u32::BITS) | low;
         self.shared.translations.mailbox = mailbox;
-        let mut invocation = Invocation {
+        let mut invocation = CommandContext {
             env: Env {
                 host,
                 now,

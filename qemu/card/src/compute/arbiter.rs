@@ -44,12 +44,12 @@ impl Arbiter {
         self.allowance -= frame_bytes as i32;
     }
 
-    /// Has the holder keep the unit until [`Self::feed`].
-    pub fn starve(&mut self) {
+    /// Has the holder keep the unit until [`Self::credits_returned`].
+    pub fn wait_for_credits(&mut self) {
         self.is_starved = true;
     }
 
-    pub fn feed(&mut self, schedule: &mut Schedule) {
+    pub fn credits_returned(&mut self, schedule: &mut Schedule) {
         if std::mem::take(&mut self.is_starved) {
             schedule.woken.extend(self.holder);
         }
@@ -67,7 +67,7 @@ impl Arbiter {
         }
     }
 
-    pub fn forget(&mut self, schedule: &mut Schedule, qp: u32) {
+    pub fn remove(&mut self, schedule: &mut Schedule, qp: u32) {
         self.waiting.retain(|&waiting| waiting != qp);
         self.is_starved &= self.holder != Some(qp);
         self.end_turn(schedule, qp);

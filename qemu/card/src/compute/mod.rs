@@ -3,8 +3,8 @@
 //! Stream compute units (§15): their images, registers and buffers. [`Stream`] is a QP's part.
 
 mod arbiter;
-mod catalogue;
 mod operator;
+mod registry;
 mod seal;
 mod session;
 mod stream;
@@ -22,10 +22,10 @@ use scenic_abi::image::{self, ImageHeader, ImageRefusal, MAX_IMAGE_SIZE};
 use scenic_abi::{PAGE_SHIFT, PAGE_SIZE};
 
 use self::arbiter::Arbiter;
-use self::catalogue::Constructor;
 use self::operator::Operator;
+use self::registry::Constructor;
 use crate::limits::{require, LIMITS};
-use crate::memory::Translations;
+use crate::memory::TranslationTable;
 use crate::schedule::Schedule;
 use crate::Host;
 
@@ -58,13 +58,13 @@ impl Image {
             operator: image::operator_field(name)?,
             ..ImageHeader::default()
         };
-        catalogue::find(name).map(|new| Self { header, new })
+        registry::find(name).map(|new| Self { header, new })
     }
 
     /// Fetches and judges the file that `command` names. The model has no use for its payload.
     pub fn fetch(
         host: &mut dyn Host,
-        translations: &Translations,
+        translations: &TranslationTable,
         command: LoadUnit,
     ) -> Result<Result<Self, ImageRefusal>, Status> {
         require(command.reserved == 0 && command.length as usize <= MAX_IMAGE_SIZE)?;
@@ -76,7 +76,7 @@ impl Image {
             host.read(address, page)?;
         }
         Ok(ImageHeader::of(&file, crc32).and_then(|header| {
-            let new = image::operator_name(&header.operator).and_then(catalogue::find);
+            let new = image::operator_name(&header.operator).and_then(registry::find);
             new.map(|new| Self { header, new })
                 .ok_or(ImageRefusal::Operator)
         }))
@@ -142,7 +142,7 @@ impl Unit {
 
     pub fn stall(&mut self, schedule: &mut Schedule, is_stalled: bool) {
         self.is_stalled = is_stalled;
-        self.arbiter.feed(schedule);
+        self.arbiter.credits_returned(schedule);
     }
 }
 

@@ -23,14 +23,14 @@ pub type Random = [u8; RANDOM_BYTES];
 pub type Receipt = u64;
 
 /// One end of a connection: its GID, and then its QP's number.
-pub type End = [u8; 20];
+pub type Endpoint = [u8; 20];
 
 /// Which message this is, of all that are ever sent.
 #[derive(Clone, Copy)]
-pub struct Origin {
+pub struct MessageId {
     pub challenge: Random,
-    pub sender: End,
-    pub receiver: End,
+    pub sender: Endpoint,
+    pub receiver: Endpoint,
     pub number: u64,
 }
 
@@ -49,7 +49,7 @@ impl Trailer {
     }
 
     /// The same as the headers show it, which is without the immediate data's value.
-    fn concealed(self) -> Self {
+    fn redacted(self) -> Self {
         Self {
             immediate: self.immediate.map(|_| [0; 4]),
             ..self
@@ -63,7 +63,7 @@ impl Trailer {
             immediate: shown.immediate.map(|_| [a, b, c, d]),
             ..shown
         };
-        (found.encode() == bytes && found.concealed() == shown).then_some(found)
+        (found.encode() == bytes && found.redacted() == shown).then_some(found)
     }
 }
 
@@ -94,11 +94,11 @@ struct Cipher {
     associated: Vec<u8>,
 }
 
-fn expand<const N: usize>(key: &[u8; N], origin: &Origin, salt: &Random) -> ([u8; N], Receipt) {
-    let number = origin.number.to_be_bytes();
-    let info = [LABEL, &origin.sender, &origin.receiver, &number];
+fn expand<const N: usize>(key: &[u8; N], id: &MessageId, salt: &Random) -> ([u8; N], Receipt) {
+    let number = id.number.to_be_bytes();
+    let info = [LABEL, &id.sender, &id.receiver, &number];
     let mut output = vec![0; N + size_of::<Receipt>()];
-    Hkdf::<Sha256>::new(Some(&[origin.challenge, *salt].concat()), key)
+    Hkdf::<Sha256>::new(Some(&[id.challenge, *salt].concat()), key)
         .expand_multi_info(&info, &mut output)
         .expect("HKDF gives up to 8,160 bytes");
     (
@@ -108,14 +108,14 @@ fn expand<const N: usize>(key: &[u8; N], origin: &Origin, salt: &Random) -> ([u8
 }
 
 impl Cipher {
-    fn new(key: &Key, origin: &Origin, salt: &Random, range: Reth) -> Self {
+    fn new(key: &Key, id: &MessageId, salt: &Random, range: Reth) -> Self {
         let (gcm, receipt) = match key {
             Key::Short(key) => {
-                let (key, receipt) = expand(key, origin, salt);
+                let (key, receipt) = expand(key, id, salt);
                 (Gcm::Short(Aes128Gcm::new(&key.into()).into()), receipt)
             }
             Key::Long(key) => {
-                let (key, receipt) = expand(key, origin, salt);
+                let (key, receipt) = expand(key, id, salt);
                 (Gcm::Long(Aes256Gcm::new(&key.into()).into()), receipt)
             }
         };
@@ -124,7 +124,7 @@ impl Cipher {
         Self {
             gcm,
             receipt,
-            message: origin.number,
+            message: id.number,
             record: 0,
             associated,
         }
@@ -169,8 +169,8 @@ pub struct Outgoing {
 }
 
 /// Begins to seal a message, and gives the receipt to expect.
-pub fn seal(key: &Key, origin: &Origin, salt: Random, message: Outgoing) -> (Encoder, Receipt) {
-    let mut cipher = Cipher::new(key, origin, &salt, message.range);
+pub fn seal(key: &Key, id: &MessageId, salt: Random, message: Outgoing) -> (Encoder, Receipt) {
+    let mut cipher = Cipher::new(key, id, &salt, message.range);
     let (receipt, mut left) = (cipher.receipt, message.length as usize);
     let (mut header, mut record) = (salt.to_vec(), Vec::new());
     let encoder = move |input: &[u8], output: &mut Vec<u8>| {
@@ -189,9 +189,9 @@ pub fn seal(key: &Key, origin: &Origin, salt: Random, message: Outgoing) -> (Enc
 }
 
 /// A sealed message that is being received. It holds each record back until its tag is checked.
-pub struct Opener {
+pub struct Decryptor {
     key: Key,
-    origin: Origin,
+    id: MessageId,
     range: Reth,
     /// Made once the salt has come.
     cipher: Option<Cipher>,
@@ -200,12 +200,12 @@ pub struct Opener {
     written: usize,
 }
 
-impl Opener {
+impl Decryptor {
     /// One for a WRITE with this RETH, unless no sealed message has its length.
-    pub fn new(key: Key, origin: Origin, range: Reth) -> Option<Self> {
+    pub fn new(key: Key, id: MessageId, range: Reth) -> Option<Self> {
         Some(Self {
             key,
-            origin,
+            id,
             range,
             cipher: None,
             record: Vec::new(),
@@ -237,7 +237,7 @@ impl Opener {
             none => {
                 let salt;
                 (salt, input) = input.split_first_chunk().ok_or(Fault::Refused)?;
-                none.insert(Cipher::new(&self.key, &self.origin, salt, self.range))
+                none.insert(Cipher::new(&self.key, &self.id, salt, self.range))
             }
         };
         loop {

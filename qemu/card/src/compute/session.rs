@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use super::operator::{Encoder, Secret};
-use super::seal::{self, End, Opener, Origin, Outgoing, Random, Receipt, RANDOM_BYTES};
+use super::seal::{self, Decryptor, Endpoint, MessageId, Outgoing, Random, Receipt, RANDOM_BYTES};
 use crate::roce::{Gid, Psn, Reth};
 
 /// The READ that asks a sealed QP for its challenge. No region has this key.
@@ -16,15 +16,15 @@ pub const CHALLENGE: Reth = Reth {
 };
 
 /// These are never seeded: a card that began again from a seed would repeat its nonces.
-fn draw() -> Random {
+fn random_bytes() -> Random {
     let mut bytes = Random::default();
     getrandom::fill(&mut bytes).expect("the operating system has random numbers");
     bytes
 }
 
 pub struct Session {
-    own: End,
-    peer: End,
+    own: Endpoint,
+    peer: Endpoint,
     challenge: Random,
     peer_challenge: Option<Random>,
     /// The messages that it has begun to send, and those that it has accepted.
@@ -38,7 +38,7 @@ impl Session {
     /// That between its own GID and QP, and the peer's.
     pub fn new(ends: [(Gid, u32); 2]) -> Self {
         let [own, peer] = ends.map(|(gid, qp)| {
-            let mut end = End::default();
+            let mut end = Endpoint::default();
             end[..16].copy_from_slice(&gid.octets());
             end[16..].copy_from_slice(&qp.to_be_bytes());
             end
@@ -46,7 +46,7 @@ impl Session {
         Self {
             own,
             peer,
-            challenge: draw(),
+            challenge: random_bytes(),
             peer_challenge: None,
             sent: 0,
             received: 0,
@@ -69,28 +69,28 @@ impl Session {
 
     /// Begins the next message, whose PSNs stop before `end`.
     pub fn send(&mut self, secret: Secret, message: Outgoing, end: Psn) -> Option<Encoder> {
-        let origin = Origin {
+        let id = MessageId {
             challenge: self.peer_challenge?,
             sender: self.own,
             receiver: self.peer,
             number: self.sent,
         };
-        let salt = u128::from_be_bytes(draw()) ^ u128::from(secret.entropy);
-        let (encoder, receipt) = seal::seal(&secret.key, &origin, salt.to_be_bytes(), message);
+        let salt = u128::from_be_bytes(random_bytes()) ^ u128::from(secret.entropy);
+        let (encoder, receipt) = seal::seal(&secret.key, &id, salt.to_be_bytes(), message);
         self.sent += 1;
         self.awaited.push_back((receipt, end));
         Some(encoder)
     }
 
     /// Prepares for the next message. It counts once it is [`Self::opened`].
-    pub fn receive(&self, secret: Secret, range: Reth) -> Option<Opener> {
-        let origin = Origin {
+    pub fn receive(&self, secret: Secret, range: Reth) -> Option<Decryptor> {
+        let id = MessageId {
             challenge: self.challenge,
             sender: self.peer,
             receiver: self.own,
             number: self.received,
         };
-        Opener::new(secret.key, origin, range)
+        Decryptor::new(secret.key, id, range)
     }
 
     pub fn opened(&mut self) {

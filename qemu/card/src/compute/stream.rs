@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use scenic_abi::cqe::CompletionStatus;
 
 use super::operator::{Encoder, Fault, Reception, Target};
-use super::seal::{self, Opener, Outgoing, Receipt, Trailer};
+use super::seal::{self, Decryptor, Outgoing, Receipt, Trailer};
 use super::{Session, Unit, Units};
 use crate::limits::LIMITS;
 use crate::memory::View;
@@ -16,7 +16,7 @@ use crate::schedule::{Schedule, Turn};
 use crate::{CacheHint, Host};
 
 /// The message that is being sent for the first time.
-struct Sending {
+struct TxState {
     encoder: Encoder,
     /// The bytes that have been read from the host, and those that have not.
     read: u32,
@@ -27,12 +27,12 @@ struct Sending {
     taken: usize,
 }
 
-enum Receiving {
+enum RxState {
     Computed(Reception),
-    Sealed(Box<Opener>),
+    Sealed(Box<Decryptor>),
 }
 
-impl Receiving {
+impl RxState {
     fn working_bytes(&self) -> u32 {
         match self {
             Self::Computed(message) => message.working_bytes,
@@ -44,11 +44,11 @@ impl Receiving {
 pub struct Stream {
     unit: usize,
     qp: u32,
-    sending: Option<Sending>,
+    sending: Option<TxState>,
     /// The payloads that are not acknowledged. Sending one again runs no operator, so none needs to
     /// go back, and no keystream ever covers two texts.
     kept: VecDeque<(Psn, Vec<u8>)>,
-    receiving: Option<Receiving>,
+    receiving: Option<RxState>,
     /// There is one if the operator seals.
     pub session: Option<Session>,
 }
@@ -84,7 +84,7 @@ impl Stream {
     pub fn end(mut self, units: &mut Units, schedule: &mut Schedule) {
         self.end_reception(units);
         self.release(units, schedule, |_| true);
-        self.unit(units).arbiter.forget(schedule, self.qp);
+        self.unit(units).arbiter.remove(schedule, self.qp);
     }
 }
 
@@ -119,7 +119,7 @@ impl Stream {
         } else if !unit.arbiter.may_send(self.qp) {
             Err(Turn::More)
         } else if unit.is_stalled || unit.status.send_credits < length {
-            unit.arbiter.starve();
+            unit.arbiter.wait_for_credits();
             Err(Turn::Idle)
         } else {
             Ok(())
@@ -135,7 +135,7 @@ impl Stream {
                 .and_then(|it| session.send(it, message, end)),
             None => Some(operator.send(length)),
         };
-        self.sending = encoder.map(|encoder| Sending {
+        self.sending = encoder.map(|encoder| TxState {
             encoder,
             read: 0,
             unread: Some(length),
@@ -201,7 +201,7 @@ impl Stream {
         let unit = self.unit(units);
         while let Some((_, payload)) = self.kept.front().filter(|(psn, _)| acknowledged(*psn)) {
             unit.status.send_credits += payload.len() as u32;
-            unit.arbiter.feed(schedule);
+            unit.arbiter.credits_returned(schedule);
             self.kept.pop_front();
         }
     }
@@ -218,13 +218,13 @@ impl Stream {
         let unit = self.unit(units);
         let message = match &self.session {
             Some(session) => {
-                let opener = unit
+                let decryptor = unit
                     .operator
                     .secret()
                     .and_then(|it| session.receive(it, range));
-                opener.map(Box::new).map(Receiving::Sealed)
+                decryptor.map(Box::new).map(RxState::Sealed)
             }
-            None => unit.operator.receive(range.length).map(Receiving::Computed),
+            None => unit.operator.receive(range.length).map(RxState::Computed),
         };
         unit.status.refusals += u64::from(message.is_none());
         let message = message.ok_or(Fault::Refused)?;
@@ -237,10 +237,10 @@ impl Stream {
     }
 
     /// The bytes that the message may touch.
-    pub fn reach(&self) -> u32 {
+    pub fn max_length(&self) -> u32 {
         match &self.receiving {
-            Some(Receiving::Computed(message)) => message.reach,
-            Some(Receiving::Sealed(message)) => message.length(),
+            Some(RxState::Computed(message)) => message.reach,
+            Some(RxState::Sealed(message)) => message.length(),
             None => 0,
         }
     }
@@ -254,7 +254,7 @@ impl Stream {
         payload: &[u8],
         shown: Trailer,
     ) -> Result<Option<(Trailer, Receipt)>, Fault> {
-        let (status, reach) = (&mut self.unit(units).status, self.reach());
+        let (status, reach) = (&mut self.unit(units).status, self.max_length());
         let mut target = Target {
             view,
             reach,
@@ -262,8 +262,8 @@ impl Stream {
             hint,
         };
         let outcome = match self.receiving.as_mut().ok_or(Fault::Refused)? {
-            Receiving::Computed(message) => (message.decoder)(payload, &mut target).map(|()| None),
-            Receiving::Sealed(message) => message.take(payload, shown, &mut target),
+            RxState::Computed(message) => (message.decoder)(payload, &mut target).map(|()| None),
+            RxState::Sealed(message) => message.take(payload, shown, &mut target),
         };
         if let (Some(session), Ok(Some(_))) = (&mut self.session, outcome) {
             session.opened();
@@ -278,8 +278,8 @@ impl Stream {
         self.receiving.take().map_or(0, |message| {
             self.unit(units).status.receive_credits += message.working_bytes();
             match message {
-                Receiving::Computed(message) => message.length,
-                Receiving::Sealed(message) => message.length(),
+                RxState::Computed(message) => message.length,
+                RxState::Sealed(message) => message.length(),
             }
         })
     }

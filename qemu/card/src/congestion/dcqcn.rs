@@ -44,7 +44,7 @@ impl Dcqcn {
         }
     }
 
-    pub fn notified(&mut self, tuning: &Tuning, now: Time) {
+    pub fn on_cnp(&mut self, tuning: &Tuning, now: Time) {
         let gain = f64::from(tuning.dcqcn_gain) / UNIT;
         // Only a CNP needs alpha, so its decay needs no timer.
         let quiet = now.since(self.last_cnp).as_micros() / u128::from(tuning.dcqcn_alpha_us);

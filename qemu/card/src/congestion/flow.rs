@@ -10,7 +10,7 @@ use scenic_abi::command::policy::{PolicyContext, PolicyEvent};
 use super::dcqcn::Dcqcn;
 use super::hpcc::Hpcc;
 use super::pacer::{Pacer, LINE_KBPS};
-use super::{micros, Control};
+use super::{micros, CongestionControl};
 use crate::eth::SPEED_MBITS;
 use crate::roce::telemetry::Hop;
 use crate::roce::Psn;
@@ -29,7 +29,7 @@ pub enum Feedback {
 }
 
 /// What wants to see every packet acknowledged.
-enum Watcher {
+enum AckObserver {
     /// HPCC, and whether the latest ACK had no telemetry.
     Hpcc(Hpcc, bool),
     /// A policy, and its timer.
@@ -51,11 +51,11 @@ pub struct Flow {
     pub window: u32,
     has_started: bool,
     /// Whether nothing holds it back or watches it, so that its packets need no accounting.
-    is_free: bool,
+    is_unlimited: bool,
     pacer: Pacer,
     /// From a CNP until the rate has recovered.
     dcqcn: Option<Box<Dcqcn>>,
-    watcher: Option<Box<Watcher>>,
+    observer: Option<Box<AckObserver>>,
     /// Kept only for a watcher.
     flight: VecDeque<Unacked>,
     flight_bytes: u32,
@@ -63,7 +63,7 @@ pub struct Flow {
 
 impl Flow {
     /// Forgets all but the limit.
-    pub fn restart(&mut self, control: &Control, now: Time) {
+    pub fn restart(&mut self, control: &CongestionControl, now: Time) {
         *self = Self {
             limit_kbps: self.limit_kbps,
             pacer: std::mem::take(&mut self.pacer),
@@ -76,17 +76,17 @@ impl Flow {
         self.pacer.rate_kbps()
     }
 
-    pub fn is_free(&self) -> bool {
-        self.is_free
+    pub fn is_unlimited(&self) -> bool {
+        self.is_unlimited
     }
 
     /// Whether it may have a deadline. That of a QP that only receives never starts.
-    pub fn is_held(&self) -> bool {
-        self.has_started && !self.is_free
+    pub fn is_throttled(&self) -> bool {
+        self.has_started && !self.is_unlimited
     }
 
-    pub fn is_watched(&self) -> bool {
-        !self.is_free && self.watcher.is_some()
+    pub fn is_observed(&self) -> bool {
+        !self.is_unlimited && self.observer.is_some()
     }
 
     pub fn is_slow(&self) -> bool {
@@ -94,25 +94,25 @@ impl Flow {
     }
 
     pub fn wants_every_ack(&self) -> bool {
-        !self.is_free && (self.watcher.is_some() || self.is_slow())
+        !self.is_unlimited && (self.observer.is_some() || self.is_slow())
     }
 
     pub fn wants_telemetry(&self) -> bool {
-        self.watcher
+        self.observer
             .as_deref()
-            .is_some_and(|watcher| match watcher {
-                Watcher::Hpcc(..) => true,
-                Watcher::Policy(context, _) => context.telemetry != 0,
+            .is_some_and(|observer| match observer {
+                AckObserver::Hpcc(..) => true,
+                AckObserver::Policy(context, _) => context.telemetry != 0,
             })
     }
 
     /// Works out the rate and the window anew.
-    pub fn apply(&mut self, control: &Control, now: Time) {
-        let (rate_mbps, window) = match self.watcher.as_deref() {
-            Some(Watcher::Hpcc(hpcc, false)) => {
+    pub fn apply(&mut self, control: &CongestionControl, now: Time) {
+        let (rate_mbps, window) = match self.observer.as_deref() {
+            Some(AckObserver::Hpcc(hpcc, false)) => {
                 (hpcc.rate_mbps(&control.tuning), hpcc.window.ceil() as u32)
             }
-            Some(Watcher::Policy(context, _)) => (context.rate_mbps.into(), context.window),
+            Some(AckObserver::Policy(context, _)) => (context.rate_mbps.into(), context.window),
             _ => (f64::MAX, 0),
         };
         let rate_mbps = self
@@ -124,15 +124,21 @@ impl Flow {
         self.pacer.set_rate(now, rate_kbps);
         self.window = window;
         self.dcqcn.take_if(|dcqcn| dcqcn.timer.is_none());
-        self.is_free = self.has_started
-            && self.watcher.is_none()
+        self.is_unlimited = self.has_started
+            && self.observer.is_none()
             && self.dcqcn.is_none()
-            && self.pacer.is_free();
+            && self.pacer.is_unlimited();
     }
 
     /// Takes up the card's algorithm or policy, before the first packet.
     #[inline]
-    pub fn start(&mut self, control: &mut Control, now: Time, qp: u32, feedback: Feedback) {
+    pub fn start(
+        &mut self,
+        control: &mut CongestionControl,
+        now: Time,
+        qp: u32,
+        feedback: Feedback,
+    ) {
         if std::mem::replace(&mut self.has_started, true) {
             return;
         }
@@ -143,18 +149,18 @@ impl Flow {
                 rate_mbps: SPEED_MBITS,
                 ..PolicyContext::default()
             };
-            self.watcher = Some(Box::new(Watcher::Policy(context, None)));
-            self.tell_policy(control, now, PolicyEvent::Start, |_| {});
+            self.observer = Some(Box::new(AckObserver::Policy(context, None)));
+            self.run_policy(control, now, PolicyEvent::Start, |_| {});
         } else if control.algorithm == Algorithm::Hpcc && feedback == Feedback::CnpsAndAcks {
             let hpcc = Hpcc::new(&control.tuning, now);
-            self.watcher = Some(Box::new(Watcher::Hpcc(hpcc, false)));
+            self.observer = Some(Box::new(AckObserver::Hpcc(hpcc, false)));
         }
         self.apply(control, now);
     }
 
     /// Notes that the QP has a request again, after it had none left.
-    pub fn resume(&mut self, control: &Control, now: Time) {
-        if let Some(Watcher::Hpcc(hpcc, _)) = self.watcher.as_deref_mut() {
+    pub fn resume(&mut self, control: &CongestionControl, now: Time) {
+        if let Some(AckObserver::Hpcc(hpcc, _)) = self.observer.as_deref_mut() {
             hpcc.resume(&control.tuning, now);
             self.apply(control, now);
         }
@@ -172,16 +178,16 @@ impl Flow {
 
     /// Accounts for a frame. If it will be acknowledged, `end` is the PSN after its last.
     #[inline]
-    pub fn sent(&mut self, control: &Control, now: Time, bytes: usize, end: Option<Psn>) {
-        if !self.is_free {
+    pub fn sent(&mut self, control: &CongestionControl, now: Time, bytes: usize, end: Option<Psn>) {
+        if !self.is_unlimited {
             self.account(control, now, bytes, end);
         }
     }
 
     #[inline(never)]
-    fn account(&mut self, control: &Control, now: Time, bytes: usize, end: Option<Psn>) {
+    fn account(&mut self, control: &CongestionControl, now: Time, bytes: usize, end: Option<Psn>) {
         self.pacer.sent(now, bytes);
-        if let (Some(end), Some(_)) = (end, &self.watcher) {
+        if let (Some(end), Some(_)) = (end, &self.observer) {
             let (bytes, sent) = (bytes as u32, now);
             self.flight.push_back(Unacked { end, bytes, sent });
             self.flight_bytes += bytes;
@@ -204,7 +210,7 @@ impl Flow {
     /// Takes a response that acknowledges the PSNs before `unacked`. An ACK has `hops`, if none.
     pub fn acknowledged(
         &mut self,
-        control: &mut Control,
+        control: &mut CongestionControl,
         now: Time,
         unacked: Psn,
         hops: Option<&[Hop]>,
@@ -220,18 +226,18 @@ impl Flow {
         }
         let Some(sent) = latest else { return };
         self.flight_bytes -= bytes;
-        if let (Some(Watcher::Hpcc(hpcc, is_blind)), Some(hops)) =
-            (self.watcher.as_deref_mut(), hops)
+        if let (Some(AckObserver::Hpcc(hpcc, is_blind)), Some(hops)) =
+            (self.observer.as_deref_mut(), hops)
         {
             *is_blind = hops.is_empty();
             hpcc.update(&control.tuning, now, sent, hops);
         }
-        self.tell_policy(control, now, PolicyEvent::Ack, |context| {
+        self.run_policy(control, now, PolicyEvent::Ack, |context| {
             context.acked_bytes = bytes;
             context.rtt_ns = now.since(sent).as_nanos().try_into().unwrap_or(u32::MAX);
         });
         if let Some(hops) = hops.filter(|hops| !hops.is_empty()) {
-            self.tell_policy(control, now, PolicyEvent::Telemetry, |context| {
+            self.run_policy(control, now, PolicyEvent::Telemetry, |context| {
                 context.hop_count = hops.len() as u32;
                 context.hops =
                     std::array::from_fn(|at| hops.get(at).copied().unwrap_or_default().words());
@@ -241,11 +247,13 @@ impl Flow {
     }
 
     /// Takes a CNP, and says whether anything has acted on it.
-    pub fn notified(&mut self, control: &mut Control, now: Time) -> bool {
-        match self.watcher.as_deref() {
-            Some(Watcher::Policy(..)) => self.tell_policy(control, now, PolicyEvent::Cnp, |_| {}),
+    pub fn on_cnp(&mut self, control: &mut CongestionControl, now: Time) -> bool {
+        match self.observer.as_deref() {
+            Some(AckObserver::Policy(..)) => {
+                self.run_policy(control, now, PolicyEvent::Cnp, |_| {})
+            }
             // Its latest requests met the queue that the CNP is about, and telemetry says more.
-            Some(Watcher::Hpcc(hpcc, false))
+            Some(AckObserver::Hpcc(hpcc, false))
                 if !self.flight.is_empty() || hpcc.is_fresh(&control.tuning, now) =>
             {
                 return false
@@ -256,7 +264,7 @@ impl Flow {
                 let dcqcn = self
                     .dcqcn
                     .get_or_insert_with(|| Box::new(Dcqcn::new(now, has_gradient)));
-                dcqcn.notified(&control.tuning, now);
+                dcqcn.on_cnp(&control.tuning, now);
             }
         }
         self.apply(control, now);
@@ -265,22 +273,22 @@ impl Flow {
 
     #[inline]
     pub fn deadline(&self) -> Option<Time> {
-        let timer = match self.watcher.as_deref() {
-            Some(Watcher::Policy(_, timer)) => *timer,
+        let timer = match self.observer.as_deref() {
+            Some(AckObserver::Policy(_, timer)) => *timer,
             _ => self.dcqcn.as_ref().and_then(|dcqcn| dcqcn.timer),
         };
         Time::earlier(timer, self.pacer.deadline())
     }
 
     /// Runs the timers that are due, and says whether the QP may have more to send.
-    pub fn expire(&mut self, control: &mut Control, now: Time) -> bool {
+    pub fn expire(&mut self, control: &mut CongestionControl, now: Time) -> bool {
         let window = self.window;
         if let Some(dcqcn) = &mut self.dcqcn {
             dcqcn.expire(&control.tuning, now);
         }
-        if let Some(Watcher::Policy(_, timer)) = self.watcher.as_deref_mut() {
+        if let Some(AckObserver::Policy(_, timer)) = self.observer.as_deref_mut() {
             if timer.take_if(|due| *due <= now).is_some() {
-                self.tell_policy(control, now, PolicyEvent::Timer, |_| {});
+                self.run_policy(control, now, PolicyEvent::Timer, |_| {});
             }
         }
         let is_due = self.pacer.expire(now);
@@ -289,15 +297,15 @@ impl Flow {
     }
 
     /// Runs the policy, if this flow has one, on an event that `describe` gives the details of.
-    fn tell_policy(
+    fn run_policy(
         &mut self,
-        control: &mut Control,
+        control: &mut CongestionControl,
         now: Time,
         event: PolicyEvent,
         describe: impl FnOnce(&mut PolicyContext),
     ) {
-        let (Some(Watcher::Policy(context, timer)), Some(policy)) =
-            (self.watcher.as_deref_mut(), control.running_policy())
+        let (Some(AckObserver::Policy(context, timer)), Some(policy)) =
+            (self.observer.as_deref_mut(), control.running_policy())
         else {
             return;
         };

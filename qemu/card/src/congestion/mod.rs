@@ -30,7 +30,7 @@ pub fn micros(parameter: u32) -> Duration {
 }
 
 /// What all QPs share. A method that gives `true` needs their flows restarted.
-pub struct Control {
+pub struct CongestionControl {
     /// Whether the card has congestion control at all.
     pub is_present: bool,
     /// `HPDE_PROG_CTRL`.
@@ -38,21 +38,21 @@ pub struct Control {
     pub tuning: Tuning,
     pub counters: CongestionCounters,
     /// Each early packet that a QP keeps holds a reference to this, which counts them.
-    pub early_packets: Arc<()>,
+    pub held_packets: Arc<()>,
     algorithm: Algorithm,
     policy: Option<Policy>,
     /// The file that is being handed over.
     file: Vec<u8>,
 }
 
-impl Default for Control {
+impl Default for CongestionControl {
     fn default() -> Self {
         Self {
             is_present: true,
             engine_runs: false,
             tuning: Tuning::INITIAL,
             counters: CongestionCounters::default(),
-            early_packets: Arc::default(),
+            held_packets: Arc::default(),
             algorithm: Algorithm::Dcqcn,
             policy: None,
             file: Vec::new(),
@@ -60,7 +60,7 @@ impl Default for Control {
     }
 }
 
-impl Control {
+impl CongestionControl {
     /// Makes this a card without congestion control.
     pub fn remove(&mut self) {
         (self.is_present, self.algorithm) = (false, Algorithm::None);

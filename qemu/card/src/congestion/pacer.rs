@@ -40,7 +40,7 @@ impl Pacer {
         self.rate_kbps
     }
 
-    pub fn is_free(&self) -> bool {
+    pub fn is_unlimited(&self) -> bool {
         self.rate_kbps == LINE_KBPS && !self.is_holding
     }
 

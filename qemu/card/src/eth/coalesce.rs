@@ -8,7 +8,7 @@
 use scenic_abi::command::ethernet::MAX_COALESCED_SIZE;
 use scenic_abi::cqe::Coalesced;
 
-use super::delivery::{Arrival, Delivery, Ready};
+use super::delivery::{RxFrame, RxMetadata, RxPath};
 use super::headers::{tcp, TcpLayout, PORTS_SIZE};
 use super::packet::Packet;
 use crate::net::PROTOCOL_UDP;
@@ -77,7 +77,7 @@ impl<'a> Segment<'a> {
         let mut headers = [0; LONGEST_HEADERS];
         headers[..self.layout.payload].copy_from_slice(&self.frame[..self.layout.payload]);
         self.layout.advance(&mut headers, bytes, packets);
-        self.layout.unseal(&mut headers);
+        self.layout.clear_checksums(&mut headers);
         headers[self.layout.flags()] &= !tcp::PSH;
         headers
     }
@@ -87,25 +87,25 @@ impl<'a> Segment<'a> {
 struct Flow {
     frame: Vec<u8>,
     layout: TcpLayout,
-    arrival: Arrival,
+    metadata: RxMetadata,
     made_of: Coalesced,
-    /// Whether it has grown since [`Coalescer::flush_quiet`] last looked.
+    /// Whether it has grown since [`Coalescer::flush_idle`] last looked.
     is_growing: bool,
 }
 
 impl Flow {
-    fn so_far(&self) -> Segment {
+    fn as_segment(&self) -> Segment {
         Segment {
             frame: &self.frame,
             layout: self.layout,
         }
     }
 
-    fn is_continued_by(&self, next: &Segment, arrival: Arrival) -> bool {
-        let so_far = self.so_far();
-        (self.layout, self.arrival) == (next.layout, arrival)
+    fn is_continued_by(&self, next: &Segment, metadata: RxMetadata) -> bool {
+        let as_segment = self.as_segment();
+        (self.layout, self.metadata) == (next.layout, metadata)
             && (1..=self.made_of.segment_size.into()).contains(&next.payload().len())
-            && so_far.headers_after(so_far.payload().len(), self.made_of.segments)
+            && as_segment.headers_after(as_segment.payload().len(), self.made_of.segments)
                 == next.headers_after(0, 0)
     }
 
@@ -131,9 +131,9 @@ pub struct Coalescer {
 
 impl Coalescer {
     /// Delivers `packet`, now or as part of a longer frame, and in order within its connection.
-    pub fn receive(&mut self, packet: &Packet, arrival: Arrival, delivery: &mut Delivery) {
-        let is_held = match Segment::find(packet) {
-            Some(segment) => self.hold(&segment, packet.checksum().1, arrival, delivery),
+    pub fn receive(&mut self, packet: &Packet, metadata: RxMetadata, delivery: &mut RxPath) {
+        let is_throttled = match Segment::find(packet) {
+            Some(segment) => self.hold(&segment, packet.checksum().1, metadata, delivery),
             None => {
                 // Behind options, or in fragments, there may be a segment of any connection.
                 if packet
@@ -146,8 +146,8 @@ impl Coalescer {
                 false
             }
         };
-        if !is_held {
-            delivery.deliver(Ready::Single(packet), arrival);
+        if !is_throttled {
+            delivery.deliver(RxFrame::Single(packet), metadata);
         }
     }
 
@@ -156,13 +156,13 @@ impl Coalescer {
         &mut self,
         segment: &Segment,
         is_intact: bool,
-        arrival: Arrival,
-        delivery: &mut Delivery,
+        metadata: RxMetadata,
+        delivery: &mut RxPath,
     ) -> bool {
-        let is_same = |flow: &Flow| flow.so_far().connection() == segment.connection();
+        let is_same = |flow: &Flow| flow.as_segment().connection() == segment.connection();
         if let Some(index) = self.flows.iter().position(is_same) {
             let flow = &mut self.flows[index];
-            let joins = is_intact && flow.is_continued_by(segment, arrival);
+            let joins = is_intact && flow.is_continued_by(segment, metadata);
             if !joins || !flow.append(segment) {
                 self.finish(index, delivery);
             }
@@ -172,7 +172,7 @@ impl Coalescer {
         }
         let starts_flow = is_intact && segment.is_plain_data() && !segment.is_pushed();
         if starts_flow {
-            self.start(segment, arrival, delivery);
+            self.start(segment, metadata, delivery);
         }
         starts_flow
     }
@@ -182,7 +182,7 @@ impl Coalescer {
     }
 
     /// Finishes the frames that have not grown since the last call.
-    pub fn flush_quiet(&mut self, delivery: &mut Delivery) {
+    pub fn flush_idle(&mut self, delivery: &mut RxPath) {
         while let Some(index) = self.flows.iter().position(|flow| !flow.is_growing) {
             self.finish(index, delivery);
         }
@@ -191,13 +191,13 @@ impl Coalescer {
         }
     }
 
-    pub fn flush(&mut self, delivery: &mut Delivery) {
+    pub fn flush(&mut self, delivery: &mut RxPath) {
         while !self.is_empty() {
             self.finish(0, delivery);
         }
     }
 
-    fn start(&mut self, segment: &Segment, arrival: Arrival, delivery: &mut Delivery) {
+    fn start(&mut self, segment: &Segment, metadata: RxMetadata, delivery: &mut RxPath) {
         if self.flows.len() == FLOWS {
             self.finish(0, delivery);
         }
@@ -206,7 +206,7 @@ impl Coalescer {
         self.flows.push(Flow {
             frame,
             layout: segment.layout,
-            arrival,
+            metadata,
             made_of: Coalesced {
                 // No frame is as long as 64 KiB.
                 segment_size: segment.payload().len() as u16,
@@ -216,14 +216,14 @@ impl Coalescer {
         });
     }
 
-    fn finish(&mut self, index: usize, delivery: &mut Delivery) {
+    fn finish(&mut self, index: usize, delivery: &mut RxPath) {
         let mut flow = self.flows.remove(index);
         if flow.made_of.segments > 1 {
-            flow.layout.seal_ip(&mut flow.frame);
-            let joined = Ready::Joined(&flow.frame, flow.layout.version, flow.made_of);
-            delivery.deliver(joined, flow.arrival);
+            flow.layout.fill_ip_checksum(&mut flow.frame);
+            let joined = RxFrame::Coalesced(&flow.frame, flow.layout.version, flow.made_of);
+            delivery.deliver(joined, flow.metadata);
         } else if let Some(packet) = Packet::parse(&flow.frame) {
-            delivery.deliver(Ready::Single(&packet), flow.arrival);
+            delivery.deliver(RxFrame::Single(&packet), flow.metadata);
         }
         self.spare_frames.push(flow.frame);
     }

@@ -18,26 +18,26 @@ pub trait Queues {
 
 /// What the card has learnt of a frame, and cannot tell from its bytes as they are delivered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Arrival {
+pub struct RxMetadata {
     pub route: Route,
     pub stripped_tag: Option<u16>,
 }
 
 /// A frame that is ready for the host.
-pub enum Ready<'a> {
+pub enum RxFrame<'a> {
     Single(&'a Packet<'a>),
-    Joined(&'a [u8], Version, Coalesced),
+    Coalesced(&'a [u8], Version, Coalesced),
 }
 
 /// The way from a channel to the host.
-pub struct Delivery<'a> {
+pub struct RxPath<'a> {
     /// Each channel's QP.
     channels: &'a [Option<u32>],
     queues: &'a mut dyn Queues,
     pub counters: &'a mut PortCounters,
 }
 
-impl<'a> Delivery<'a> {
+impl<'a> RxPath<'a> {
     pub fn new(
         channels: &'a [Option<u32>],
         queues: &'a mut dyn Queues,
@@ -50,14 +50,14 @@ impl<'a> Delivery<'a> {
         }
     }
 
-    pub fn deliver(&mut self, ready: Ready, arrival: Arrival) {
-        let Route { channel, hash } = arrival.route;
+    pub fn deliver(&mut self, ready: RxFrame, metadata: RxMetadata) {
+        let Route { channel, hash } = metadata.route;
         let (frame, mut cqe) = describe(&ready);
         cqe.data = hash.value;
-        cqe.vlan_tci = arrival.stripped_tag.unwrap_or(0);
+        cqe.vlan_tci = metadata.stripped_tag.unwrap_or(0);
         cqe.flags |= hash
             .kind
-            .with(CompletionFlags::VLAN, arrival.stripped_tag.is_some());
+            .with(CompletionFlags::VLAN, metadata.stripped_tag.is_some());
 
         let qp = self.channels.get(channel).copied().flatten();
         let is_delivered = qp.is_some_and(|qp| self.queues.deliver(qp, frame, cqe));
@@ -72,14 +72,14 @@ impl<'a> Delivery<'a> {
 }
 
 /// The frame's bytes, and what its completion says of them.
-fn describe<'a>(ready: &Ready<'a>) -> (&'a [u8], Cqe) {
+fn describe<'a>(ready: &RxFrame<'a>) -> (&'a [u8], Cqe) {
     let flag = |version| match version {
         Version::V4 => CompletionFlags::IPV4,
         Version::V6 => CompletionFlags::IPV6,
     };
     let mut cqe = Cqe::default();
     let frame = match *ready {
-        Ready::Single(packet) => {
+        RxFrame::Single(packet) => {
             let (sum, is_right) = packet.checksum();
             let version = packet
                 .ip
@@ -90,7 +90,7 @@ fn describe<'a>(ready: &Ready<'a>) -> (&'a [u8], Cqe) {
             cqe.checksum = sum.bytes();
             packet.frame
         }
-        Ready::Joined(frame, version, made_of) => {
+        RxFrame::Coalesced(frame, version, made_of) => {
             cqe.flags = flag(version) | CompletionFlags::CHECKSUM_OK | CompletionFlags::COALESCED;
             cqe.source = made_of.raw();
             frame

@@ -132,8 +132,8 @@ impl TcpLayout {
         }
     }
 
-    /// Zeroes the lengths and checksums, which [`Self::seal`] derives from the rest.
-    pub fn unseal(self, frame: &mut [u8]) {
+    /// Zeroes the lengths and checksums, which [`Self::fill_checksums`] derives from the rest.
+    pub fn clear_checksums(self, frame: &mut [u8]) {
         let in_ip: &[usize] = match self.version {
             Version::V4 => &[ipv4::LENGTH, ipv4::CHECKSUM],
             Version::V6 => &[ipv6::LENGTH],
@@ -145,8 +145,8 @@ impl TcpLayout {
     }
 
     /// Fills in the IP header's length and checksum, for the packet that fills `frame`.
-    pub fn seal_ip(self, frame: &mut [u8]) {
-        self.unseal(frame);
+    pub fn fill_ip_checksum(self, frame: &mut [u8]) {
+        self.clear_checksums(frame);
         let packet = &mut frame[self.network..];
         match self.version {
             Version::V4 => {
@@ -162,8 +162,8 @@ impl TcpLayout {
     }
 
     /// Fills in the lengths and all checksums of the packet that fills `frame`.
-    pub fn seal(self, frame: &mut [u8]) {
-        self.seal_ip(frame);
+    pub fn fill_checksums(self, frame: &mut [u8]) {
+        self.fill_ip_checksum(frame);
         let (ip, segment) = frame[self.network..].split_at_mut(self.transport - self.network);
         let sum = self.version.pseudo_header(ip, tcp::PROTOCOL, segment.len()) + Sum::of(segment);
         put(segment, tcp::CHECKSUM, sum.checksum());

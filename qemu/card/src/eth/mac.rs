@@ -7,7 +7,7 @@ use scenic_abi::command::dcb::{SetDcb, PRIORITIES};
 
 use super::headers::{is_group, ADDRESSES_SIZE, BROADCAST};
 use super::packet::word;
-use super::pauses::Pauses;
+use super::pauses::PauseTimers;
 use super::pfc::{pause_time, Pfc, ETHERTYPE_MAC_CONTROL, FRAME_BYTES};
 use super::SPEED_MBITS;
 use crate::net::{Mac, ETHERNET_HEADER};
@@ -21,7 +21,7 @@ const OPCODE_PAUSE: u16 = 1;
 const PAUSE_TIME: usize = ETHERNET_HEADER + 2;
 
 /// The media access controller.
-pub struct Controller {
+pub struct MacController {
     pub link: bool,
     pub is_enabled: bool,
     pub obeys_pause: bool,
@@ -30,10 +30,10 @@ pub struct Controller {
     /// Each priority's frames and bytes.
     traffic: [PriorityCounters; PRIORITIES],
     paused_until: Time,
-    pauses: Pauses,
+    pauses: PauseTimers,
 }
 
-impl Default for Controller {
+impl Default for MacController {
     fn default() -> Self {
         Self {
             link: false,
@@ -43,12 +43,12 @@ impl Default for Controller {
             counters: PortCounters::default(),
             traffic: Default::default(),
             paused_until: Time::default(),
-            pauses: Pauses::default(),
+            pauses: PauseTimers::default(),
         }
     }
 }
 
-impl Controller {
+impl MacController {
     /// Whether frames cross the wire.
     pub fn is_up(&self) -> bool {
         self.link && self.is_enabled
@@ -148,8 +148,8 @@ impl Controller {
     }
 
     /// `wire`, as it is behind this controller.
-    pub fn sender<'a>(&'a mut self, wire: &'a mut dyn Wire, mtu: usize, now: Time) -> Sender<'a> {
-        Sender {
+    pub fn sender<'a>(&'a mut self, wire: &'a mut dyn Wire, mtu: usize, now: Time) -> MacTx<'a> {
+        MacTx {
             controller: self,
             wire,
             mtu,
@@ -159,14 +159,14 @@ impl Controller {
 }
 
 /// The way out for all frames.
-pub struct Sender<'a> {
-    controller: &'a mut Controller,
+pub struct MacTx<'a> {
+    controller: &'a mut MacController,
     wire: &'a mut dyn Wire,
     mtu: usize,
     now: Time,
 }
 
-impl Sender<'_> {
+impl MacTx<'_> {
     pub fn dcb(&self) -> &SetDcb {
         &self.controller.dcb
     }

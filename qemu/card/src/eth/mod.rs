@@ -20,7 +20,7 @@ mod toeplitz;
 mod transmit;
 
 pub use self::delivery::Queues;
-pub(crate) use self::mac::Sender;
+pub(crate) use self::mac::MacTx;
 pub(crate) use self::pauses::watchdog;
 
 use scenic_abi::command::counters::{PortCounters, PriorityCounters};
@@ -34,9 +34,9 @@ use scenic_abi::command::Status;
 use scenic_abi::cqe::CompletionStatus;
 use scenic_abi::wqe::{SendHeader, SendOpcode};
 
-use self::delivery::Delivery;
+use self::delivery::RxPath;
 use self::filter::Filter;
-use self::mac::Controller;
+use self::mac::MacController;
 use self::receive::Receiver;
 use self::transmit::Transmitter;
 use crate::net::Mac;
@@ -65,7 +65,7 @@ pub const SPEED_MBITS: u32 = 100_000;
 
 /// The card's one port.
 pub struct Port {
-    controller: Controller,
+    controller: MacController,
     /// One for each priority, so that a paused packet holds up no other.
     transmitters: [Transmitter; PRIORITIES],
     /// The priorities whose transmitter holds a packet.
@@ -81,7 +81,7 @@ impl Port {
     /// The port after a reset: disabled, and with no carrier.
     pub fn new(address: Mac) -> Self {
         Self {
-            controller: Controller::default(),
+            controller: MacController::default(),
             transmitters: Default::default(),
             sending: 0,
             receiver: Receiver::new(Filter::new(address)),
@@ -161,7 +161,7 @@ impl Port {
     }
 
     /// Leaves the channels of a destroyed QP without one (§10.4).
-    pub fn forget_qp(&mut self, qp: u32) {
+    pub fn detach_qp(&mut self, qp: u32) {
         for channel in &mut self.channels {
             channel.take_if(|number| *number == qp);
         }
@@ -205,22 +205,22 @@ impl Port {
     /// Takes an admitted frame that is not the transport's.
     pub fn receive(&mut self, frame: &[u8], queues: &mut dyn Queues) {
         if !self.is_looped_back() {
-            let mut delivery = Delivery::new(&self.channels, queues, &mut self.controller.counters);
+            let mut delivery = RxPath::new(&self.channels, queues, &mut self.controller.counters);
             self.receiver.receive(frame, &mut delivery);
         }
     }
 
     /// Delivers the coalesced frames that no segment has joined since the last call, which comes
     /// once a step. Gives whether any frame was held.
-    pub fn release_quiet_flows(&mut self, queues: &mut dyn Queues) -> bool {
+    pub fn flush_idle_flows(&mut self, queues: &mut dyn Queues) -> bool {
         let held_any = !self.receiver.coalescer.is_empty();
-        let mut delivery = Delivery::new(&self.channels, queues, &mut self.controller.counters);
-        self.receiver.coalescer.flush_quiet(&mut delivery);
+        let mut delivery = RxPath::new(&self.channels, queues, &mut self.controller.counters);
+        self.receiver.coalescer.flush_idle(&mut delivery);
         held_any
     }
 
     /// `wire` as the transport must use it, so that its frames are padded, paused and counted.
-    pub(crate) fn mac<'a>(&'a mut self, wire: &'a mut dyn Wire, now: Time) -> Sender<'a> {
+    pub(crate) fn mac<'a>(&'a mut self, wire: &'a mut dyn Wire, now: Time) -> MacTx<'a> {
         self.controller.sender(wire, self.receiver.filter.mtu, now)
     }
 
@@ -308,7 +308,7 @@ impl Port {
         let Some(len) = self.transmitters[priority].next_frame(&mut self.looped) else {
             return false;
         };
-        let mut delivery = Delivery::new(&self.channels, queues, &mut self.controller.counters);
+        let mut delivery = RxPath::new(&self.channels, queues, &mut self.controller.counters);
         self.receiver
             .receive(mac::pad(&mut self.looped, len), &mut delivery);
         true

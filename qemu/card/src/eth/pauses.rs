@@ -41,13 +41,13 @@ impl Pause {
 }
 
 #[derive(Default)]
-pub struct Pauses {
+pub struct PauseTimers {
     /// The priorities that are held back, as of the last call.
     pub held: Set,
     pauses: [Pause; PRIORITIES],
 }
 
-impl Pauses {
+impl PauseTimers {
     pub fn receive(&mut self, dcb: &SetDcb, Pfc(times): Pfc, now: Time) {
         self.advance(dcb, now);
         for (priority, (pause, time)) in self.pauses.iter_mut().zip(times).enumerate() {

@@ -5,7 +5,7 @@
 use scenic_abi::command::ethernet::PortFlags;
 
 use super::coalesce::Coalescer;
-use super::delivery::{Arrival, Delivery, Ready};
+use super::delivery::{RxFrame, RxMetadata, RxPath};
 use super::filter::Filter;
 use super::headers::ADDRESSES_SIZE;
 use super::packet::Packet;
@@ -30,7 +30,7 @@ impl Receiver {
         }
     }
 
-    pub fn receive(&mut self, frame: &[u8], delivery: &mut Delivery) {
+    pub fn receive(&mut self, frame: &[u8], delivery: &mut RxPath) {
         let counters = &mut *delivery.counters;
         if !self.filter.fits(frame) {
             counters.rx_oversize += 1;
@@ -63,15 +63,15 @@ impl Receiver {
             packet = untagged;
         }
 
-        let arrival = Arrival {
+        let metadata = RxMetadata {
             route,
             stripped_tag,
         };
         if flags.contains(PortFlags::COALESCE) {
-            self.coalescer.receive(&packet, arrival, delivery);
+            self.coalescer.receive(&packet, metadata, delivery);
         } else {
             self.coalescer.flush(delivery);
-            delivery.deliver(Ready::Single(&packet), arrival);
+            delivery.deliver(RxFrame::Single(&packet), metadata);
         }
     }
 }

@@ -109,9 +109,9 @@ impl Steering {
     pub fn route(&self, packet: &Packet) -> Option<Route> {
         let fields = flow_fields(packet);
         let Some(rule) = self.rules.values().find(|rule| rule.matches(&fields)) else {
-            return Some(self.spread(DEFAULT_RSS_CONTEXT, packet));
+            return Some(self.rss_route(DEFAULT_RSS_CONTEXT, packet));
         };
-        let Route { channel, hash } = self.spread(rule.context, packet);
+        let Route { channel, hash } = self.rss_route(rule.context, packet);
         let channel = match rule.action {
             FlowAction::Channel => rule.channel,
             FlowAction::Rss => rule.channel + channel,
@@ -120,7 +120,7 @@ impl Steering {
         Some(Route { channel, hash })
     }
 
-    fn spread(&self, context: u32, packet: &Packet) -> Route {
+    fn rss_route(&self, context: u32, packet: &Packet) -> Route {
         let Some(context) = self.contexts.get(&context) else {
             return Route::default();
         };

@@ -29,7 +29,7 @@ struct Segmentation {
     done: usize,
 }
 
-struct Job {
+struct TxPacket {
     len: usize,
     vlan_tci: Option<u16>,
     segmentation: Option<Segmentation>,
@@ -40,7 +40,7 @@ struct Job {
 pub struct Transmitter {
     /// As long as the longest packet so far.
     packet: Vec<u8>,
-    job: Option<Job>,
+    job: Option<TxPacket>,
 }
 
 impl Transmitter {
@@ -80,7 +80,7 @@ impl Transmitter {
             complete_checksum(packet, operands).ok_or(malformed)?;
         }
         let count = segmentation.as_ref().map(|plan| plan.count(len));
-        self.job = Some(Job {
+        self.job = Some(TxPacket {
             len,
             vlan_tci: offloads
                 .contains(Offloads::VLAN)
@@ -188,7 +188,7 @@ impl Segmentation {
         if !is_last {
             frame[layout.flags()] &= !(tcp::FIN | tcp::PSH);
         }
-        layout.seal(frame);
+        layout.fill_checksums(frame);
         self.done += 1;
         (frame.len(), is_last)
     }

@@ -12,9 +12,9 @@ use scenic_abi::memory::{
 use scenic_abi::wqe::{Bind, FastRegister, Segment};
 use scenic_abi::PAGE_SHIFT;
 
-use super::tlb::{Tag, Tlb};
-use super::view::{offset_within, Mapping};
-use super::{PeerRanges, Translations, View};
+use super::tlb::{Mapping, Tag, Tlb};
+use super::view::offset_within;
+use super::{PeerRanges, TranslationTable, View};
 use crate::limits::{require, LIMITS};
 use crate::roce::Reth;
 use crate::table::Table;
@@ -39,11 +39,11 @@ struct Key {
 }
 
 enum Kind {
-    Region(Area),
+    Region(MemoryRegion),
     Window(WindowType, Option<Binding>),
 }
 
-struct Area {
+struct MemoryRegion {
     mapping: Mapping,
     /// Whether WQEs fill and invalidate it.
     fast: bool,
@@ -59,7 +59,7 @@ struct Binding {
     qp: u32,
 }
 
-pub struct Keys {
+pub struct KeyTable {
     table: Table<Key>,
     pub tlb: Tlb,
     pub peers: PeerRanges,
@@ -69,7 +69,7 @@ pub struct Keys {
     tied: BTreeSet<(u32, u32)>,
 }
 
-impl Default for Keys {
+impl Default for KeyTable {
     fn default() -> Self {
         Self {
             table: Table::new(1..LIMITS.keys),
@@ -100,7 +100,7 @@ fn page_count(iova: u64, length: u64, offset: u64, page_shift: u8) -> Result<u64
 
 fn load_region(
     host: &mut dyn Host,
-    translations: &Translations,
+    translations: &TranslationTable,
     region: &Region,
     tag: Tag,
 ) -> Result<Key, Status> {
@@ -126,7 +126,7 @@ fn load_region(
         pages,
         tag,
     };
-    let kind = Kind::Region(Area {
+    let kind = Kind::Region(MemoryRegion {
         mapping,
         fast: false,
         valid: true,
@@ -141,7 +141,7 @@ fn load_region(
 }
 
 /// The commands.
-impl Keys {
+impl KeyTable {
     /// Makes a table that is still empty hold `count` keys fewer.
     pub fn shrink(&mut self, count: u32) {
         self.table.shrink(count);
@@ -150,7 +150,7 @@ impl Keys {
     pub fn create_region(
         &mut self,
         host: &mut dyn Host,
-        translations: &Translations,
+        translations: &TranslationTable,
         index: u32,
         region: &Region,
     ) -> Result<(), Status> {
@@ -163,18 +163,18 @@ impl Keys {
     pub fn replace_region(
         &mut self,
         host: &mut dyn Host,
-        translations: &Translations,
+        translations: &TranslationTable,
         index: u32,
         region: &Region,
     ) -> Result<(), Status> {
         let key = self.table.object(index)?;
         match key.kind {
-            Kind::Region(Area {
+            Kind::Region(MemoryRegion {
                 fast: false,
                 windows: 0,
                 ..
             }) => {}
-            Kind::Region(Area { fast: false, .. }) => return Err(Status::InUse),
+            Kind::Region(MemoryRegion { fast: false, .. }) => return Err(Status::InUse),
             _ => return Err(Status::BadObject),
         }
         if region.page_list == 0 {
@@ -189,7 +189,7 @@ impl Keys {
 
     pub fn create_fast_region(
         &mut self,
-        translations: &Translations,
+        translations: &TranslationTable,
         index: u32,
         command: CreateFastRegion,
     ) -> Result<(), Status> {
@@ -204,7 +204,7 @@ impl Keys {
             pages,
             tag: self.tlb.new_tag(),
         };
-        let kind = Kind::Region(Area {
+        let kind = Kind::Region(MemoryRegion {
             mapping,
             fast: true,
             valid: false,
@@ -240,7 +240,7 @@ impl Keys {
         Ok(())
     }
 
-    pub fn warm(&self, command: WarmRegion) -> Result<(), Status> {
+    pub fn prefetch(&self, command: WarmRegion) -> Result<(), Status> {
         require(command.reserved == 0 && command.segment.length != 0)?;
         let domain = Domain {
             pd: command.pd,
@@ -248,12 +248,12 @@ impl Keys {
             privileged: false,
         };
         let view = self.local(domain, &command.segment, Access::NONE);
-        view.map(|view| view.warm(command.segment.length))
+        view.map(|view| view.prefetch(command.segment.length))
             .ok_or(Status::BadField)
     }
 
     pub fn destroy(&mut self, index: u32) -> Result<(), Status> {
-        if let Kind::Region(Area { windows: 1.., .. }) = self.table.object(index)?.kind {
+        if let Kind::Region(MemoryRegion { windows: 1.., .. }) = self.table.object(index)?.kind {
             return Err(Status::InUse);
         }
         self.rebind(index, None);
@@ -269,7 +269,7 @@ impl Keys {
 }
 
 /// The checks on every access.
-impl Keys {
+impl KeyTable {
     fn find(&self, domain: Domain, key: u32, need: Access) -> Option<&Key> {
         self.table.get(key_index(key)).filter(|found| {
             found.variant == key_variant(key)
@@ -321,7 +321,7 @@ impl Key {
     /// Where this lies, if it is a valid region.
     fn mapping(&self) -> Option<&Mapping> {
         match &self.kind {
-            Kind::Region(area) if area.valid => Some(&area.mapping),
+            Kind::Region(mr) if mr.valid => Some(&mr.mapping),
             _ => None,
         }
     }
@@ -337,7 +337,7 @@ impl Key {
 }
 
 /// The work requests. `None` is a refusal.
-impl Keys {
+impl KeyTable {
     pub fn fast_register(
         &mut self,
         host: &mut dyn Host,
@@ -353,7 +353,7 @@ impl Keys {
         } = request;
         let key = self.table.get_mut(key_index(request.key))?;
         let Kind::Region(
-            area @ Area {
+            mr @ MemoryRegion {
                 fast: true,
                 windows: 0,
                 ..
@@ -367,8 +367,8 @@ impl Keys {
         let offset = iova % 1u64.checked_shl(page_shift.into())?;
         let count = page_count(iova, length, offset, page_shift).ok()?;
 
-        area.valid = false;
-        let mapping = &mut area.mapping;
+        mr.valid = false;
+        let mapping = &mut mr.mapping;
         mapping
             .pages
             .load(host, request.page_list, count, page_shift)
@@ -376,7 +376,7 @@ impl Keys {
         mapping.pages.mark(&self.peers);
         (mapping.iova, mapping.length) = (iova, length);
         (mapping.offset, mapping.page_shift) = (offset, page_shift);
-        (mapping.tag, area.valid) = (self.tlb.new_tag(), true);
+        (mapping.tag, mr.valid) = (self.tlb.new_tag(), true);
         (key.variant, key.access) = (key_variant(request.key), access);
         Some(())
     }
@@ -433,13 +433,13 @@ impl Keys {
         self.find(domain, key, Access::NONE)?;
         match &mut self.table.get_mut(key_index(key))?.kind {
             Kind::Region(
-                area @ Area {
+                mr @ MemoryRegion {
                     fast: true,
                     valid: true,
                     windows: 0,
                     ..
                 },
-            ) => area.valid = false,
+            ) => mr.valid = false,
             Kind::Window(WindowType::Two, Some(_)) => self.rebind(key_index(key), None),
             _ => return None,
         }
@@ -454,15 +454,14 @@ impl Keys {
             .filter(|found| found.pd == domain.pd)?
             .kind
         {
-            Kind::Region(Area { valid: false, .. }) | Kind::Window(WindowType::Two, None) => {
-                Some(())
-            }
+            Kind::Region(MemoryRegion { valid: false, .. })
+            | Kind::Window(WindowType::Two, None) => Some(()),
             _ => self.invalidate(domain, key),
         }
     }
 
     /// Unbinds the windows of type 2 that serve `qp`.
-    pub fn untie(&mut self, qp: u32) {
+    pub fn unbind_windows(&mut self, qp: u32) {
         while let Some(&(_, index)) = self.tied.range((qp, 0)..=(qp, u32::MAX)).next() {
             self.rebind(index, None);
         }
@@ -491,11 +490,11 @@ impl Keys {
         for (binding, change) in [(old, -1), (new, 1)] {
             let region = binding.and_then(|binding| self.table.get_mut(binding.region));
             if let Some(Key {
-                kind: Kind::Region(area),
+                kind: Kind::Region(mr),
                 ..
             }) = region
             {
-                area.windows = area.windows.saturating_add_signed(change);
+                mr.windows = mr.windows.saturating_add_signed(change);
             }
         }
     }

@@ -3,16 +3,16 @@
 //! Host memory as the card may reach it: through page lists, rings and keys.
 
 mod keys;
-mod order;
+mod ordering;
 mod pages;
 mod ring;
 mod segments;
 mod tlb;
 mod view;
 
-pub use keys::{Domain, Keys};
-pub use order::PeerRanges;
-pub use pages::Translations;
+pub use keys::{Domain, KeyTable};
+pub use ordering::PeerRanges;
+pub use pages::TranslationTable;
 pub use ring::Ring;
 pub use segments::Segments;
 pub use view::View;

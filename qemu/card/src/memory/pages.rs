@@ -10,19 +10,19 @@ use scenic_abi::memory::{LIST_LINK_OFFSET, PEER_PAGE};
 use scenic_abi::PAGE_SIZE;
 use zerocopy::IntoBytes;
 
-use super::order::{flush, PeerRanges, Target};
+use super::ordering::{flush, PeerRanges, Target};
 use crate::limits::{require, LIMITS};
 use crate::{DmaError, Host};
 
 /// The card's room for page addresses, of which it counts how much is taken.
 #[derive(Default)]
-pub struct Translations {
+pub struct TranslationTable {
     taken: Arc<AtomicU32>,
     /// That of the latest command.
     pub mailbox: u64,
 }
 
-impl Translations {
+impl TranslationTable {
     /// Returns once all earlier writes have landed. Those to peer devices already have.
     pub fn flush(&self, host: &mut dyn Host) -> Result<(), DmaError> {
         flush(host, self.mailbox)

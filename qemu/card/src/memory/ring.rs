@@ -7,8 +7,8 @@ use scenic_abi::memory::RingDescriptor;
 use scenic_abi::ring::Geometry;
 use scenic_abi::PAGE_SHIFT;
 
-use super::order::Target;
-use super::pages::{Pages, Translations};
+use super::ordering::Target;
+use super::pages::{Pages, TranslationTable};
 use crate::limits::{require, LIMITS};
 use crate::{CacheHint, DmaError, Entry, Host};
 
@@ -21,7 +21,7 @@ impl Ring {
     /// Takes in a ring of at most `max_depth` entries.
     pub fn load(
         host: &mut dyn Host,
-        translations: &Translations,
+        translations: &TranslationTable,
         descriptor: &RingDescriptor,
         max_depth: u32,
     ) -> Result<Self, Status> {
@@ -35,7 +35,7 @@ impl Ring {
     /// Takes in an EQ or a CQ, whose entries are of type `T`.
     pub fn load_for<T>(
         host: &mut dyn Host,
-        translations: &Translations,
+        translations: &TranslationTable,
         descriptor: &RingDescriptor,
     ) -> Result<Self, Status> {
         require(u32::from(descriptor.stride_log2) == size_of::<T>().ilog2())?;

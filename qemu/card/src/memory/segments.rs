@@ -9,7 +9,7 @@ use scenic_abi::memory::Access;
 use scenic_abi::wqe::Segment;
 use zerocopy::FromBytes;
 
-use super::{Domain, Keys, View};
+use super::{Domain, KeyTable, View};
 use crate::{CacheHint, DmaError, Host};
 
 /// A list of segments, with what decides whether their keys are good.
@@ -17,7 +17,7 @@ use crate::{CacheHint, DmaError, Host};
 pub struct Segments<'a> {
     /// The segments, as the card copied them from the WQE.
     pub list: &'a [u8],
-    pub keys: &'a Keys,
+    pub keys: &'a KeyTable,
     pub domain: Domain,
 }
 

@@ -6,7 +6,7 @@ use std::cell::RefCell;
 
 use scenic_abi::command::counters::AccessCounters;
 
-use super::view::Mapping;
+use super::pages::Pages;
 
 const HUGE_PAGE_SHIFT: u8 = 21;
 const WAYS: usize = 4;
@@ -17,6 +17,18 @@ const SIZES: [[usize; 2]; 2] = [[64, 4096], [16, 512]];
 /// changed can never hit again. Zero is that of an empty entry.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Tag(u64);
+
+/// Where a region lies.
+pub struct Mapping {
+    pub iova: u64,
+    pub length: u64,
+    /// The first byte's offset in the first page.
+    pub offset: u64,
+    pub page_shift: u8,
+    pub pages: Pages,
+    /// What the TLB knows these pages by.
+    pub tag: Tag,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
@@ -116,7 +128,7 @@ impl Tlb {
     }
 
     /// Loads as many of `pages` as fit, from the first on.
-    pub fn warm(&self, mapping: &Mapping, pages: impl Iterator<Item = u64>) {
+    pub fn prefetch(&self, mapping: &Mapping, pages: impl Iterator<Item = u64>) {
         let cache = &mut self.caches.borrow_mut()[class(mapping)];
         let fitting = pages.take(SIZES[class(mapping)][1]);
         let loaded = fitting.filter_map(|page| cache.find(mapping, page));

@@ -4,22 +4,9 @@
 
 use std::ops::Range;
 
-use super::order::{PeerRanges, Target};
-use super::pages::Pages;
-use super::tlb::{Tag, Tlb};
+use super::ordering::{PeerRanges, Target};
+use super::tlb::{Mapping, Tlb};
 use crate::{Atomic, CacheHint, DmaError, Host};
-
-/// Where a region lies.
-pub struct Mapping {
-    pub iova: u64,
-    pub length: u64,
-    /// The first byte's offset in the first page.
-    pub offset: u64,
-    pub page_shift: u8,
-    pub pages: Pages,
-    /// What the TLB knows these pages by.
-    pub tag: Tag,
-}
 
 impl Mapping {
     /// The memory from `address` on, if `length` bytes from there are within the region.
@@ -85,10 +72,10 @@ impl<'a> View<'a> {
     }
 
     /// Loads the translations of the first `length` bytes, which is not zero, into the TLB.
-    pub fn warm(&self, length: u32) {
+    pub fn prefetch(&self, length: u32) {
         if let Space::Region(mapping, tlb) = self.space {
             let page_of = |offset: u32| (self.start + u64::from(offset)) >> mapping.page_shift;
-            tlb.warm(mapping, page_of(0)..=page_of(length - 1));
+            tlb.prefetch(mapping, page_of(0)..=page_of(length - 1));
         }
     }
 

@@ -24,7 +24,7 @@ use super::Qp;
 use crate::env::Env;
 use crate::limits::{require, LIMITS};
 use crate::memory::decode_hint;
-use crate::queue::{Doorbell, PushSlot, Records, WorkRing};
+use crate::queue::{Doorbell, DoorbellAllocator, PushSlot, Wq};
 use crate::roce::{Gid, Psn};
 use crate::CacheHint;
 
@@ -43,7 +43,7 @@ fn load_ring(
     kind: QpType,
     doorbell: Doorbell,
     layout: impl FnOnce(Geometry) -> Option<WorkQueue>,
-) -> Result<Option<WorkRing>, Status> {
+) -> Result<Option<Wq>, Status> {
     if descriptor.is_absent() {
         return Ok(None);
     }
@@ -52,7 +52,7 @@ fn load_ring(
     } else {
         LIMITS.work_depth
     };
-    WorkRing::load(
+    Wq::load(
         env.host,
         &env.shared.translations,
         descriptor,
@@ -134,14 +134,14 @@ impl Qp {
         env.shared.records.claim(env.host, context.doorbell)?;
 
         qp.restart_rings(env);
-        qp.count_as_user(env, 1);
+        qp.adjust_use_counts(env, 1);
         if kind == QpType::Ethernet {
             qp.set_state(env, QpState::Rts);
         }
         Ok(qp)
     }
 
-    fn count_as_user(&self, env: &mut Env, change: i32) {
+    fn adjust_use_counts(&self, env: &mut Env, change: i32) {
         for number in self.cqs() {
             if let Some(cq) = env.shared.completions.table.get_mut(number) {
                 cq.users = cq.users.saturating_add_signed(change);
@@ -158,14 +158,14 @@ impl Qp {
     }
 
     fn restart_rings(&mut self, env: &Env) {
-        Records::clear(env.host, self.common.context.config.doorbell);
+        DoorbellAllocator::clear(env.host, self.common.context.config.doorbell);
         self.requester.restart_queue(env);
         self.responder.queue.restart(env);
     }
 
     pub(super) fn destroy(mut self, env: &mut Env) {
-        self.forget_work(env);
-        self.count_as_user(env, -1);
+        self.enter_reset(env);
+        self.adjust_use_counts(env, -1);
         env.shared
             .units
             .count_user(self.common.offload.units, self.common.context.config.pd, -1);
@@ -175,21 +175,23 @@ impl Qp {
             .release(self.common.context.config.doorbell);
         env.shared
             .events
-            .forget(self.common.context.number, &QP_EVENTS);
+            .remove(self.common.context.number, &QP_EVENTS);
     }
 
     /// Enters RESET, but for the rings.
-    fn forget_work(&mut self, env: &mut Env) {
+    fn enter_reset(&mut self, env: &mut Env) {
         if self.common.context.srq().is_some() {
-            self.responder.queue.flush_taken(env, &self.common.context);
+            self.responder
+                .queue
+                .flush_current(env, &self.common.context);
         }
         // Software may let go of a QP as soon as it sees a receive, while its peer still waits.
-        let verdict = self.responder.verdict_packet(env, &self.common);
-        env.shared.schedule.notices.extend(verdict);
+        let pending_ack = self.responder.ack_packet(env, &self.common);
+        env.shared.schedule.control_packets.extend(pending_ack);
         self.common.sched.unschedule(&mut env.shared.schedule);
         self.common.offload.end_stream(env);
         self.set_state(env, QpState::Reset);
-        env.shared.keys.untie(self.common.context.number);
+        env.shared.keys.unbind_windows(self.common.context.number);
         self.requester.reset();
         self.responder.reset();
         self.common
@@ -225,14 +227,14 @@ impl Qp {
         }
         match state {
             QpState::Reset => {
-                self.forget_work(env);
+                self.enter_reset(env);
                 self.restart_rings(env);
             }
             QpState::Err => self.enter_error(env),
             _ => self.apply(env, state, attributes, mask),
         }
         self.check_queues(env);
-        self.settle(env);
+        self.reschedule(env);
         Ok(())
     }
 
@@ -285,7 +287,7 @@ impl Qp {
                 .flow
                 .apply(&env.shared.congestion, env.now);
         }
-        self.settle(env);
+        self.reschedule(env);
         Ok(())
     }
 
@@ -303,7 +305,7 @@ impl Qp {
         if matches!(self.common.context.state, QpState::Rts | QpState::Sqd) {
             self.common.wake(env);
         }
-        self.settle(env);
+        self.reschedule(env);
     }
 
     pub fn query_flow(&self, env: &Env) -> Result<QpFlow, Status> {

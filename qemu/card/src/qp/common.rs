@@ -29,6 +29,6 @@ impl Common {
     }
 
     pub fn wake(&mut self, env: &mut Env) {
-        self.sched.ask_for_turn(&mut env.shared.schedule);
+        self.sched.enqueue(&mut env.shared.schedule);
     }
 }

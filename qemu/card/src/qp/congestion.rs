@@ -19,7 +19,7 @@ const ECN_MASK: u8 = 3;
 const ECT_0: u8 = 2;
 const CONGESTION_EXPERIENCED: u8 = 3;
 /// No CNP is queued behind this many, as when their priority is paused.
-const MAX_NOTICES: usize = 256;
+const MAX_CONTROL_PACKETS: usize = 256;
 
 #[derive(Default)]
 pub struct Congestion {
@@ -47,7 +47,7 @@ impl Congestion {
     /// Whether its rate lets a packet leave. If not, a timer wakes it.
     #[inline]
     pub fn admit(&mut self, env: &mut Env, context: &Context) -> bool {
-        self.flow.is_free() || {
+        self.flow.is_unlimited() || {
             self.start_flow(env, context);
             self.flow.admit(env.now)
         }
@@ -101,16 +101,16 @@ impl Congestion {
         )
     }
 
-    /// Answers a packet from its peer with a CNP, if it came marked and one is due.
+    /// Responds to a packet from its peer with a CNP, if it came marked and one is due.
     #[inline]
-    pub fn note_mark(&mut self, env: &mut Env, context: &Context, arrived: &Route) {
+    pub fn check_ecn(&mut self, env: &mut Env, context: &Context, arrived: &Route) {
         let is_marked = arrived.traffic_class & ECN_MASK == CONGESTION_EXPERIENCED;
         if is_marked && env.shared.congestion.is_present {
-            self.notify_peer(env, context);
+            self.queue_cnp(env, context);
         }
     }
 
-    fn notify_peer(&mut self, env: &mut Env, context: &Context) {
+    fn queue_cnp(&mut self, env: &mut Env, context: &Context) {
         let control = &mut env.shared.congestion;
         control.counters.rx_ecn_marked += 1;
         let address = AddressVector {
@@ -118,8 +118,8 @@ impl Congestion {
             priority: control.tuning.cnp_priority as u8,
             ..context.attributes.address
         };
-        let notices = &mut env.shared.schedule.notices;
-        let is_due = self.next_cnp <= env.now && notices.len() < MAX_NOTICES;
+        let control_packets = &mut env.shared.schedule.control_packets;
+        let is_due = self.next_cnp <= env.now && control_packets.len() < MAX_CONTROL_PACKETS;
         let Some(route) = env.shared.gids.route(&address).filter(|_| is_due) else {
             return;
         };
@@ -129,9 +129,9 @@ impl Congestion {
             psn: Psn::default(),
             solicited: false,
             ack_request: false,
-            body: Body::Notification,
+            body: Body::Cnp,
         };
-        notices.push_back((route, headers));
+        control_packets.push_back((route, headers));
         control.counters.tx_cnps += 1;
         self.next_cnp = env.now + micros(control.tuning.cnp_interval_us);
     }
@@ -141,7 +141,7 @@ impl Congestion {
         self.start_flow(env, context);
         self.reroute(env, context, false);
         let (control, window) = (&mut env.shared.congestion, self.flow.window);
-        match self.flow.notified(control, env.now) {
+        match self.flow.on_cnp(control, env.now) {
             true => control.counters.rx_cnps_handled += 1,
             false => control.counters.rx_cnps_ignored += 1,
         }
@@ -154,8 +154,7 @@ impl Congestion {
         let hold = micros(control.tuning.reroute_interval_us);
         let address = &context.attributes.address;
         let identity = (context.number, address.gid, address.source_port);
-        control.counters.reroutes +=
-            u64::from(self.path.reconsider(env.now, hold, is_dead, identity));
+        control.counters.reroutes += u64::from(self.path.reroute(env.now, hold, is_dead, identity));
     }
 
     pub fn query_flow(&self, env: &Env, context: &Context) -> QpFlow {

@@ -8,7 +8,7 @@ use scenic_abi::eqe::EventKind;
 
 use crate::env::Env;
 use crate::memory::Domain;
-use crate::queue::{Broken, Event, WorkRing};
+use crate::queue::{Event, QueueError, Wq};
 use crate::CacheHint;
 
 pub struct Context {
@@ -52,7 +52,7 @@ impl Context {
         env.shared.events.raise(env.host, event);
     }
 
-    pub fn complete(&self, env: &mut Env, cq: u32, entry: Cqe) -> Result<(), Broken> {
+    pub fn complete(&self, env: &mut Env, cq: u32, entry: Cqe) -> Result<(), QueueError> {
         let status = CompletionStatus::from_raw(entry.status);
         if !matches!(
             status,
@@ -75,14 +75,14 @@ impl Context {
     }
 
     /// Whether `ring` has a request to flush to `cq` now.
-    pub fn may_flush(&self, env: &mut Env, ring: &Option<WorkRing>, cq: u32) -> bool {
-        ring.as_ref().is_some_and(WorkRing::has_unfinished)
+    pub fn may_flush(&self, env: &mut Env, ring: &Option<Wq>, cq: u32) -> bool {
+        ring.as_ref().is_some_and(Wq::has_unfinished)
             && (self.kind != QpType::Ethernet || env.cq_has_room(cq, 1))
     }
 }
 
 /// A completion that says no more than how a request ended.
-pub fn outcome(kind: CompletionKind, status: CompletionStatus) -> Cqe {
+pub fn status_cqe(kind: CompletionKind, status: CompletionStatus) -> Cqe {
     Cqe {
         kind: kind.raw(),
         status: status.raw(),

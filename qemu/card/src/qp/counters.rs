@@ -11,7 +11,7 @@ use zerocopy::IntoBytes;
 use super::context::Context;
 use crate::env::Env;
 use crate::limits::require;
-use crate::queue::Broken;
+use crate::queue::QueueError;
 use crate::Atomic;
 
 /// The bytes in a counter.
@@ -19,7 +19,7 @@ pub const WORD: u32 = size_of::<u64>() as u32;
 
 type Words = [u64; size_of::<CompletionCounts>() / size_of::<u64>()];
 
-struct Tally {
+struct CounterSet {
     place: Segment,
     counts: CompletionCounts,
     /// As host memory has them.
@@ -28,13 +28,13 @@ struct Tally {
 
 #[derive(Default)]
 pub struct Counters {
-    tally: Option<Box<Tally>>,
+    set: Option<Box<CounterSet>>,
 }
 
 impl Counters {
     #[inline]
     pub fn are_enabled(&self) -> bool {
-        self.tally.is_some()
+        self.set.is_some()
     }
 
     pub fn set_counters(
@@ -45,7 +45,7 @@ impl Counters {
     ) -> Result<(), Status> {
         require(command.reserved == 0 && matches!(context.kind, QpType::Rc | QpType::Uc))?;
         if command.key == 0 {
-            self.tally = None;
+            self.set = None;
             return Ok(());
         }
         let place = Segment {
@@ -62,7 +62,7 @@ impl Counters {
             .ok_or(Status::BadField)?;
         let zeros = CompletionCounts::default();
         view.write(env.host, zeros.as_bytes(), None)?;
-        self.tally = Some(Box::new(Tally {
+        self.set = Some(Box::new(CounterSet {
             place,
             counts: zeros,
             published: zeros,
@@ -73,25 +73,24 @@ impl Counters {
     /// Adds one to the counter that `choose` gives.
     #[inline]
     pub fn count(&mut self, choose: impl FnOnce(&mut CompletionCounts) -> &mut u64) {
-        if let Some(tally) = &mut self.tally {
-            *choose(&mut tally.counts) += 1;
+        if let Some(set) = &mut self.set {
+            *choose(&mut set.counts) += 1;
         }
     }
 
     /// Writes the counts that have changed. It stops counting if that cannot be done.
     #[inline(never)]
-    pub fn publish_counts(&mut self, env: &mut Env, context: &Context) -> Result<(), Broken> {
+    pub fn publish_counts(&mut self, env: &mut Env, context: &Context) -> Result<(), QueueError> {
         let domain = context.domain();
-        let Some(tally) = self.tally.as_mut().filter(|it| it.counts != it.published) else {
+        let Some(set) = self.set.as_mut().filter(|it| it.counts != it.published) else {
             return Ok(());
         };
-        let old: Words =
-            zerocopy::transmute!(std::mem::replace(&mut tally.published, tally.counts));
-        let new: Words = zerocopy::transmute!(tally.counts);
+        let old: Words = zerocopy::transmute!(std::mem::replace(&mut set.published, set.counts));
+        let new: Words = zerocopy::transmute!(set.counts);
         let view = env
             .shared
             .keys
-            .local(domain, &tally.place, Access::LOCAL_WRITE);
+            .local(domain, &set.place, Access::LOCAL_WRITE);
         let is_written = view.filter(|view| view.is_aligned()).is_some_and(|view| {
             (0..new.len()).filter(|&at| new[at] != old[at]).all(|at| {
                 let word = view.skip(at as u32 * WORD);
@@ -99,8 +98,8 @@ impl Counters {
             })
         });
         if !is_written {
-            self.tally = None;
-            return Err(Broken);
+            self.set = None;
+            return Err(QueueError);
         }
         Ok(())
     }

@@ -5,7 +5,7 @@
 use scenic_abi::cqe::CompletionStatus;
 use scenic_abi::eqe::EventKind;
 
-use crate::queue::Broken;
+use crate::queue::QueueError;
 
 /// An error that the requester or the responder has met. The QP makes the state change.
 #[derive(Clone, Copy, Debug)]
@@ -18,8 +18,8 @@ pub enum QpError {
     Async(EventKind),
 }
 
-impl From<Broken> for QpError {
-    fn from(_: Broken) -> Self {
+impl From<QueueError> for QpError {
+    fn from(_: QueueError) -> Self {
         Self::Async(EventKind::QpFatal)
     }
 }

@@ -21,7 +21,7 @@ mod scheduling;
 mod state;
 mod table;
 
-pub use table::Qps;
+pub use table::QpTable;
 
 use scenic_abi::command::qp::{QpFlags, QpState, QpType};
 use scenic_abi::cqe::Cqe;
@@ -34,8 +34,8 @@ use self::responder::Responder;
 use self::scheduling::SchedEntity;
 use crate::env::Env;
 use crate::eth::Port;
-use crate::link::{Link, Unsent};
-use crate::queue::WorkRing;
+use crate::link::{Link, TxError};
+use crate::queue::Wq;
 use crate::roce::{Body, Datagram, Packet, Service};
 use crate::schedule::Turn;
 use crate::Time;
@@ -67,13 +67,10 @@ impl Qp {
     }
 
     /// Whether a multicast packet from this card is its own, and not wanted back.
-    pub fn refuses_echo(&self, packet: &Packet) -> bool {
-        self.common
-            .context
-            .config
-            .flags
-            .contains(QpFlags::NO_MULTICAST_ECHO)
-            && matches!(packet.headers.service, Service::Ud(deth) if deth.source == self.common.context.number)
+    pub fn blocks_loopback(&self, packet: &Packet) -> bool {
+        let context = &self.common.context;
+        context.config.flags.contains(QpFlags::NO_MULTICAST_ECHO)
+            && matches!(packet.headers.service, Service::Ud(deth) if deth.source == context.number)
     }
 
     /// Sends as many packets as it has, or as `quota` allows. Responses go before requests.
@@ -82,7 +79,7 @@ impl Qp {
             self.flush(env);
         }
         let qp = &mut self.common;
-        let result = match self.responder.send_replies(env, qp, link, quota) {
+        let result = match self.responder.send_responses(env, qp, link, quota) {
             Ok(Turn::Idle) => self.requester.send_requests(env, qp, link, quota),
             unfinished => unfinished,
         };
@@ -90,14 +87,14 @@ impl Qp {
         if let (Some(stream), Turn::Idle | Turn::More) = (&self.common.offload.stream, turn) {
             stream.end_turn(&mut env.shared.units, &mut env.shared.schedule);
         }
-        self.settle(env);
+        self.reschedule(env);
         turn
     }
 
     /// Sends the ACK or NAK for which it stands in the schedule.
-    pub fn send_verdict(&mut self, env: &mut Env, link: &mut Link) -> Result<(), Unsent> {
-        self.responder.send_verdict(env, &self.common, link)?;
-        self.common.sched.awaits_acknowledging = false;
+    pub fn send_ack(&mut self, env: &mut Env, link: &mut Link) -> Result<(), TxError> {
+        self.responder.send_ack(env, &self.common, link)?;
+        self.common.sched.ack_queued = false;
         Ok(())
     }
 
@@ -133,20 +130,20 @@ impl Qp {
             | (QpType::Uc, Service::Uc, Body::Request(request))
                 if from_peer(env) =>
             {
-                qp.congestion.note_mark(env, &qp.context, &datagram.route);
+                qp.congestion.check_ecn(env, &qp.context, &datagram.route);
                 if let Some(probe) = datagram.telemetry() {
-                    self.responder.note_probe(probe);
+                    self.responder.record_probe(probe);
                 }
                 let result = self.responder.receive_request(env, qp, packet, request);
                 self.check(env, result);
             }
             (QpType::Rc, Service::Rc, Body::Response(response)) if from_peer(env) => {
-                qp.congestion.note_mark(env, &qp.context, &datagram.route);
+                qp.congestion.check_ecn(env, &qp.context, &datagram.route);
                 if let Some(response) = self.requester.check_receipt(qp, packet, response) {
                     let result = self.requester.receive_response(env, qp, packet, response);
                     self.check(env, result.map_err(QpError::Send));
                     let congestion = &mut self.common.congestion;
-                    if congestion.flow.is_watched() {
+                    if congestion.flow.is_observed() {
                         congestion.report_response(
                             env,
                             datagram,
@@ -156,23 +153,23 @@ impl Qp {
                     }
                 }
             }
-            (QpType::Rc | QpType::Uc, _, Body::Notification) if from_peer(env) => {
+            (QpType::Rc | QpType::Uc, _, Body::Cnp) if from_peer(env) => {
                 if qp.congestion.receive_cnp(env, &qp.context) {
                     qp.wake(env);
                 }
             }
             _ => return false,
         }
-        self.settle(env);
+        self.reschedule(env);
         true
     }
 
     /// Handles the end of its entry among the timers.
     pub fn timer_expired(&mut self, env: &mut Env) {
         self.common.sched.timer = None;
-        let result = self.requester.deadline_passed(env, &mut self.common);
+        let result = self.requester.check_retry_timer(env, &mut self.common);
         self.check(env, result.map_err(QpError::Send));
-        self.responder.give_up_on_gap(env);
+        self.responder.check_reorder_timer(env);
         if self
             .common
             .congestion
@@ -181,13 +178,13 @@ impl Qp {
         {
             self.common.wake(env);
         }
-        let result = self.requester.give_up_on_gap(env, &mut self.common);
+        let result = self.requester.check_reorder_timer(env, &mut self.common);
         self.check(env, result.map_err(QpError::Send));
-        self.settle(env);
+        self.reschedule(env);
     }
 
     /// Tells the schedule and the driver what follows from the QP's latest change.
-    fn settle(&mut self, env: &mut Env) {
+    fn reschedule(&mut self, env: &mut Env) {
         if self.common.counters.are_enabled() {
             let result = self
                 .common
@@ -200,13 +197,13 @@ impl Qp {
             let unacked = self.requester.unacked();
             stream.release(&mut env.shared.units, schedule, |psn| psn.precedes(unacked));
         }
-        if self.responder.owes_verdict() {
+        if self.responder.has_ack_due() {
             self.common.sched.queue_ack(schedule);
         }
         // A deadline mostly moves later, so its timer is left to run out and is then set anew.
         let (mut deadline, congestion) = (self.requester.deadline(), &self.common.congestion);
-        if congestion.flow.is_held() || congestion.path.reorders() {
-            deadline = Time::earlier(deadline, self.traffic_deadline());
+        if congestion.flow.is_throttled() || congestion.path.reorders() {
+            deadline = Time::earlier(deadline, self.congestion_deadline());
         }
         let sched = &mut self.common.sched;
         if let Some(deadline) = deadline.filter(|&due| sched.timer.is_none_or(|timer| due < timer))
@@ -218,7 +215,7 @@ impl Qp {
 
     /// When a wait for a gap ends, or its rate next matters.
     #[inline(never)]
-    fn traffic_deadline(&self) -> Option<Time> {
+    fn congestion_deadline(&self) -> Option<Time> {
         let gaps = Time::earlier(
             self.requester.reorder_deadline(),
             self.responder.reorder_deadline(),
@@ -237,16 +234,16 @@ impl Qp {
     }
 
     /// Hands the port the next packet, and completes its WQE. [`Turn::More`] says that it did.
-    pub fn feed_port(&mut self, env: &mut Env, port: &mut Port) -> Turn {
+    pub fn send_frame(&mut self, env: &mut Env, port: &mut Port) -> Turn {
         if self.has_failed() {
             self.flush(env);
             let rings = [self.requester.queue(), self.responder.queue.ring()];
-            return match rings.into_iter().flatten().any(WorkRing::has_unfinished) {
+            return match rings.into_iter().flatten().any(Wq::has_unfinished) {
                 true => Turn::Blocked(self.ethernet_priority()),
                 false => Turn::Idle,
             };
         }
-        let result = self.requester.feed_port(env, &self.common.context, port);
+        let result = self.requester.send_frame(env, &self.common.context, port);
         self.check(env, result.map_err(QpError::from))
             .unwrap_or(Turn::Idle)
     }

@@ -17,7 +17,7 @@ pub struct Path {
     /// How far the port is from that of the QP's address vector.
     offset: u16,
     /// When the next move may be considered.
-    settled: Time,
+    hold_until: Time,
 }
 
 impl Default for Path {
@@ -25,7 +25,7 @@ impl Default for Path {
         Self {
             mode: Multipath::Off,
             offset: 0,
-            settled: Time::default(),
+            hold_until: Time::default(),
         }
     }
 }
@@ -51,17 +51,17 @@ impl Path {
 
     /// Draws another path, by chance unless this one `is_dead`, and says whether it did.
     /// `identity` tells this QP from others that decide at the same instant.
-    pub fn reconsider(
+    pub fn reroute(
         &mut self,
         now: Time,
         hold: Duration,
         is_dead: bool,
         identity: impl Hash,
     ) -> bool {
-        if self.mode != Multipath::Adaptive || now < self.settled {
+        if self.mode != Multipath::Adaptive || now < self.hold_until {
             return false;
         }
-        self.settled = now + hold;
+        self.hold_until = now + hold;
         let mut hasher = DefaultHasher::new();
         (now.0, identity).hash(&mut hasher);
         let draw = hasher.finish();

@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::congestion::{micros, Control};
+use crate::congestion::{micros, CongestionControl};
 use crate::roce::{Headers, Packet, Psn};
 use crate::Time;
 
@@ -13,15 +13,15 @@ use crate::Time;
 const PER_QP: usize = 512;
 const PER_CARD: usize = 16_384;
 
-pub struct Early {
+pub struct HeldPacket {
     /// The PSN that must be next for it to be taken.
-    pub turn: Psn,
+    pub due_psn: Psn,
     headers: Headers,
     payload: Vec<u8>,
     _counted: Arc<()>,
 }
 
-impl Early {
+impl HeldPacket {
     pub fn packet(&self) -> Packet {
         Packet {
             headers: self.headers,
@@ -31,49 +31,54 @@ impl Early {
 }
 
 #[derive(Default)]
-pub struct Reorder {
+pub struct ReorderBuffer {
     /// In the order of their turns.
-    pub packets: VecDeque<Early>,
+    pub packets: VecDeque<HeldPacket>,
     /// When the gap before the first has stood too long.
     pub deadline: Option<Time>,
 }
 
-impl Reorder {
+impl ReorderBuffer {
     /// Keeps a packet, and says whether there was room.
-    pub fn keep(&mut self, control: &mut Control, turn: Psn, packet: &Packet) -> bool {
+    pub fn insert(
+        &mut self,
+        control: &mut CongestionControl,
+        due_psn: Psn,
+        packet: &Packet,
+    ) -> bool {
         let place = self
             .packets
-            .partition_point(|early| early.turn.precedes(turn));
-        let mut peers = self
+            .partition_point(|held| held.due_psn.precedes(due_psn));
+        let mut same_psn = self
             .packets
             .range(place..)
-            .take_while(|early| early.turn == turn);
-        if peers.any(|early| early.headers == packet.headers) {
+            .take_while(|held| held.due_psn == due_psn);
+        if same_psn.any(|held| held.headers == packet.headers) {
             return true;
         }
-        if self.packets.len() >= PER_QP || Arc::strong_count(&control.early_packets) > PER_CARD {
+        if self.packets.len() >= PER_QP || Arc::strong_count(&control.held_packets) > PER_CARD {
             control.counters.reorder_overflows += 1;
             return false;
         }
         control.counters.rx_reordered += 1;
-        let early = Early {
-            turn,
+        let held = HeldPacket {
+            due_psn,
             headers: packet.headers,
             payload: packet.payload.to_vec(),
-            _counted: control.early_packets.clone(),
+            _counted: control.held_packets.clone(),
         };
-        self.packets.insert(place, early);
+        self.packets.insert(place, held);
         true
     }
 
     /// Starts the wait for a gap, if there is one and it is not being waited for.
-    pub fn wait(&mut self, control: &Control, now: Time) {
+    pub fn start_timer(&mut self, control: &CongestionControl, now: Time) {
         let end = || now + micros(control.tuning.reorder_timeout_us);
         self.deadline = (!self.packets.is_empty()).then(|| self.deadline.unwrap_or_else(end));
     }
 
     /// Says whether the wait has just run out.
-    pub fn expire(&mut self, control: &mut Control, now: Time) -> bool {
+    pub fn expire(&mut self, control: &mut CongestionControl, now: Time) -> bool {
         let is_over = self.deadline.take_if(|due| *due <= now).is_some();
         control.counters.reorder_timeouts += u64::from(is_over);
         is_over

@@ -8,9 +8,9 @@ use crate::Time;
 pub struct SchedEntity {
     number: u32,
     /// Whether it is queued for a turn, for its acknowledgement to be sent, and for a count.
-    awaits_turn: bool,
-    pub awaits_acknowledging: bool,
-    pub awaits_count: bool,
+    is_queued: bool,
+    pub ack_queued: bool,
+    pub wait_queued: bool,
     /// The packets that it may send in its next turn.
     quota: u32,
     /// Its entry among the schedule's timers.
@@ -23,24 +23,24 @@ impl SchedEntity {
     pub fn new(number: u32) -> Self {
         Self {
             number,
-            awaits_turn: false,
-            awaits_acknowledging: false,
-            awaits_count: false,
+            is_queued: false,
+            ack_queued: false,
+            wait_queued: false,
             quota: QUANTUM,
             timer: None,
             stalled: false,
         }
     }
 
-    pub fn ask_for_turn(&mut self, schedule: &mut Schedule) {
-        if !std::mem::replace(&mut self.awaits_turn, true) {
+    pub fn enqueue(&mut self, schedule: &mut Schedule) {
+        if !std::mem::replace(&mut self.is_queued, true) {
             schedule.ready.push_back(self.number);
         }
     }
 
     /// Notes that it has been taken off a queue, and gives the packets that it may send.
     pub fn begin_turn(&mut self) -> u32 {
-        self.awaits_turn = false;
+        self.is_queued = false;
         self.quota
     }
 
@@ -54,7 +54,7 @@ impl SchedEntity {
             QUANTUM
         };
         match turn {
-            _ if self.awaits_turn => return,
+            _ if self.is_queued => return,
             Turn::Idle => return,
             Turn::More => schedule.ready.push_back(self.number),
             // It finishes its turn first, or its share would depend on when the wire fills.
@@ -63,7 +63,7 @@ impl SchedEntity {
             }
             Turn::Blocked(priority) => schedule.blocked[priority].push_back(self.number),
         }
-        self.awaits_turn = true;
+        self.is_queued = true;
     }
 
     #[inline(never)]
@@ -74,32 +74,28 @@ impl SchedEntity {
         schedule.timers.insert((due, self.number));
     }
 
-    /// Has the schedule look at the staged WAIT again.
-    pub fn keep_waiting(&mut self, schedule: &mut Schedule) {
-        if !std::mem::replace(&mut self.awaits_count, true) {
-            schedule.counting.push_back(self.number);
+    /// Has the schedule look at the prefetched WAIT again.
+    pub fn queue_wait(&mut self, schedule: &mut Schedule) {
+        if !std::mem::replace(&mut self.wait_queued, true) {
+            schedule.wait_queue.push_back(self.number);
         }
     }
 
     pub fn unschedule(&mut self, schedule: &mut Schedule) {
-        if self.awaits_turn || self.awaits_acknowledging || self.awaits_count {
-            schedule.forget(self.number);
+        if self.is_queued || self.ack_queued || self.wait_queued {
+            schedule.remove(self.number);
         }
         if let Some(timer) = self.timer.take() {
             schedule.timers.remove(&(timer, self.number));
         }
-        (
-            self.awaits_turn,
-            self.awaits_acknowledging,
-            self.awaits_count,
-        ) = (false, false, false);
+        (self.is_queued, self.ack_queued, self.wait_queued) = (false, false, false);
     }
 
     /// Queues it to send its ACK or NAK.
     #[inline]
     pub fn queue_ack(&mut self, schedule: &mut Schedule) {
-        if !std::mem::replace(&mut self.awaits_acknowledging, true) {
-            schedule.acknowledging.push_back(self.number);
+        if !std::mem::replace(&mut self.ack_queued, true) {
+            schedule.ack_queue.push_back(self.number);
         }
     }
 }

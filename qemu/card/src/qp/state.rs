@@ -9,7 +9,7 @@ use scenic_abi::eqe::EventKind;
 use super::error::QpError;
 use super::Qp;
 use crate::env::Env;
-use crate::queue::WorkRing;
+use crate::queue::Wq;
 
 impl Qp {
     /// Enters `state`, and watches the doorbells that can give work in it.
@@ -23,9 +23,9 @@ impl Qp {
                 .ring()
                 .filter(|_| state == QpState::Err),
         ];
-        let doorbells = watched.into_iter().flatten().map(WorkRing::doorbell);
+        let doorbells = watched.into_iter().flatten().map(Wq::doorbell);
         env.shared
-            .watch
+            .monitor
             .set(env.host, self.common.context.number, doorbells);
         if sends {
             self.common.wake(env);
@@ -66,7 +66,7 @@ impl Qp {
         if self.common.context.kind == QpType::Rc {
             return self.enter_error(env);
         }
-        self.requester.abandon(&mut env.shared.spares);
+        self.requester.abandon(&mut env.shared.wqe_buffers);
         self.set_state(env, QpState::Sqe);
         self.flush(env);
     }
@@ -84,7 +84,7 @@ impl Qp {
         if self.common.context.state == QpState::Err {
             return self.flush(env);
         }
-        self.requester.abandon(&mut env.shared.spares);
+        self.requester.abandon(&mut env.shared.wqe_buffers);
         self.responder.stop();
         self.common
             .congestion
@@ -94,7 +94,9 @@ impl Qp {
         self.common.sched.unschedule(&mut env.shared.schedule);
         self.common.offload.end_stream(env);
         self.set_state(env, QpState::Err);
-        self.responder.queue.flush_taken(env, &self.common.context);
+        self.responder
+            .queue
+            .flush_current(env, &self.common.context);
         self.flush(env);
         if self.common.context.srq().is_some() {
             self.common.context.raise(env, EventKind::QpLastWqe);
@@ -127,7 +129,7 @@ impl Qp {
             .is_some_and(|srq| srq.failed);
         if (cq_failed || srq_failed) && self.common.context.state != QpState::Reset {
             self.fail(env, EventKind::QpFatal);
-            self.settle(env);
+            self.reschedule(env);
         }
     }
 }

@@ -10,12 +10,12 @@ use crate::env::Env;
 use crate::limits::{require, LIMITS};
 use crate::table::Table;
 
-pub struct Qps {
+pub struct QpTable {
     rdma: Table<Qp>,
     ethernet: Table<Qp>,
 }
 
-impl Default for Qps {
+impl Default for QpTable {
     fn default() -> Self {
         Self {
             rdma: Table::new(GSI_QP..FIRST_RDMA_QP + LIMITS.qps),
@@ -24,7 +24,7 @@ impl Default for Qps {
     }
 }
 
-impl Qps {
+impl QpTable {
     pub fn is_ethernet(number: u32) -> bool {
         number >= FIRST_ETHERNET_QP
     }
@@ -79,7 +79,7 @@ impl Qps {
 
     /// Moves the QPs of CQs and SRQs that have failed to ERR, which may make further CQs fail.
     #[inline]
-    pub fn spread_failures(&mut self, env: &mut Env) {
+    pub fn propagate_errors(&mut self, env: &mut Env) {
         while env.shared.completions.any_failed || env.shared.srqs.any_failed {
             self.check_queues(env);
         }

@@ -13,9 +13,9 @@ use scenic_abi::memory::RingDescriptor;
 use scenic_abi::ring::{distance, stamp};
 use zerocopy::IntoBytes;
 
-use super::{Broken, Doorbell, Event, Events, Records};
+use super::{Doorbell, DoorbellAllocator, EqTable, Event, QueueError};
 use crate::limits::{require, LIMITS};
-use crate::memory::{decode_hint, Ring, Translations};
+use crate::memory::{decode_hint, Ring, TranslationTable};
 use crate::table::Table;
 use crate::{CacheHint, Entry, Host, Progress, Time};
 
@@ -34,12 +34,12 @@ pub struct Cq {
     consumer: u32,
     /// The values of the two arm slots at the last event.
     spent_arms: [u32; 2],
-    /// Present exactly while the CQ is in [`Completions::unreported`].
-    unreported: Option<Unreported>,
+    /// Present exactly while the CQ is in [`CqTable::pending_event`].
+    pending_event: Option<PendingEvent>,
 }
 
 /// The entries written since the last event.
-struct Unreported {
+struct PendingEvent {
     since: Time,
     count: u32,
     /// The index of the latest that is solicited or an error.
@@ -56,38 +56,38 @@ impl Cq {
     }
 
     /// Reads the doorbell, and says how many entries software has yet to consume.
-    fn refresh(&mut self, host: &dyn Host) -> Result<u32, Broken> {
+    fn refresh(&mut self, host: &dyn Host) -> Result<u32, QueueError> {
         let value = Doorbell::new(self.record, Slot::Consumer).read(host);
         if distance(self.consumer, value) > distance(self.consumer, self.producer) {
-            return Err(Broken);
+            return Err(QueueError);
         }
         self.consumer = value;
         Ok(distance(value, self.producer))
     }
 
-    fn has_room(&mut self, host: &dyn Host, entries: u32) -> Result<bool, Broken> {
+    fn has_room(&mut self, host: &dyn Host, entries: u32) -> Result<bool, QueueError> {
         let depth = self.ring.geometry().depth();
         let known = depth - distance(self.consumer, self.producer);
         Ok(known >= entries || depth - self.refresh(host)? >= entries)
     }
 
-    fn write(&mut self, host: &mut dyn Host, now: Time, mut entry: Cqe) -> Result<(), Broken> {
+    fn write(&mut self, host: &mut dyn Host, now: Time, mut entry: Cqe) -> Result<(), QueueError> {
         let index = self.producer;
         entry.stamp = stamp(index);
         self.ring
             .publish(host, Entry::Completion, index, entry.as_bytes(), self.hint)?;
         self.producer = index.wrapping_add(1);
 
-        let unreported = self.unreported.get_or_insert(Unreported {
+        let pending_event = self.pending_event.get_or_insert(PendingEvent {
             since: now,
             count: 0,
             solicited: None,
         });
-        unreported.count = unreported.count.saturating_add(1);
+        pending_event.count = pending_event.count.saturating_add(1);
         if entry.flags.contains(CompletionFlags::SOLICITED)
             || entry.status != CompletionStatus::Success.raw()
         {
-            unreported.solicited = Some(index);
+            pending_event.solicited = Some(index);
         }
         Ok(())
     }
@@ -98,16 +98,16 @@ impl Cq {
         host: &dyn Host,
         now: Time,
         progress: &mut Progress,
-    ) -> Result<bool, Broken> {
+    ) -> Result<bool, QueueError> {
         // The arms are read first, so that entries consumed before an arm cannot trigger it.
         let arms = [Slot::ArmNext, Slot::ArmSolicited]
             .map(|slot| Doorbell::new(self.record, slot).read(host));
         let pending = self.refresh(host)?;
-        self.unreported.take_if(|_| pending == 0);
-        let Some(unreported) = &self.unreported else {
+        self.pending_event.take_if(|_| pending == 0);
+        let Some(pending_event) = &self.pending_event else {
             return Ok(false);
         };
-        let solicited = unreported
+        let solicited = pending_event
             .solicited
             .is_some_and(|index| distance(self.consumer, index) < pending);
         let [next_stands, solicited_stands] = [0, 1].map(|arm| arms[arm] != self.spent_arms[arm]);
@@ -115,16 +115,16 @@ impl Cq {
             return Ok(false);
         }
         let Moderation { count, period_us } = self.moderation;
-        let due = unreported.since + Duration::from_micros(period_us.into());
-        if due > now && (count == 0 || unreported.count.min(pending) < count.into()) {
+        let due = pending_event.since + Duration::from_micros(period_us.into());
+        if due > now && (count == 0 || pending_event.count.min(pending) < count.into()) {
             progress.wake_at(due);
             return Ok(false);
         }
-        (self.spent_arms, self.unreported) = (arms, None);
+        (self.spent_arms, self.pending_event) = (arms, None);
         Ok(true)
     }
 
-    fn fail(&mut self, host: &mut dyn Host, events: &mut Events, cause: &str) {
+    fn fail(&mut self, host: &mut dyn Host, events: &mut EqTable, cause: &str) {
         if !std::mem::replace(&mut self.failed, true) {
             log::warn!("CQ {} failed: {cause}", self.number);
             events.raise(host, self.event(EventKind::CqError));
@@ -135,31 +135,31 @@ impl Cq {
 const IMPOSSIBLE_INDEX: &str = "its consumer index is impossible";
 
 /// All CQs.
-pub struct Completions {
+pub struct CqTable {
     pub table: Table<Cq>,
     /// The CQs that an arm could trigger. No other's doorbells need polling.
-    unreported: Vec<u32>,
+    pending_event: Vec<u32>,
     /// Whether a CQ has failed whose QPs have not been told.
     pub any_failed: bool,
 }
 
-impl Default for Completions {
+impl Default for CqTable {
     fn default() -> Self {
         Self {
             table: Table::new(0..LIMITS.cqs),
-            unreported: Vec::new(),
+            pending_event: Vec::new(),
             any_failed: false,
         }
     }
 }
 
-impl Completions {
+impl CqTable {
     pub fn create(
         &mut self,
         host: &mut dyn Host,
-        translations: &Translations,
-        records: &mut Records,
-        events: &mut Events,
+        translations: &TranslationTable,
+        records: &mut DoorbellAllocator,
+        events: &mut EqTable,
         number: u32,
         context: CreateCq,
     ) -> Result<(), Status> {
@@ -185,7 +185,7 @@ impl Completions {
             producer: first,
             consumer: first,
             spent_arms: [0; 2],
-            unreported: None,
+            pending_event: None,
         };
         self.table.insert(number, cq);
         Ok(())
@@ -194,7 +194,7 @@ impl Completions {
     pub fn resize(
         &mut self,
         host: &mut dyn Host,
-        translations: &Translations,
+        translations: &TranslationTable,
         number: u32,
         descriptor: &RingDescriptor,
     ) -> Result<(), Status> {
@@ -212,17 +212,17 @@ impl Completions {
 
     pub fn destroy(
         &mut self,
-        records: &mut Records,
-        events: &mut Events,
+        records: &mut DoorbellAllocator,
+        events: &mut EqTable,
         number: u32,
     ) -> Result<(), Status> {
         if self.table.object(number)?.users != 0 {
             return Err(Status::InUse);
         }
         let cq = self.table.remove(number)?;
-        self.unreported.retain(|&listed| listed != number);
+        self.pending_event.retain(|&listed| listed != number);
         records.release(cq.record);
-        events.forget(number, &[EventKind::Completion, EventKind::CqError]);
+        events.remove(number, &[EventKind::Completion, EventKind::CqError]);
         if let Some(eq) = events.table.get_mut(cq.eq) {
             eq.users -= 1;
         }
@@ -233,14 +233,14 @@ impl Completions {
     pub fn has_room(
         &mut self,
         host: &mut dyn Host,
-        events: &mut Events,
+        events: &mut EqTable,
         number: u32,
         entries: u32,
     ) -> bool {
         let Some(cq) = self.table.get_mut(number).filter(|cq| !cq.failed) else {
             return false;
         };
-        cq.has_room(host, entries).unwrap_or_else(|Broken| {
+        cq.has_room(host, entries).unwrap_or_else(|QueueError| {
             cq.fail(host, events, IMPOSSIBLE_INDEX);
             self.any_failed = true;
             false
@@ -252,34 +252,34 @@ impl Completions {
         &mut self,
         host: &mut dyn Host,
         now: Time,
-        events: &mut Events,
+        events: &mut EqTable,
         overruns: &mut u64,
         number: u32,
         entry: Cqe,
-    ) -> Result<(), Broken> {
+    ) -> Result<(), QueueError> {
         let cq = self
             .table
             .get_mut(number)
             .filter(|cq| !cq.failed)
-            .ok_or(Broken)?;
-        let listed = cq.unreported.is_some();
+            .ok_or(QueueError)?;
+        let listed = cq.pending_event.is_some();
         let written = match cq.has_room(host, 1) {
             Ok(true) => cq
                 .write(host, now, entry)
-                .map_err(|Broken| "it cannot be written"),
+                .map_err(|QueueError| "it cannot be written"),
             Ok(false) => {
                 *overruns += 1;
                 Err("it overran")
             }
-            Err(Broken) => Err(IMPOSSIBLE_INDEX),
+            Err(QueueError) => Err(IMPOSSIBLE_INDEX),
         };
         if let Err(cause) = written {
             cq.fail(host, events, cause);
             self.any_failed = true;
-            return Err(Broken);
+            return Err(QueueError);
         }
         if !listed {
-            self.unreported.push(number);
+            self.pending_event.push(number);
         }
         Ok(())
     }
@@ -289,27 +289,27 @@ impl Completions {
         &mut self,
         host: &mut dyn Host,
         now: Time,
-        events: &mut Events,
+        events: &mut EqTable,
         progress: &mut Progress,
     ) {
         let Self {
             table,
-            unreported,
+            pending_event,
             any_failed,
         } = self;
-        unreported.retain(|&number| {
+        pending_event.retain(|&number| {
             let Some(cq) = table.get_mut(number) else {
                 return false;
             };
             match cq.event_is_due(host, now, progress) {
                 Ok(true) => events.post(host, cq.eq, cq.event(EventKind::Completion)),
                 Ok(false) => {}
-                Err(Broken) => {
+                Err(QueueError) => {
                     cq.fail(host, events, IMPOSSIBLE_INDEX);
-                    (cq.unreported, *any_failed) = (None, true);
+                    (cq.pending_event, *any_failed) = (None, true);
                 }
             }
-            cq.unreported.is_some()
+            cq.pending_event.is_some()
         });
     }
 }

@@ -39,13 +39,13 @@ impl Doorbell {
 
 /// Which records belong to an object.
 #[derive(Default)]
-pub struct Records {
+pub struct DoorbellAllocator {
     taken: BTreeSet<u32>,
     /// How many pages at the end of BAR0 the card does not offer.
     pub lacking_pages: u32,
 }
 
-impl Records {
+impl DoorbellAllocator {
     /// Takes a record and clears it. This is the last step of a create that can fail.
     pub fn claim(&mut self, host: &dyn Host, record: Record) -> Result<(), Status> {
         require(record.page() < LIMITS.doorbell_pages - self.lacking_pages)?;
@@ -70,39 +70,39 @@ impl Records {
 
 /// The slots whose change gives a QP work, packed so that an idle QP costs one comparison a step.
 #[derive(Default)]
-pub struct Watch {
-    slots: Vec<Watched>,
+pub struct DoorbellMonitor {
+    slots: Vec<MonitoredSlot>,
     /// Whether the card is busy, so that a poll looks at one batch of slots, from `next` on.
-    pub is_hurried: bool,
+    pub is_busy: bool,
     next: usize,
 }
 
 /// Thousands of slots would cost a busy card as much as a packet or two in every step.
 const BATCH: usize = 512;
 
-struct Watched {
+struct MonitoredSlot {
     doorbell: Doorbell,
     seen: u32,
     qp: u32,
 }
 
-impl Watch {
+impl DoorbellMonitor {
     /// Makes `doorbells` the slots that are watched for `qp`, which reads them once itself.
     pub fn set(&mut self, host: &dyn Host, qp: u32, doorbells: impl IntoIterator<Item = Doorbell>) {
         self.slots.retain(|watched| watched.qp != qp);
-        let watch = |doorbell: Doorbell| Watched {
+        let monitor = |doorbell: Doorbell| MonitoredSlot {
             doorbell,
             seen: doorbell.read(host),
             qp,
         };
-        self.slots.extend(doorbells.into_iter().map(watch));
+        self.slots.extend(doorbells.into_iter().map(monitor));
     }
 
     /// Reports each QP one of whose slots has changed, and says whether it looked at them all.
     pub fn poll(&mut self, host: &dyn Host, mut rung: impl FnMut(u32)) -> bool {
         let (words, all) = (host.doorbells(), self.slots.len());
         let start = if self.next < all { self.next } else { 0 };
-        let batch = match self.is_hurried {
+        let batch = match self.is_busy {
             true => start..all.min(start + BATCH),
             false => 0..all,
         };

@@ -12,9 +12,9 @@ use scenic_abi::eqe::{Eqe, EventKind, ASYNC_EQ};
 use scenic_abi::ring::{distance, stamp};
 use zerocopy::IntoBytes;
 
-use super::{Doorbell, Records};
+use super::{Doorbell, DoorbellAllocator};
 use crate::limits::{require, LIMITS};
-use crate::memory::{decode_hint, Ring, Translations};
+use crate::memory::{decode_hint, Ring, TranslationTable};
 use crate::table::Table;
 use crate::{CacheHint, Entry, Host, Progress, Time};
 
@@ -116,11 +116,11 @@ impl Eq {
 }
 
 /// All EQs.
-pub struct Events {
+pub struct EqTable {
     pub table: Table<Eq>,
 }
 
-impl Default for Events {
+impl Default for EqTable {
     fn default() -> Self {
         Self {
             table: Table::new(0..LIMITS.eqs),
@@ -128,12 +128,12 @@ impl Default for Events {
     }
 }
 
-impl Events {
+impl EqTable {
     pub fn create(
         &mut self,
         host: &mut dyn Host,
-        translations: &Translations,
-        records: &mut Records,
+        translations: &TranslationTable,
+        records: &mut DoorbellAllocator,
         number: u32,
         context: CreateEq,
     ) -> Result<(), Status> {
@@ -162,7 +162,7 @@ impl Events {
         Ok(())
     }
 
-    pub fn destroy(&mut self, records: &mut Records, number: u32) -> Result<(), Status> {
+    pub fn destroy(&mut self, records: &mut DoorbellAllocator, number: u32) -> Result<(), Status> {
         if self.table.object(number)?.users != 0 {
             return Err(Status::InUse);
         }
@@ -182,7 +182,7 @@ impl Events {
     }
 
     /// Drops the held events of an object that is being destroyed, whose kinds these are.
-    pub fn forget(&mut self, object: u32, kinds: &[EventKind]) {
+    pub fn remove(&mut self, object: u32, kinds: &[EventKind]) {
         for eq in self.table.iter_mut() {
             eq.held.retain(|event| {
                 let stale = event.object == object && kinds.contains(&event.kind);

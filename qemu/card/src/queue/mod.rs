@@ -9,9 +9,9 @@ mod push;
 mod srq;
 mod work;
 
-pub use cq::Completions;
-pub use doorbell::{Doorbell, Records, Watch};
-pub use eq::{Event, Events};
+pub use cq::CqTable;
+pub use doorbell::{Doorbell, DoorbellAllocator, DoorbellMonitor};
+pub use eq::{EqTable, Event};
 pub use push::PushSlot;
 pub use srq::SrqTable;
-pub use work::{Broken, ReceiveWqe, SendWqe, Spares, WorkRing};
+pub use work::{BufferPool, QueueError, ReceiveWqe, SendWqe, Wq};

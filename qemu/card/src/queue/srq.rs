@@ -8,15 +8,15 @@ use scenic_abi::doorbell::Slot;
 use scenic_abi::encode::WorkQueue;
 use scenic_abi::eqe::EventKind;
 
-use super::{Broken, Doorbell, Event, Events, ReceiveWqe, Records, Spares, WorkRing};
+use super::{BufferPool, Doorbell, DoorbellAllocator, EqTable, Event, QueueError, ReceiveWqe, Wq};
 use crate::limits::{require, LIMITS};
-use crate::memory::Translations;
+use crate::memory::TranslationTable;
 use crate::table::Table;
 use crate::Host;
 
 pub struct Srq {
     pub context: CreateSrq,
-    ring: WorkRing,
+    ring: Wq,
     pub limit: u32,
     pub failed: bool,
     /// The QPs that use it.
@@ -51,14 +51,14 @@ impl SrqTable {
     pub fn create(
         &mut self,
         host: &mut dyn Host,
-        translations: &Translations,
-        records: &mut Records,
+        translations: &TranslationTable,
+        records: &mut DoorbellAllocator,
         number: u32,
         context: CreateSrq,
     ) -> Result<(), Status> {
         self.table.check_vacant(number)?;
         require(context.reserved == 0)?;
-        let mut ring = WorkRing::load(
+        let mut ring = Wq::load(
             host,
             translations,
             &context.ring,
@@ -83,15 +83,15 @@ impl SrqTable {
 
     pub fn destroy(
         &mut self,
-        records: &mut Records,
-        events: &mut Events,
+        records: &mut DoorbellAllocator,
+        events: &mut EqTable,
         number: u32,
     ) -> Result<(), Status> {
         if self.table.object(number)?.users != 0 {
             return Err(Status::InUse);
         }
         records.release(self.table.remove(number)?.context.doorbell);
-        events.forget(number, &[EventKind::SrqLimit, EventKind::SrqError]);
+        events.remove(number, &[EventKind::SrqLimit, EventKind::SrqError]);
         Ok(())
     }
 
@@ -99,21 +99,21 @@ impl SrqTable {
     pub fn take(
         &mut self,
         host: &mut dyn Host,
-        events: &mut Events,
-        spares: &mut Spares,
+        events: &mut EqTable,
+        wqe_buffers: &mut BufferPool,
         number: u32,
-    ) -> Result<Option<ReceiveWqe>, Broken> {
+    ) -> Result<Option<ReceiveWqe>, QueueError> {
         let srq = self
             .table
             .get_mut(number)
             .filter(|srq| !srq.failed)
-            .ok_or(Broken)?;
+            .ok_or(QueueError)?;
         let event = |kind, srq: &Srq| Event {
             kind,
             object: number,
             cookie: srq.context.cookie,
         };
-        let wqe = srq.ring.take_receive(host, spares).inspect_err(|_| {
+        let wqe = srq.ring.take_receive(host, wqe_buffers).inspect_err(|_| {
             log::warn!("SRQ {number} failed: its doorbell is impossible or its ring unreadable");
             (srq.failed, self.any_failed) = (true, true);
             events.raise(host, event(EventKind::SrqError, srq));

@@ -12,24 +12,24 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Doorbell, PushSlot};
 use crate::limits::LIMITS;
-use crate::memory::{Domain, Keys, Ring, Segments, Translations};
+use crate::memory::{Domain, KeyTable, Ring, Segments, TranslationTable};
 use crate::{DmaError, Host};
 
 /// A queue that cannot go on: its doorbell is impossible, or its ring cannot be read.
 #[derive(Clone, Copy, Debug)]
-pub struct Broken;
+pub struct QueueError;
 
-impl From<DmaError> for Broken {
+impl From<DmaError> for QueueError {
     fn from(_: DmaError) -> Self {
-        Broken
+        QueueError
     }
 }
 
 /// Buffers for the bodies of WQEs, kept so that the steady state allocates nothing.
 #[derive(Default)]
-pub struct Spares(Vec<Vec<u8>>);
+pub struct BufferPool(Vec<Vec<u8>>);
 
-impl Spares {
+impl BufferPool {
     fn take(&mut self, length: usize) -> Vec<u8> {
         let mut body = self.0.pop().unwrap_or_default();
         body.resize(length, 0);
@@ -42,7 +42,7 @@ impl Spares {
 }
 
 /// A send queue, a receive queue or an SRQ.
-pub struct WorkRing {
+pub struct Wq {
     ring: Ring,
     layout: WorkQueue,
     doorbell: Doorbell,
@@ -56,10 +56,10 @@ pub struct WorkRing {
     oldest: u32,
 }
 
-impl WorkRing {
+impl Wq {
     pub fn load(
         host: &mut dyn Host,
-        translations: &Translations,
+        translations: &TranslationTable,
         descriptor: &RingDescriptor,
         max_depth: u32,
         doorbell: Doorbell,
@@ -99,18 +99,18 @@ impl WorkRing {
     }
 
     /// Reads the doorbell, and says how many requests wait to be taken.
-    pub fn refresh(&mut self, host: &dyn Host) -> Result<u32, Broken> {
+    pub fn refresh(&mut self, host: &dyn Host) -> Result<u32, QueueError> {
         let value = self.doorbell.read(host);
         let possible = distance(self.oldest, self.producer)..=self.depth();
         if !possible.contains(&distance(self.oldest, value)) {
-            return Err(Broken);
+            return Err(QueueError);
         }
         self.producer = value;
         Ok(distance(self.next, value))
     }
 
     /// Moves past the next request, if one is posted, and gives its index.
-    fn advance(&mut self, host: &dyn Host) -> Result<Option<u32>, Broken> {
+    fn advance(&mut self, host: &dyn Host) -> Result<Option<u32>, QueueError> {
         if self.next == self.producer && self.refresh(host)? == 0 {
             return Ok(None);
         }
@@ -138,9 +138,9 @@ impl WorkRing {
     pub fn take_send(
         &mut self,
         host: &mut dyn Host,
-        spares: &mut Spares,
+        wqe_buffers: &mut BufferPool,
         pushed_wqes: &mut u64,
-    ) -> Result<Option<SendWqe>, Broken> {
+    ) -> Result<Option<SendWqe>, QueueError> {
         let Some(index) = self.advance(host)? else {
             return Ok(None);
         };
@@ -152,7 +152,7 @@ impl WorkRing {
         }
         let payload_start = self.layout.payload_offset() - size_of::<SendHeader>();
         let payload_bytes = self.send_payload_bytes(&header);
-        let mut body = spares.take(payload_start + payload_bytes.unwrap_or(0));
+        let mut body = wqe_buffers.take(payload_start + payload_bytes.unwrap_or(0));
         match pushed.as_ref().and_then(|(_, tail)| tail.get(..body.len())) {
             Some(whole) => {
                 body.copy_from_slice(whole);
@@ -189,8 +189,8 @@ impl WorkRing {
     pub fn take_receive(
         &mut self,
         host: &mut dyn Host,
-        spares: &mut Spares,
-    ) -> Result<Option<ReceiveWqe>, Broken> {
+        wqe_buffers: &mut BufferPool,
+    ) -> Result<Option<ReceiveWqe>, QueueError> {
         let Some(index) = self.advance(host)? else {
             return Ok(None);
         };
@@ -199,7 +199,7 @@ impl WorkRing {
         let list_bytes = self
             .list_bytes(header.segments)
             .filter(|_| header.reserved == 0);
-        let mut body = spares.take(list_bytes.unwrap_or(0));
+        let mut body = wqe_buffers.take(list_bytes.unwrap_or(0));
         self.read_body(host, index, size_of::<ReceiveHeader>(), &mut body)?;
         Ok(Some(ReceiveWqe {
             tag: header.tag,
@@ -213,7 +213,7 @@ impl WorkRing {
         &mut self,
         host: &mut dyn Host,
         length: usize,
-    ) -> Result<Option<u32>, Broken> {
+    ) -> Result<Option<u32>, QueueError> {
         let (mut count, mut room) = (0, 0);
         while room < length {
             if count == distance(self.next, self.producer) && count == self.refresh(host)? {
@@ -298,7 +298,7 @@ impl SendWqe {
     }
 
     /// Its segments. An inline WQE has none.
-    pub fn segments<'a>(&'a self, keys: &'a Keys, domain: Domain) -> Segments<'a> {
+    pub fn segments<'a>(&'a self, keys: &'a KeyTable, domain: Domain) -> Segments<'a> {
         Segments {
             list: if self.is_inline() {
                 &[]
@@ -313,7 +313,7 @@ impl SendWqe {
     /// Checks that its keys grant `need`, so that a message is not begun in vain.
     pub fn check_keys(
         &self,
-        keys: &Keys,
+        keys: &KeyTable,
         domain: Domain,
         need: Access,
     ) -> Result<(), CompletionStatus> {
@@ -329,7 +329,7 @@ impl SendWqe {
     pub fn gather(
         &self,
         host: &mut dyn Host,
-        keys: &Keys,
+        keys: &KeyTable,
         domain: Domain,
         offset: u32,
         data: &mut [u8],

@@ -4,7 +4,7 @@
 
 use super::bytes::{Reader, Writer};
 use super::{
-    Aeth, Body, Deth, Extra, Headers, Nak, Position, Psn, Request, Response, Reth, Service,
+    Aeth, Body, Deth, Headers, ImmOrIeth, Nak, Position, Psn, Request, Response, Reth, Service,
     Syndrome,
 };
 
@@ -123,7 +123,7 @@ impl Reth {
     }
 }
 
-impl Extra {
+impl ImmOrIeth {
     fn encode(self, writer: &mut Writer) {
         match self {
             Self::None => {}
@@ -134,16 +134,16 @@ impl Extra {
 }
 
 /// The opcode of a part of a SEND. Those of a WRITE come in the same order.
-fn send_opcode(position: Position, extra: Extra) -> u8 {
+fn send_opcode(position: Position, extra: ImmOrIeth) -> u8 {
     match (position.first, position.last, extra) {
         (true, false, _) => SEND_FIRST,
         (false, false, _) => SEND_MIDDLE,
-        (false, true, Extra::None) => SEND_LAST,
-        (false, true, Extra::Immediate(_)) => SEND_LAST_IMMEDIATE,
-        (false, true, Extra::Invalidate(_)) => SEND_LAST_INVALIDATE,
-        (true, true, Extra::None) => SEND_ONLY,
-        (true, true, Extra::Immediate(_)) => SEND_ONLY_IMMEDIATE,
-        (true, true, Extra::Invalidate(_)) => SEND_ONLY_INVALIDATE,
+        (false, true, ImmOrIeth::None) => SEND_LAST,
+        (false, true, ImmOrIeth::Immediate(_)) => SEND_LAST_IMMEDIATE,
+        (false, true, ImmOrIeth::Invalidate(_)) => SEND_LAST_INVALIDATE,
+        (true, true, ImmOrIeth::None) => SEND_ONLY,
+        (true, true, ImmOrIeth::Immediate(_)) => SEND_ONLY_IMMEDIATE,
+        (true, true, ImmOrIeth::Invalidate(_)) => SEND_ONLY_INVALIDATE,
     }
 }
 
@@ -158,11 +158,11 @@ fn send_position(opcode: u8) -> Position {
     }
 }
 
-fn send_extra(opcode: u8, reader: &mut Reader) -> Option<Extra> {
+fn send_extra(opcode: u8, reader: &mut Reader) -> Option<ImmOrIeth> {
     match opcode {
-        SEND_LAST_IMMEDIATE | SEND_ONLY_IMMEDIATE => reader.array().map(Extra::Immediate),
-        SEND_LAST_INVALIDATE | SEND_ONLY_INVALIDATE => reader.u32().map(Extra::Invalidate),
-        _ => Some(Extra::None),
+        SEND_LAST_IMMEDIATE | SEND_ONLY_IMMEDIATE => reader.array().map(ImmOrIeth::Immediate),
+        SEND_LAST_INVALIDATE | SEND_ONLY_INVALIDATE => reader.u32().map(ImmOrIeth::Invalidate),
+        _ => Some(ImmOrIeth::None),
     }
 }
 
@@ -315,9 +315,7 @@ impl Headers {
             _ => return None,
         };
         let body = match operation {
-            _ if opcode == CNP => reader
-                .array::<CNP_RESERVED_BYTES>()
-                .map(|_| Body::Notification)?,
+            _ if opcode == CNP => reader.array::<CNP_RESERVED_BYTES>().map(|_| Body::Cnp)?,
             READ_FIRST..=ATOMIC_ACKNOWLEDGE => Body::Response(Response::decode(operation, reader)?),
             _ => Body::Request(Request::decode(operation, reader)?),
         };
@@ -334,7 +332,7 @@ impl Headers {
 
     /// Writes the headers of a packet whose payload is followed by `pad` bytes of padding.
     pub(super) fn encode(&self, pad: usize, writer: &mut Writer) {
-        if matches!(self.body, Body::Notification) {
+        if matches!(self.body, Body::Cnp) {
             return self.encode_cnp(writer);
         }
         let opcode_at = writer.at;
@@ -358,7 +356,7 @@ impl Headers {
         let operation = match self.body {
             Body::Request(request) => request.encode(writer),
             Body::Response(response) => response.encode(writer),
-            Body::Notification => CNP,
+            Body::Cnp => CNP,
         };
         writer.buffer[opcode_at] = service | operation;
     }

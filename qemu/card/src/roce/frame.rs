@@ -134,14 +134,14 @@ impl Route {
 }
 
 /// A frame under construction: its headers are written, its payload and ICRC are not.
-pub struct Draft<'a> {
+pub struct FrameBuilder<'a> {
     buffer: &'a mut [u8; MAX_FRAME],
     ipv4: bool,
     ip_start: usize,
     payload: Range<usize>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> FrameBuilder<'a> {
     /// Starts a frame with `payload_bytes` of payload, or [`MAX_PAYLOAD`] if that is less.
     pub fn new(
         buffer: &'a mut [u8; MAX_FRAME],

@@ -57,7 +57,7 @@ pub enum Body {
     /// From a responder to a requester.
     Response(Response),
     /// A congestion notification (CNP), from a packet's receiver to its sender, on any service.
-    Notification,
+    Cnp,
 }
 
 /// Where a packet stands in its message. A message's only packet is both first and last.
@@ -79,7 +79,7 @@ impl Position {
 
 /// What the last packet of a message may carry besides its payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extra {
+pub enum ImmOrIeth {
     /// Nothing.
     None,
     /// Four bytes for the receiver's completion, in the wire's order.
@@ -103,9 +103,9 @@ pub struct Reth {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
     /// Part of a SEND.
-    Send(Position, Extra),
+    Send(Position, ImmOrIeth),
     /// Part of an RDMA WRITE. Only the first packet carries the range.
-    Write(Position, Reth, Extra),
+    Write(Position, Reth, ImmOrIeth),
     /// An RDMA READ.
     Read(Reth),
     /// A fetch-and-add or a compare-and-swap.

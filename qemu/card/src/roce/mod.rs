@@ -11,9 +11,9 @@ mod psn;
 pub(crate) mod soft_roce;
 pub mod telemetry;
 
-pub use frame::{Datagram, Draft, Gid, Malformed, Packet, Route, GRH_BYTES, MAX_PAYLOAD};
+pub use frame::{Datagram, FrameBuilder, Gid, Malformed, Packet, Route, GRH_BYTES, MAX_PAYLOAD};
 pub use headers::{
-    packet_count, Aeth, Body, Deth, Extra, Headers, Nak, Position, Request, Response, Reth,
+    packet_count, Aeth, Body, Deth, Headers, ImmOrIeth, Nak, Position, Request, Response, Reth,
     Service, Syndrome, ATOMIC_BYTES,
 };
 pub use icrc::{icrc, ICRC_BYTES};

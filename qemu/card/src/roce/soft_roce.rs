@@ -22,7 +22,7 @@ pub fn flush_icrc(transport: &[u8], icrc: [u8; ICRC_BYTES]) -> Option<[u8; ICRC_
 }
 
 /// Gives a finished FLUSH frame that ICRC.
-pub fn reseal_flush(frame: &mut [u8]) -> Option<()> {
+pub fn rewrite_flush_icrc(frame: &mut [u8]) -> Option<()> {
     let (packet, icrc) = frame.split_last_chunk_mut()?;
     *icrc = flush_icrc(packet.last_chunk::<FLUSH_HEADERS>()?, *icrc)?;
     Some(())

@@ -12,7 +12,7 @@ const RANGE: Reth = Reth {
     key: 0xaabb_ccdd,
     length: 8,
 };
-const IMMEDIATE: Extra = Extra::Immediate([1, 2, 3, 4]);
+const IMMEDIATE: ImmOrIeth = ImmOrIeth::Immediate([1, 2, 3, 4]);
 const FIRST: Position = Position {
     first: true,
     last: false,
@@ -86,7 +86,7 @@ fn check(name: &str, route: Route, service: Service, body: Body, payload: &[u8])
     );
 
     let mut buffer = [0xa5; MAX_FRAME];
-    let mut draft = Draft::new(&mut buffer, &route, &headers, payload.len());
+    let mut draft = FrameBuilder::new(&mut buffer, &route, &headers, payload.len());
     draft.payload().copy_from_slice(payload);
     let length = draft.finish();
     assert_eq!(buffer[..length], expected, "{name}");
@@ -94,7 +94,7 @@ fn check(name: &str, route: Route, service: Service, body: Body, payload: &[u8])
 
 #[test]
 fn envelopes_and_padding() {
-    let send = Body::Request(Request::Send(Position::ONLY, Extra::None));
+    let send = Body::Request(Request::Send(Position::ONLY, ImmOrIeth::None));
     let tags = Tags::new(&[[0x8100, (3 << 13) | 100]]).unwrap();
     check("send-ipv4", ipv4(), Service::Rc, send, b"hello");
     check("send-ipv6", ipv6(), Service::Rc, send, b"hello!");
@@ -122,7 +122,7 @@ fn requests() {
         compare,
     };
     let cases: [(&str, Request, &[u8]); 10] = [
-        ("send-first", Request::Send(FIRST, Extra::None), b"data"),
+        ("send-first", Request::Send(FIRST, ImmOrIeth::None), b"data"),
         (
             "send-last-immediate",
             Request::Send(LAST, IMMEDIATE),
@@ -130,12 +130,12 @@ fn requests() {
         ),
         (
             "send-only-invalidate",
-            Request::Send(Position::ONLY, Extra::Invalidate(RANGE.key)),
+            Request::Send(Position::ONLY, ImmOrIeth::Invalidate(RANGE.key)),
             b"data",
         ),
         (
             "write-first",
-            Request::Write(FIRST, RANGE, Extra::None),
+            Request::Write(FIRST, RANGE, ImmOrIeth::None),
             b"data",
         ),
         (
@@ -164,7 +164,7 @@ fn requests() {
 
 #[test]
 fn unreliable_services() {
-    let write = Request::Write(MIDDLE, Reth::default(), Extra::None);
+    let write = Request::Write(MIDDLE, Reth::default(), ImmOrIeth::None);
     check(
         "write-middle-uc",
         ipv4(),
@@ -253,12 +253,9 @@ fn a_cnp_is_the_standard_one() {
         .packet()
         .unwrap()
         .headers;
-    assert_eq!(
-        (headers.body, headers.destination),
-        (Body::Notification, 0x123)
-    );
+    assert_eq!((headers.body, headers.destination), (Body::Cnp, 0x123));
     let mut buffer = [0xa5; MAX_FRAME];
-    let length = Draft::new(&mut buffer, &ipv4(), &headers, 0).finish();
+    let length = FrameBuilder::new(&mut buffer, &ipv4(), &headers, 0).finish();
     assert_eq!(buffer[..length], expected);
 }
 

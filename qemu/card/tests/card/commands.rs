@@ -186,9 +186,9 @@ fn churn_leaves_no_timer_or_record() {
             .unwrap();
         net.a.connect(qp, attributes(B, 0, 2));
         net.a.post(qp, &Request::send(&[]));
-        assert!(net.settle().is_some());
+        assert!(net.run_until_idle().is_some());
         net.a.command(2, DestroyQp {}).unwrap();
-        assert_eq!(net.settle(), None);
+        assert_eq!(net.run_until_idle(), None);
     }
 }
 
@@ -207,7 +207,7 @@ fn after_a_reset_in_mid_transfer_the_card_touches_nothing() {
     net.run();
     assert_eq!(
         (
-            net.a.device.machine.strays,
+            net.a.device.machine.dma_faults,
             net.a.device.machine.interrupts.len()
         ),
         (0, 0)

@@ -205,11 +205,17 @@ fn qps_wait_for_credits_and_give_theirs_back_when_they_fail() {
         ..Net::default()
     };
     let qps = Vec::from_iter((0..10).map(|_| net.through([Some(0), None], |it| it.mtu = 4096).0));
-    net.judge = Box::new(|side, _| if side == B { Fate::Lost } else { Fate::Arrives });
+    net.filter = Box::new(|side, _| {
+        if side == B {
+            Verdict::Drop
+        } else {
+            Verdict::Pass
+        }
+    });
     let targets = Vec::from_iter(qps.iter().map(|&qp| net.post_write(qp, 600 << 10)));
-    net.settle();
+    net.run_until_idle();
     assert_eq!(status(&mut net.a, 0).send_credits, 0);
-    net.judge = Box::new(|_, _| Fate::Arrives);
+    net.filter = Box::new(|_, _| Verdict::Pass);
     for &qp in &qps[..5] {
         net.a.move_to(qp, QpState::Err).unwrap();
     }
@@ -353,7 +359,10 @@ fn any_settings_and_messages_stay_within_their_key() {
             rng.usize(1..20_000),
         );
         assert_eq!(
-            (net.a.device.machine.strays, net.b.device.machine.strays),
+            (
+                net.a.device.machine.dma_faults,
+                net.b.device.machine.dma_faults
+            ),
             (0, 0)
         );
     }

@@ -83,7 +83,7 @@ fn marks_bring_spaced_cnps_that_slow_the_sender() {
         assert_eq!(mark(frame), side == A)
     }));
     net.post_write(qp, 120 << 10);
-    net.settle();
+    net.run_until_idle();
     let (near, far) = (net.a.congestion_counters(), net.b.congestion_counters());
     assert_eq!(
         (far.rx_ecn_marked, far.tx_cnps, near.rx_cnps_handled),
@@ -91,7 +91,7 @@ fn marks_bring_spaced_cnps_that_slow_the_sender() {
     );
     assert_eq!(net.a.flow(qp).rate_kbps, LINE_KBPS / 8);
     let cnps = frames_of(&net, B).into_iter().zip(routes(&net, B));
-    let classes = cnps.filter(|(headers, _)| headers.body == Body::Notification);
+    let classes = cnps.filter(|(headers, _)| headers.body == Body::Cnp);
     assert!(classes
         .map(|(_, route)| route.traffic_class)
         .eq([48 << 2; 3]));
@@ -106,7 +106,7 @@ fn marked_read_responses_slow_the_responder() {
         near,
         &Request::read(sink.segment(0, 4096), source.segment(0, 4096)),
     );
-    net.settle();
+    net.run_until_idle();
     assert_eq!(
         (net.a.flow(near).rate_kbps, net.b.flow(far).rate_kbps),
         (LINE_KBPS, LINE_KBPS / 2)
@@ -138,7 +138,7 @@ fn a_recovered_qp_leaves_no_timer_and_a_new_algorithm_starts_afresh() {
     let (mut net, qp, _) = Net::rc();
     net.a.receive(&cnp(qp));
     net.run_for(Duration::from_secs(1));
-    assert_eq!(net.settle(), None);
+    assert_eq!(net.run_until_idle(), None);
     net.a.receive(&cnp(qp));
     net.a.set_congestion(Algorithm::Dcqcn, plain);
     assert!(net.a.flow(qp).rate_kbps < LINE_KBPS);
@@ -180,7 +180,7 @@ fn a_limit_paces_one_qp_and_causes_no_timeout_however_low() {
 fn a_slow_qp_recovers_a_loss_and_speeds_up_when_its_limit_goes() {
     let (mut net, qp, _) = Net::rc();
     net.a.shape(qp, Multipath::Off, 1).unwrap();
-    net.strike(0, Fate::Lost);
+    net.inject(0, Verdict::Drop);
     net.post_write(qp, 100 << 10);
     net.run_for(Duration::from_secs(20));
     assert_eq!(
@@ -247,7 +247,7 @@ fn hpcc_keeps_to_its_window_and_leaves_a_path_without_telemetry_to_dcqcn() {
         (net.a.flow(qp).window, net.sent_by(A).count()),
         (12_500, 12)
     );
-    net.settle();
+    net.run_until_idle();
     net.a.success(qp.cq);
     net.a.receive(&cnp(qp));
     let flow = net.a.flow(qp);

@@ -39,7 +39,7 @@ fn each_message_counts_once_whichever_packet_is_lost() {
             net.a.region(3000).segment(0, 3000),
             net.b.region(3000).segment(0, 3000),
         );
-        net.strike(lost, Fate::Lost);
+        net.inject(lost, Verdict::Drop);
         for request in [Request::read(here, there), Request::write(here, there)]
             .iter()
             .cycle()

@@ -31,7 +31,7 @@ fn complete(net: &mut Net, qp: Qp, count: usize) {
             .a
             .post(qp, &Request::write(Segment::default(), Segment::default()))
     });
-    net.settle();
+    net.run_until_idle();
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn an_arm_gives_one_event_however_it_races() {
         (vec![], 0)
     );
     net.a.arm(a.cq, Slot::ArmNext);
-    net.settle();
+    net.run_until_idle();
     let [event] = net.a.event_entries()[..] else {
         panic!("not one event")
     };
@@ -57,7 +57,7 @@ fn an_arm_gives_one_event_however_it_races() {
     assert_eq!(net.a.poll(a.cq).len(), 2);
     net.a.arm(a.cq, Slot::ArmNext);
     net.a.arm(a.cq, Slot::ArmSolicited);
-    net.settle();
+    net.run_until_idle();
     assert_eq!(net.a.events(), []);
     complete(&mut net, a, 3);
     assert_eq!(net.a.events(), [Completion]);
@@ -105,7 +105,7 @@ fn interrupts_keep_their_interval_and_tell_of_the_link() {
     net.a.command(0, ModerateEq { interval_us: 100 }).unwrap();
     for up in [false, true, true] {
         net.a.set_link(up);
-        net.settle();
+        net.run_until_idle();
         assert_eq!(
             (net.a.read(LINK), net.a.device.machine.interrupts.len()),
             (up.into(), 1)
@@ -127,7 +127,7 @@ fn a_full_eq_holds_back_one_event_of_a_kind_and_none_of_the_dead() {
     net.a.command(a.number, DestroyQp {}).unwrap();
     net.a.command(a.cq.number, DestroyCq {}).unwrap();
     assert_eq!(net.a.events(), [LinkChange; 16]);
-    net.settle();
+    net.run_until_idle();
     assert_eq!(net.a.events(), [LinkChange]);
 }
 

@@ -5,7 +5,9 @@
 use scenic_abi::command::key::{CreateRegion, CreateWindow};
 use scenic_abi::memory::{key, WindowType};
 use scenic_abi::wqe::{Bind, Placement, Remote};
-use scenic_card::roce::{self, Body, Datagram, Draft, Headers, Nak, Response, Reth, Syndrome};
+use scenic_card::roce::{
+    self, Body, Datagram, FrameBuilder, Headers, Nak, Response, Reth, Syndrome,
+};
 use scenic_card::MAX_FRAME;
 use CompletionStatus::*;
 
@@ -139,7 +141,7 @@ fn answers(step: u32, placement: u8, level: u8) -> Vec<Body> {
     let capture = net.capture.replace(vec![]).unwrap();
     let route = Datagram::parse(&capture[0].1).unwrap().route;
     let mut frame = [0; MAX_FRAME];
-    let length = Draft::new(&mut frame, &route, &headers, 0).finish();
+    let length = FrameBuilder::new(&mut frame, &route, &headers, 0).finish();
     let node = &mut net.b;
     node.receive(&frame[..length]);
     net.run();

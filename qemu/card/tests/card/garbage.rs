@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 
-//! Seeded nonsense on each input. The card must not panic, stray, or harm a bystander.
+//! Seeded nonsense on each input. The card must not panic, stray, or harm another PD.
 
 use fastrand::Rng;
 use scenic_abi::command::Opcode;
 use scenic_abi::registers::{Control, CONTROL, MAGIC, MAGIC_VALUE};
 use scenic_card::roce::{
-    self, Aeth, Body, Datagram, Draft, Extra, Headers, Nak, Position, Psn, Response, Reth, Syndrome,
+    self, Aeth, Body, Datagram, FrameBuilder, Headers, ImmOrIeth, Nak, Position, Psn, Response,
+    Reth, Syndrome,
 };
 use scenic_card::MAX_FRAME;
 
@@ -22,66 +23,66 @@ fn mangle(rng: &mut Rng, bytes: &mut [u8]) {
     }
 }
 
-fn scene_for(seed: u64) -> Scene {
+fn fixture_for(seed: u64) -> Fixture {
     println!("seed {seed}");
-    Scene::new(seed)
+    Fixture::new(seed)
 }
 
 #[test]
 fn garbage_wqes_each_complete_exactly_once() {
     for seed in 0..SEEDS {
-        let mut scene = scene_for(seed);
-        let (a, b) = scene.qps;
+        let mut fixture = fixture_for(seed);
+        let (a, b) = fixture.qps;
         let mut posted = vec![];
         for _ in 0..10 {
-            let (send, receive) = scene.post();
-            let entry = &mut scene.net.a.send_wqe(a, send)[..96];
-            mangle(&mut scene.rng, entry);
+            let (send, receive) = fixture.post();
+            let entry = &mut fixture.net.a.send_wqe(a, send)[..96];
+            mangle(&mut fixture.rng, entry);
             entry[1] |= SendFlags::SIGNALED.0;
             mangle(
-                &mut scene.rng,
-                &mut scene.net.b.receive_wqe(b, receive)[..32],
+                &mut fixture.rng,
+                &mut fixture.net.b.receive_wqe(b, receive)[..32],
             );
             posted.push(send);
         }
-        scene.net.run();
-        assert!(scene
+        fixture.net.run();
+        assert!(fixture
             .net
             .a
             .poll(a.cq)
             .iter()
             .map(|entry| entry.index)
             .eq(posted));
-        scene.finish();
+        fixture.finish();
     }
 }
 
 #[test]
 fn garbage_doorbells_harm_only_their_owner() {
     for seed in 0..SEEDS {
-        let mut scene = scene_for(seed);
+        let mut fixture = fixture_for(seed);
         for _ in 0..20 {
-            scene.post();
-            let (node, qp) = if scene.rng.bool() {
-                (&mut scene.net.a, scene.qps.0)
+            fixture.post();
+            let (node, qp) = if fixture.rng.bool() {
+                (&mut fixture.net.a, fixture.qps.0)
             } else {
-                (&mut scene.net.b, scene.qps.1)
+                (&mut fixture.net.b, fixture.qps.1)
             };
-            let record = if scene.rng.bool() {
+            let record = if fixture.rng.bool() {
                 qp.record
             } else {
                 qp.cq.record
             };
-            let slot = scene
+            let slot = fixture
                 .rng
                 .choice([Slot::Send, Slot::Receive, Slot::ArmSolicited])
                 .unwrap();
-            let change = scene.rng.i32(..) >> scene.rng.u32(20..32);
+            let change = fixture.rng.i32(..) >> fixture.rng.u32(20..32);
             let value = node.device.machine.slot(record, slot);
             node.ring_doorbell(record, slot, value.wrapping_add_signed(change));
-            scene.net.step();
+            fixture.net.step();
         }
-        scene.finish();
+        fixture.finish();
     }
 }
 
@@ -100,9 +101,9 @@ fn any_body(rng: &mut Rng, target: Segment) -> Body {
         last: rng.bool(),
     };
     let extra = [
-        Extra::None,
-        Extra::Immediate([1; 4]),
-        Extra::Invalidate(range.key),
+        ImmOrIeth::None,
+        ImmOrIeth::Immediate([1; 4]),
+        ImmOrIeth::Invalidate(range.key),
     ][rng.usize(..3)];
     let syndrome = [
         Syndrome::Ack,
@@ -131,7 +132,7 @@ fn any_body(rng: &mut Rng, target: Segment) -> Body {
         }),
         6 => Body::Response(Response::Acknowledge(aeth)),
         7 => Body::Response(Response::Read(position, aeth)),
-        8 => Body::Notification,
+        8 => Body::Cnp,
         _ => Body::Response(Response::Atomic(aeth, 0)),
     }
 }
@@ -139,35 +140,35 @@ fn any_body(rng: &mut Rng, target: Segment) -> Body {
 #[test]
 fn garbage_frames_with_good_icrcs_stay_within_their_rights() {
     for seed in 0..2 * SEEDS {
-        let mut scene = scene_for(seed);
+        let mut fixture = fixture_for(seed);
         for _ in 0..30 {
-            scene.post();
-            scene.net.step_side(scene.rng.usize(A..=B));
-            let sent = scene.net.capture.as_ref().unwrap();
-            let Some((side, model)) = sent.iter().rev().nth(scene.rng.usize(..3)).cloned() else {
+            fixture.post();
+            fixture.net.step_side(fixture.rng.usize(A..=B));
+            let sent = fixture.net.capture.as_ref().unwrap();
+            let Some((side, model)) = sent.iter().rev().nth(fixture.rng.usize(..3)).cloned() else {
                 continue;
             };
             let datagram = Datagram::parse(&model).unwrap();
             let seen = datagram.packet().unwrap().headers;
-            let body = any_body(&mut scene.rng, scene.regions.1.segment(0, 0));
+            let body = any_body(&mut fixture.rng, fixture.regions.1.segment(0, 0));
             let headers = Headers {
                 body,
-                psn: seen.psn + scene.rng.u32(..8) - 3,
+                psn: seen.psn + fixture.rng.u32(..8) - 3,
                 ..seen
             };
             let mut frame = [0x55; MAX_FRAME];
-            let payload = [0, 0, 8, 1024, 1025][scene.rng.usize(..5)];
-            let length = Draft::new(&mut frame, &datagram.route, &headers, payload).finish();
+            let payload = [0, 0, 8, 1024, 1025][fixture.rng.usize(..5)];
+            let length = FrameBuilder::new(&mut frame, &datagram.route, &headers, payload).finish();
             let to = if side == A {
-                &mut scene.net.b
+                &mut fixture.net.b
             } else {
-                &mut scene.net.a
+                &mut fixture.net.a
             };
             to.receive(&frame[..length]);
-            mangle(&mut scene.rng, &mut frame[..60]);
-            to.receive(&frame[..scene.rng.usize(..=length)]);
+            mangle(&mut fixture.rng, &mut frame[..60]);
+            to.receive(&frame[..fixture.rng.usize(..=length)]);
         }
-        scene.finish();
+        fixture.finish();
     }
 }
 
@@ -176,11 +177,11 @@ fn garbage_commands_get_a_status() {
     let opcodes: Vec<Opcode> = (0..=u8::MAX).filter_map(Opcode::from_raw).collect();
     let mut accepted = 0;
     for seed in 0..SEEDS {
-        let mut scene = scene_for(seed);
-        scene.net.a.srq(PD);
-        let bodies = scene.net.a.trace.clone().unwrap();
+        let mut fixture = fixture_for(seed);
+        fixture.net.a.srq(PD);
+        let bodies = fixture.net.a.trace.clone().unwrap();
         for _ in 0..100 {
-            let (rng, node) = (&mut scene.rng, &mut scene.net.a);
+            let (rng, node) = (&mut fixture.rng, &mut fixture.net.a);
             let (mut opcode, mut body) = bodies[rng.usize(..bodies.len())].clone();
             if rng.bool() {
                 opcode = opcodes[rng.usize(..opcodes.len())];
@@ -191,11 +192,11 @@ fn garbage_commands_get_a_status() {
                 node.start(opcode.register(), opcode.start(rng.u32(..4)).unwrap())
                     == Status::Success,
             );
-            scene.post();
-            scene.net.step();
+            fixture.post();
+            fixture.net.step();
         }
-        scene.net.a.write(CONTROL, Control::RESET.0);
-        assert_eq!(scene.net.a.read(MAGIC), MAGIC_VALUE);
+        fixture.net.a.write(CONTROL, Control::RESET.0);
+        assert_eq!(fixture.net.a.read(MAGIC), MAGIC_VALUE);
     }
     assert!(
         accepted > 1000,

@@ -260,7 +260,7 @@ fn an_invalidation_waits_for_a_send_that_must_be_repeated() {
     let mut net = Net::default();
     let (a, _) = pair(&mut net, QpFlags::PRIVILEGED);
     let ((region, fill), far) = (fast_region(&mut net.a, 3), net.b.region(9000));
-    net.strike(8, Fate::Lost);
+    net.inject(8, Verdict::Drop);
     for request in [
         fill,
         Request::write(region.segment(0, 9000), far.segment(0, 9000)),

@@ -86,7 +86,7 @@ fn reordering_alone_causes_no_retransmission() {
     for seed in 0..20 {
         for mode in [Multipath::Spray, Multipath::Off] {
             let ((mut net, a, b), mut rng) = (pair(mode), Rng::with_seed(seed));
-            net.judge = Box::new(move |_, _| Fate::Delayed(rng.u32(..3)));
+            net.filter = Box::new(move |_, _| Verdict::Delay(rng.u32(..3)));
             run_mixture(&mut net, a, b);
             let reordered =
                 [&mut net.a, &mut net.b].map(|node| node.congestion_counters().rx_reordered != 0);
@@ -105,10 +105,10 @@ fn losses_and_duplicates_among_reordered_packets_are_made_good() {
     for seed in 0..100 {
         let ((mut net, a, b), mut rng) = (pair(Multipath::Spray), Rng::with_seed(seed));
         println!("seed {seed}");
-        net.judge = Box::new(move |_, _| match rng.u32(..30) {
-            0 => Fate::Lost,
-            1 => Fate::Doubled,
-            _ => Fate::Delayed(rng.u32(..20)),
+        net.filter = Box::new(move |_, _| match rng.u32(..30) {
+            0 => Verdict::Drop,
+            1 => Verdict::Duplicate,
+            _ => Verdict::Delay(rng.u32(..20)),
         });
         run_mixture(&mut net, a, b);
     }
@@ -119,7 +119,7 @@ fn a_gap_is_reported_only_after_the_timer() {
     for (opcode, lost) in [(SendOpcode::Write, 1), (SendOpcode::Read, 2)] {
         let (mut net, qp, _) = pair(Multipath::Spray);
         let (near, far) = (net.a.region(4096), net.b.region(4096));
-        net.strike(lost, Fate::Lost);
+        net.inject(lost, Verdict::Drop);
         net.a.post(
             qp,
             &Request::rdma(opcode, &[near.segment(0, 4096)], far.segment(0, 4096)),
@@ -140,7 +140,7 @@ fn a_gap_is_reported_only_after_the_timer() {
 #[test]
 fn an_early_send_that_finds_no_receive_is_tried_again() {
     let (mut net, a, b) = pair(Multipath::Spray);
-    net.strike(0, Fate::Delayed(5));
+    net.inject(0, Verdict::Delay(5));
     net.post_write(a, 8);
     (0..2).for_each(|_| _ = net.a.post(a, &Request::send(&[])));
     net.run_for(Duration::from_millis(2));
@@ -158,7 +158,7 @@ fn a_qp_keeps_only_so_many_early_packets() {
     const SIZE: usize = 600 << 10;
     let (mut net, qp, _) = pair(Multipath::Spray);
     let (sink, source) = (net.a.region(SIZE), net.b.region_of(&pattern(SIZE, 2)));
-    net.strike(1, Fate::Lost);
+    net.inject(1, Verdict::Drop);
     net.perform(
         qp,
         &Request::read(sink.segment(0, SIZE), source.segment(0, SIZE)),
@@ -190,9 +190,9 @@ fn an_adaptive_qp_leaves_a_congested_path_and_stays_on_a_clear_one() {
 fn an_adaptive_qp_leaves_a_dead_path() {
     let (mut net, qp, _) = pair(Multipath::Adaptive);
     let first = net.a.flow(qp).source_port;
-    net.judge = Box::new(move |side, frame| match side == A && port(frame) == first {
-        true => Fate::Lost,
-        false => Fate::Arrives,
+    net.filter = Box::new(move |side, frame| match side == A && port(frame) == first {
+        true => Verdict::Drop,
+        false => Verdict::Pass,
     });
     net.post_write(qp, 8);
     net.run();

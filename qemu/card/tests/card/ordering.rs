@@ -216,7 +216,7 @@ fn nothing_is_under_way_once_a_region_is_destroyed_in_mid_message() {
         .for_each(|&page| net.b.device.machine.unmap(page));
     net.run();
     assert_eq!(net.a.statuses(a.cq), [CompletionStatus::RemoteAccess]);
-    assert_eq!(net.b.device.machine.strays, 0);
+    assert_eq!(net.b.device.machine.dma_faults, 0);
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn the_example_follows_cnps_telemetry_and_its_timer() {
     assert_eq!(rate_after_a_write(&mut net, qp), 76_913);
     net.run();
     assert_eq!(
-        (net.a.flow(qp).rate_kbps, net.settle()),
+        (net.a.flow(qp).rate_kbps, net.run_until_idle()),
         (100_000_000, None)
     );
 }
@@ -95,11 +95,11 @@ fn a_policy_has_state_for_each_qp_and_sets_a_window() {
     ));
     let (other, peer) = (net.a.qp(QpType::Rc), net.b.qp(QpType::Rc));
     net.connect(other, peer, |_| {});
-    net.judge = Box::new(|side, _| Fate::Delayed(side as u32));
+    net.filter = Box::new(|side, _| Verdict::Delay(side as u32));
     // A frame has 82 bytes, and its ACK takes a microsecond.
     let rates = [qp, other, qp].map(|qp| rate_after_a_write(&mut net, qp));
     assert_eq!(rates, [1082 + 2, 1082 + 3, 2 * 1082 + 2]);
-    net.judge = Box::new(|_, _| Fate::Lost);
+    net.filter = Box::new(|_, _| Verdict::Drop);
     net.post_write(qp, 10 << 10);
     net.run_for(Duration::from_millis(1));
     assert_eq!(

@@ -137,7 +137,7 @@ fn a_connection_outlasts_a_short_outage() {
         net.a.set_port(A, flags, mtu);
         post_receive(&mut net.b, b);
         post_send(&mut net.a, QpType::Rc, a, B, b);
-        net.settle();
+        net.run_until_idle();
         assert_eq!(net.b.poll(b.cq), []);
         net.a.set_port(A, PortFlags::ENABLED, 1500);
         net.run();

@@ -145,11 +145,11 @@ fn a_paused_acknowledgement_holds_up_no_other_until_its_release() {
     net.b.receive(&pause(3, u16::MAX));
     net.post_write(held, 8);
     net.post_write(free, 8);
-    net.settle();
+    net.run_until_idle();
     net.a.success(free.cq);
     assert_eq!(net.a.poll(held.cq), []);
     net.b.receive(&pause(3, 0));
-    net.settle();
+    net.run_until_idle();
     net.a.success(held.cq);
 }
 
@@ -207,7 +207,7 @@ fn the_watchdog_ends_a_peers_storm_and_pauses_work_again_after_it() {
     net.a.receive(&pause(3, 0));
     net.a.receive(&pause(3, u16::MAX));
     net.post_write(qp, 8);
-    net.settle();
+    net.run_until_idle();
     assert_eq!(sent(&mut net, 3), 1);
 }
 

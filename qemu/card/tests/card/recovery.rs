@@ -9,14 +9,14 @@ use fastrand::Rng;
 use crate::harness::*;
 
 /// Runs one request with the `nth` frame struck, and says whether there were so many frames.
-fn survives(opcode: SendOpcode, size: usize, nth: usize, fate: Fate) -> bool {
+fn survives(opcode: SendOpcode, size: usize, nth: usize, verdict: Verdict) -> bool {
     let (mut net, a, b) = Net::rc();
     let (data, blank) = (pattern(size, 1), vec![0; size]);
     let reads = opcode == SendOpcode::Read;
     let near = net.a.region_of(if reads { &blank } else { &data });
     let far = net.b.region_of(if reads { &data } else { &blank });
     (0..2).for_each(|_| _ = net.b.post_receive(b, &[far.segment(0, size)]));
-    net.strike(nth, fate);
+    net.inject(nth, verdict);
     net.perform(
         a,
         &Request::rdma(opcode, &[near.segment(0, size)], far.segment(0, size)),
@@ -39,9 +39,14 @@ fn each_packet_in_turn_may_be_lost_doubled_late_or_damaged() {
         SendOpcode::Read,
     ] {
         for size in [1024, 1025, 9000] {
-            for fate in [Fate::Lost, Fate::Doubled, Fate::Delayed(1), Fate::Corrupted] {
+            for verdict in [
+                Verdict::Drop,
+                Verdict::Duplicate,
+                Verdict::Delay(1),
+                Verdict::Corrupt,
+            ] {
                 let frames = (0..)
-                    .take_while(|&nth| survives(opcode, size, nth, fate))
+                    .take_while(|&nth| survives(opcode, size, nth, verdict))
                     .count();
                 assert!(frames > size.div_ceil(1024));
             }
@@ -53,7 +58,7 @@ fn each_packet_in_turn_may_be_lost_doubled_late_or_damaged() {
 fn a_gap_is_repaired_by_one_nak_and_no_timeout() {
     let (mut net, a, _) = Net::rc();
     let (source, target) = (net.a.region(9000), net.b.region(9000));
-    net.strike(2, Fate::Corrupted);
+    net.inject(2, Verdict::Corrupt);
     net.perform(
         a,
         &Request::write(source.segment(0, 9000), target.segment(0, 9000)),
@@ -75,7 +80,7 @@ fn a_gap_is_repaired_by_one_nak_and_no_timeout() {
 fn an_atomic_whose_answer_is_lost_is_not_done_twice() {
     let (mut net, a, _) = Net::rc();
     let (sink, word) = (net.a.region(8), net.b.region_of(&5u64.to_le_bytes()));
-    net.strike(1, Fate::Lost);
+    net.inject(1, Verdict::Drop);
     net.perform(
         a,
         &Request::rdma(
@@ -93,7 +98,7 @@ fn an_atomic_whose_answer_is_lost_is_not_done_twice() {
 fn with_no_peer_the_retries_run_out_no_sooner_than_asked() {
     for retries in [0, 3, 7] {
         let (mut net, a, _) = Net::connected(QpType::Rc, |attributes| attributes.retries = retries);
-        net.judge = Box::new(|_, _| Fate::Lost);
+        net.filter = Box::new(|_, _| Verdict::Drop);
         (0..2).for_each(|_| _ = net.a.post(a, &Request::send(&[])));
         let asked = Duration::from_nanos(4096 << 14) * (u32::from(retries) + 1);
         net.run_for(asked - Duration::from_millis(1));
@@ -110,7 +115,7 @@ fn with_no_peer_the_retries_run_out_no_sooner_than_asked() {
 #[test]
 fn a_timeout_of_zero_waits_for_ever() {
     let (mut net, a, _) = Net::connected(QpType::Rc, |attributes| attributes.timeout = 0);
-    net.judge = Box::new(|_, _| Fate::Lost);
+    net.filter = Box::new(|_, _| Verdict::Drop);
     net.a.post(a, &Request::send(&[]));
     net.run();
     assert_eq!(
@@ -274,18 +279,18 @@ fn weather(seed: u64, percent: u8) -> bool {
         .for_each(|cable| cable.capacity = rng.usize(1..64));
     let forth = Workload::post(&mut rng, &mut net.a, &mut net.b, a, b);
     let back = Workload::post(&mut rng, &mut net.b, &mut net.a, b, a);
-    net.judge = Box::new(move |_, _| {
-        let fates = [
-            Fate::Lost,
-            Fate::Lost,
-            Fate::Doubled,
-            Fate::Delayed(rng.u32(..20)),
-            Fate::Corrupted,
+    net.filter = Box::new(move |_, _| {
+        let verdicts = [
+            Verdict::Drop,
+            Verdict::Drop,
+            Verdict::Duplicate,
+            Verdict::Delay(rng.u32(..20)),
+            Verdict::Corrupt,
         ];
         if rng.u8(..100) < percent {
-            rng.choice(fates).unwrap()
+            rng.choice(verdicts).unwrap()
         } else {
-            Fate::Arrives
+            Verdict::Pass
         }
     });
     net.run();

@@ -5,7 +5,7 @@
 use scenic_abi::command::key::{CreateRegion, DestroyKey};
 use scenic_abi::command::qp::ClearGid;
 use scenic_abi::memory::PHYSICAL_KEY;
-use scenic_card::roce::{self, Body, Datagram, Draft, Headers, Position, Response};
+use scenic_card::roce::{self, Body, Datagram, FrameBuilder, Headers, Position, Response};
 use scenic_card::MAX_FRAME;
 use CompletionStatus::*;
 
@@ -234,7 +234,10 @@ fn a_destroyed_region_is_let_go_in_mid_transfer() {
             net.run();
             assert_eq!(net.a.statuses(a.cq), [status]);
             assert_eq!(
-                (net.a.device.machine.strays, net.b.device.machine.strays),
+                (
+                    net.a.device.machine.dma_faults,
+                    net.b.device.machine.dma_faults
+                ),
                 (0, 0)
             );
         }
@@ -267,10 +270,10 @@ fn an_answer_of_the_wrong_kind_or_size_is_a_bad_response() {
     ] {
         let (mut net, a, _) = Net::rc();
         let (near, far) = (net.a.region(8), net.b.region(8));
-        net.strike(1, Fate::Lost);
+        net.inject(1, Verdict::Drop);
         net.a
             .post(a, &Request::read(near.segment(0, 8), far.segment(0, 8)));
-        net.settle();
+        net.run_until_idle();
         let headers = Headers {
             body: Body::Response(response),
             ..frames_of(&net, B)[0]
@@ -279,7 +282,7 @@ fn an_answer_of_the_wrong_kind_or_size_is_a_bad_response() {
             .unwrap()
             .route;
         let mut frame = [0; MAX_FRAME];
-        let length = Draft::new(&mut frame, &route, &headers, length).finish();
+        let length = FrameBuilder::new(&mut frame, &route, &headers, length).finish();
         net.a.receive(&frame[..length]);
         assert_eq!(net.a.statuses(a.cq), [BadResponse]);
     }

@@ -86,7 +86,7 @@ fn no_translation_outlives_its_region() {
     net.b.device.machine.unmap(old.pages[0]);
     net.perform(qp, &request);
     assert_eq!(
-        (net.b.contents(&new), net.b.device.machine.strays),
+        (net.b.contents(&new), net.b.device.machine.dma_faults),
         (b"x".to_vec(), 0)
     );
 }

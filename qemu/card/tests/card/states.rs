@@ -118,7 +118,7 @@ fn a_full_wire_does_not_hold_flushes_up() {
 fn reset_forgets_requests_and_the_qp_works_again() {
     let (mut net, a, b) = Net::rc();
     net.a.post(a, &Request::send(&[]));
-    net.settle();
+    net.run_until_idle();
     net.a.move_to(a, QpState::Reset).unwrap();
     net.b.move_to(b, QpState::Reset).unwrap();
     assert_eq!(net.a.device.machine.slot(a.record, Slot::Send), FIRST_INDEX);
@@ -259,9 +259,9 @@ fn a_qp_flushes_only_the_shared_receive_that_it_has_taken() {
         let (srq, source, sink) = (net.b.srq(PD), net.a.region(2000), net.b.region(2000));
         let (a, b) = sharing_pair(&mut net);
         (0..2).for_each(|tag| _ = net.b.post_tagged(srq, &[sink.segment(0, 2000)], 100 + tag));
-        net.strike(1, Fate::Lost);
+        net.inject(1, Verdict::Drop);
         net.a.post(a, &Request::send(&[source.segment(0, 2000)]));
-        net.settle();
+        net.run_until_idle();
         net.b.move_to(b, state).unwrap();
         let flushed: Vec<_> = net
             .b
@@ -280,7 +280,7 @@ fn a_qp_flushes_only_the_shared_receive_that_it_has_taken() {
 fn a_failed_srq_takes_its_qps_with_it() {
     let mut net = Net::default();
     let srq = net.b.srq(PD);
-    let [(a, _), (_, bystander)] = [sharing_pair(&mut net), sharing_pair(&mut net)];
+    let [(a, _), (_, other_region)] = [sharing_pair(&mut net), sharing_pair(&mut net)];
     net.b
         .ring_doorbell(srq.record, Slot::Receive, FIRST_INDEX + 17);
     assert_eq!(net.attempt(a, &Request::send(&[])), RemoteOperation);
@@ -289,5 +289,5 @@ fn a_failed_srq_takes_its_qps_with_it() {
         net.b.events(),
         [EventKind::SrqError, fatal, last, fatal, last]
     );
-    assert_eq!(net.b.state(bystander), QpState::Err);
+    assert_eq!(net.b.state(other_region), QpState::Err);
 }

@@ -25,7 +25,7 @@ fn uc_drops_a_damaged_message_and_keeps_its_receive() {
         let (mut net, a, b) = Net::connected(QpType::Uc, |_| {});
         let (source, sink) = (net.a.region_of(&pattern(6000, 1)), net.b.region(3000));
         let index = net.b.post_receive(b, &[sink.segment(0, 3000)]);
-        net.strike(lost, Fate::Lost);
+        net.inject(lost, Verdict::Drop);
         net.perform(a, &Request::send(&[source.segment(0, 3000)]));
         assert_eq!(net.b.poll(b.cq), []);
         net.perform(a, &Request::send(&[source.segment(3000, 3000)]));

@@ -118,7 +118,7 @@ impl Bench {
                 self.port.receive(frame, &mut self.inbox);
             }
         }
-        while self.port.release_quiet_flows(&mut self.inbox) {}
+        while self.port.flush_idle_flows(&mut self.inbox) {}
         std::mem::take(&mut self.inbox.frames)
     }
 

@@ -174,7 +174,7 @@ fn a_channel_without_a_qp_drops_its_frames() {
         .port
         .set_flow_rule(0, &port_rule(5201, FlowAction::Channel, CHANNELS as u8))
         .unwrap();
-    bench.port.forget_qp(FIRST_ETHERNET_QP);
+    bench.port.detach_qp(FIRST_ETHERNET_QP);
     assert_eq!(
         bench.receive_all(&[Flow::v4().datagram(b"x"), plain(OWN, 60)]),
         []

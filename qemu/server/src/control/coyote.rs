@@ -25,30 +25,34 @@ pub fn execute(
     now: Time,
     words: &[&str],
 ) -> Result<String, String> {
-    let sabotage = &mut core.shell.sabotage;
+    let fault_injection = &mut core.shell.fault_injection;
     match *words {
         ["accesses"] => return Ok(accesses(bus)),
         ["violations"] => return Ok(violations(core)),
         ["excuse", state @ ("on" | "off")] => core.excused = state == "on",
         ["reload", layout] => reload(core, layout, Form::default())?,
         ["reload", layout, form] => reload(core, layout, value(form)?)?,
-        ["design", design] => sabotage.design = value(design)?,
-        ["forge", "off"] => sabotage.forged.clear(),
+        ["design", design] => fault_injection.design = value(design)?,
+        ["forge", "off"] => fault_injection.forged.clear(),
         ["forge", bar, offset, word] => {
-            sabotage
+            fault_injection
                 .forged
                 .insert(register(bar, offset)?, number(word)?);
         }
-        ["stall", "tx", state @ ("on" | "off")] => sabotage.transmit_stalled = state == "on",
-        ["stall", "rx", state @ ("on" | "off")] => sabotage.receive_stalled = state == "on",
-        ["lie-length", length] => (sabotage.false_length, sabotage.lies_left) = (claim(length)?, 1),
+        ["stall", "tx", state @ ("on" | "off")] => fault_injection.transmit_stalled = state == "on",
+        ["stall", "rx", state @ ("on" | "off")] => fault_injection.receive_stalled = state == "on",
+        ["lie-length", length] => {
+            (fault_injection.false_length, fault_injection.lies_left) = (claim(length)?, 1)
+        }
         ["lie-length", length, count] => {
-            (sabotage.false_length, sabotage.lies_left) = (claim(length)?, value(count)?);
+            (fault_injection.false_length, fault_injection.lies_left) =
+                (claim(length)?, value(count)?);
         }
         ["late-payload", microseconds] => {
-            sabotage.payload_delay = Duration::from_micros(value::<u32>(microseconds)?.into());
+            fault_injection.payload_delay =
+                Duration::from_micros(value::<u32>(microseconds)?.into());
         }
-        ["short-tails", state @ ("on" | "off")] => sabotage.short_tails = state == "on",
+        ["short-tails", state @ ("on" | "off")] => fault_injection.short_tails = state == "on",
         ["inject", count, length] => core.receive_burst(bus, now, &frame(length)?, value(count)?),
         ["evict", count] => core.shell.evict(value(count)?),
         ["isolate", vfpgas] => core.shell.isolate(number(vfpgas)?),
@@ -66,7 +70,7 @@ pub fn status(core: &Coyote) -> String {
         isolated,
         tlb_entries,
         waiting,
-        tally,
+        counters,
     } = core.shell.status();
     format!(
         "layout={} form={} engines={engines} ring={} isolated={isolated} \
@@ -76,14 +80,14 @@ pub fn status(core: &Coyote) -> String {
         bitstream.layout,
         bitstream.form,
         on_or_off(has_ring),
-        tally.evictions,
-        tally.page_faults,
-        tally.commands,
-        tally.most_waiting,
-        tally.commands_lost,
-        tally.frames_written,
-        tally.frames_discarded,
-        tally.overwritten,
+        counters.evictions,
+        counters.page_faults,
+        counters.commands,
+        counters.most_waiting,
+        counters.commands_lost,
+        counters.frames_written,
+        counters.frames_discarded,
+        counters.overwritten,
         core.violations,
     )
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 use scenic_card::Time;
 use scenic_switch::Request;
 
-use crate::device::Core;
+use crate::device::CardModel;
 use crate::engine::Engine;
 use crate::model::Model;
 use crate::os;
@@ -32,7 +32,7 @@ pub fn serve(engine: &'static Engine, listener: UnixListener) -> io::Error {
     loop {
         let client = listener.accept().and_then(|(client, _)| {
             thread::Builder::new().spawn(move || {
-                if let Err(error) = converse(engine, &client) {
+                if let Err(error) = serve_connection(engine, &client) {
                     log::debug!("a control client has left: {error}");
                 }
             })
@@ -43,7 +43,7 @@ pub fn serve(engine: &'static Engine, listener: UnixListener) -> io::Error {
     }
 }
 
-fn converse(engine: &Engine, mut client: &UnixStream) -> io::Result<()> {
+fn serve_connection(engine: &Engine, mut client: &UnixStream) -> io::Result<()> {
     let mut requests = BufReader::new(client);
     loop {
         let mut line = Vec::new();
@@ -61,7 +61,7 @@ fn converse(engine: &Engine, mut client: &UnixStream) -> io::Result<()> {
         }
         let request = String::from_utf8_lossy(&line);
         let words: Vec<&str> = request.split_whitespace().collect();
-        let reply = match engine.visit(|model, now| execute(model, now, &words)) {
+        let reply = match engine.with_lock(|model, now| execute(model, now, &words)) {
             Ok(values) if values.is_empty() => "ok\n".into(),
             Ok(values) => format!("ok {values}\n"),
             Err(reason) => format!("error: {reason}\n"),
@@ -76,7 +76,7 @@ fn execute(model: &mut Model, now: Time, words: &[&str]) -> Result<String, Strin
     let fault_named = |name| Fault::ALL.into_iter().find(|fault| fault.name() == name);
     if let [name, share] = *words {
         if let Some(fault) = fault_named(name) {
-            model.conditions.faults.set(fault, value(share)?);
+            model.wire_config.faults.set(fault, value(share)?);
             return Ok(String::new());
         }
     }
@@ -86,9 +86,9 @@ fn execute(model: &mut Model, now: Time, words: &[&str]) -> Result<String, Strin
             native::HELP,
             coyote::HELP
         )),
-        ["faults"] => Ok(model.conditions.faults.to_string()),
+        ["faults"] => Ok(model.wire_config.faults.to_string()),
         ["delay", microseconds] => {
-            model.conditions.faults.delay =
+            model.wire_config.faults.delay =
                 Duration::from_micros(value::<u32>(microseconds)?.into());
             Ok(String::new())
         }
@@ -119,14 +119,14 @@ fn execute_on_card(
     };
     match *words {
         ["status"] => return Ok(status(model, number)),
-        ["link", state @ ("up" | "down")] => model.set_pulled(number, state == "down"),
+        ["link", state @ ("up" | "down")] => model.set_unplugged(number, state == "down"),
         ["dead", state @ ("on" | "off")] => device.set_dead(state == "on"),
         ["drop-interrupts", count] => device.bus.interrupts_to_drop = value(count)?,
         _ => {
             let link = device.has_link();
             return match &mut device.core {
-                Core::Native(core) => native::execute(core, &mut device.bus, link, words),
-                Core::Coyote(core) => coyote::execute(core, &mut device.bus, now, words),
+                CardModel::Native(core) => native::execute(core, &mut device.bus, link, words),
+                CardModel::Coyote(core) => coyote::execute(core, &mut device.bus, now, words),
             };
         }
     }
@@ -136,8 +136,8 @@ fn execute_on_card(
 fn status(model: &Model, number: usize) -> String {
     let (device, port) = (&model.devices[number], &model.ports[number]);
     let own = match &device.core {
-        Core::Native(core) => format!("commands={}", core.sabotage.commands()),
-        Core::Coyote(core) => coyote::status(core),
+        CardModel::Native(core) => format!("commands={}", core.fault_injection.commands()),
+        CardModel::Coyote(core) => coyote::status(core),
     };
     format!(
         "link={} dead={} bus-master={} resets={} {own} frames-sent={} interrupts={} dma-faults={}",

@@ -29,7 +29,7 @@ pub fn execute(
             bus.activity.last_hint = None;
             bus.activity.hinted_writes.clear();
         }
-        ["stall", state @ ("on" | "off")] => core.sabotage.stalled = state == "on",
+        ["stall", state @ ("on" | "off")] => core.fault_injection.stalled = state == "on",
         ["stall", "qp", qp] => {
             if !core.card.stall_qp(value(qp)?) {
                 return Err(format!("there is no QP {qp}"));
@@ -66,10 +66,10 @@ pub fn execute(
         }
         ["fail-command", nth] => trap_command(core, nth, Status::Internal)?,
         ["hang-command", nth] => trap_command(core, nth, Status::Running)?,
-        ["version", "own"] => core.sabotage.version = None,
+        ["version", "own"] => core.fault_injection.version = None,
         ["version", major, minor] => {
             let (major, minor) = (value(major)?, value(minor)?);
-            core.sabotage.version = Some(Version { major, minor });
+            core.fault_injection.version = Some(Version { major, minor });
         }
         _ => return Err(unknown(words)),
     }
@@ -77,7 +77,7 @@ pub fn execute(
 }
 
 fn trap_command(core: &mut Native, nth: &str, status: Status) -> Result<(), String> {
-    core.sabotage
+    core.fault_injection
         .trap_command(NonZeroU64::new(value(nth)?), status);
     Ok(())
 }

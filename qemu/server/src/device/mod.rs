@@ -2,8 +2,8 @@
 //! One card in its slot: a core of either kind, and the PCI function in front of it.
 
 mod coyote;
+mod fault_injection;
 mod native;
-mod sabotage;
 
 use scenic_card::{Progress, Time, Wire};
 use scenic_shell::Bitstream;
@@ -19,13 +19,13 @@ pub enum Space {
     Bar(u32),
 }
 
-pub enum Core {
+pub enum CardModel {
     Native(Box<Native>),
     Coyote(Box<Coyote>),
 }
 
 pub struct Device {
-    pub core: Core,
+    pub core: CardModel,
     pub bus: Bus,
     pub number: usize,
     pub resets: u64,
@@ -42,15 +42,15 @@ impl Device {
     ) -> Self {
         let mut bus = Bus::new(number, &Identity::NATIVE);
         (bus.doorbells, bus.push_window) = (Some(doorbells), Some(push_window));
-        Self::new(number, Core::Native(Box::new(Native::new(mac))), bus)
+        Self::new(number, CardModel::Native(Box::new(Native::new(mac))), bus)
     }
 
     pub fn coyote(number: usize, bitstream: Bitstream) -> Self {
-        let core = Core::Coyote(Box::new(Coyote::new(number, bitstream)));
+        let core = CardModel::Coyote(Box::new(Coyote::new(number, bitstream)));
         Self::new(number, core, Bus::new(number, &Identity::COYOTE))
     }
 
-    fn new(number: usize, core: Core, bus: Bus) -> Self {
+    fn new(number: usize, core: CardModel, bus: Bus) -> Self {
         Self {
             core,
             bus,
@@ -66,8 +66,12 @@ impl Device {
         match (space, &mut self.core) {
             _ if self.dead => data.fill(u8::MAX),
             (Space::Config, _) => self.bus.config.read(offset, data)?,
-            (Space::Bar(bar), Core::Native(core)) => core.read(&mut self.bus, bar, offset, data)?,
-            (Space::Bar(bar), Core::Coyote(core)) => core.read(&mut self.bus, bar, offset, data)?,
+            (Space::Bar(bar), CardModel::Native(core)) => {
+                core.read(&mut self.bus, bar, offset, data)?
+            }
+            (Space::Bar(bar), CardModel::Coyote(core)) => {
+                core.read(&mut self.bus, bar, offset, data)?
+            }
         }
         log::trace!(
             "card {}: read {space:?} {offset:#x}: {data:02x?}",
@@ -93,8 +97,12 @@ impl Device {
                 Effect::Reset => self.reset(),
                 Effect::None => {}
             },
-            (Space::Bar(bar), Core::Native(core)) => core.write(bus, now, bar, offset, data)?,
-            (Space::Bar(bar), Core::Coyote(core)) => core.write(bus, now, bar, offset, data)?,
+            (Space::Bar(bar), CardModel::Native(core)) => {
+                core.write(bus, now, bar, offset, data)?
+            }
+            (Space::Bar(bar), CardModel::Coyote(core)) => {
+                core.write(bus, now, bar, offset, data)?
+            }
         }
         Some(())
     }
@@ -105,22 +113,22 @@ impl Device {
         self.resets += 1;
         self.bus.reset_config();
         match &mut self.core {
-            Core::Native(core) => core.reset(&mut self.bus),
-            Core::Coyote(core) => core.shell.reset_function(),
+            CardModel::Native(core) => core.reset(&mut self.bus),
+            CardModel::Coyote(core) => core.shell.reset_function(),
         }
     }
 
     /// Readies the card for another QEMU.
     pub fn detach(&mut self) {
         self.reset();
-        self.forget_everything();
+        self.reset_state();
         self.bus.detach();
     }
 
-    fn forget_everything(&mut self) {
+    fn reset_state(&mut self) {
         match &mut self.core {
-            Core::Native(core) => core.reset(&mut self.bus),
-            Core::Coyote(core) => core.reload(core.shell.status().bitstream),
+            CardModel::Native(core) => core.reset(&mut self.bus),
+            CardModel::Coyote(core) => core.reload(core.shell.status().bitstream),
         }
     }
 
@@ -135,14 +143,14 @@ impl Device {
     /// A dead card reads as all ones and does nothing. It comes back having forgotten its queues.
     pub fn set_dead(&mut self, dead: bool) {
         if dead {
-            self.forget_everything();
+            self.reset_state();
         }
         self.dead = dead;
     }
 
     /// Whether a doorbell can bring work. The shell has none, as all its registers trap.
     pub fn needs_polling(&self) -> bool {
-        !self.dead && matches!(&self.core, Core::Native(core) if core.is_running(&self.bus))
+        !self.dead && matches!(&self.core, CardModel::Native(core) if core.is_running(&self.bus))
     }
 
     pub fn set_link(&mut self, up: bool) {
@@ -150,7 +158,7 @@ impl Device {
             let state = if up { "up" } else { "down" };
             log::info!("card {}: link {state}", self.number);
             self.link = up;
-            if let Core::Native(core) = &mut self.core {
+            if let CardModel::Native(core) = &mut self.core {
                 core.card.set_link(&mut self.bus, up);
             }
         }
@@ -159,16 +167,16 @@ impl Device {
     pub fn receive(&mut self, now: Time, frame: &[u8]) {
         match &mut self.core {
             _ if self.dead => {}
-            Core::Native(core) => core.receive(&mut self.bus, now, frame),
-            Core::Coyote(core) => core.shell.receive(frame),
+            CardModel::Native(core) => core.receive(&mut self.bus, now, frame),
+            CardModel::Coyote(core) => core.shell.receive(frame),
         }
     }
 
     pub fn step(&mut self, wire: &mut dyn Wire, now: Time) -> Progress {
         match &mut self.core {
             _ if self.dead => Progress::default(),
-            Core::Native(core) => core.step(&mut self.bus, wire, now),
-            Core::Coyote(core) => core.step(&mut self.bus, wire, now),
+            CardModel::Native(core) => core.step(&mut self.bus, wire, now),
+            CardModel::Coyote(core) => core.step(&mut self.bus, wire, now),
         }
     }
 }

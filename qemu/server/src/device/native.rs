@@ -4,12 +4,12 @@
 use scenic_abi::registers::{Features, DOORBELL_BAR, PUSH_BAR, REGISTER_BAR};
 use scenic_card::{Card, Config, Progress, Time, Wire};
 
-use super::sabotage::Sabotage;
+use super::fault_injection::FaultInjection;
 use crate::pci::{Bus, Falsification, SlowDevices};
 
 pub struct Native {
     pub card: Card,
-    pub sabotage: Sabotage,
+    pub fault_injection: FaultInjection,
     mac: [u8; 6],
 }
 
@@ -17,7 +17,7 @@ impl Native {
     pub fn new(mac: [u8; 6]) -> Self {
         Self {
             card: Card::new(Config { mac }),
-            sabotage: Sabotage::default(),
+            fault_injection: FaultInjection::default(),
             mac,
         }
     }
@@ -31,7 +31,7 @@ impl Native {
             REGISTER_BAR => {
                 bus.activity.register_reads += 1;
                 self.card.read_register(offset, data);
-                self.sabotage.falsify(offset, data);
+                self.fault_injection.falsify(offset, data);
             }
             // QEMU serves the MSI-X table itself, and passes on only reads of the pending bits.
             _ => data.fill(0),
@@ -54,7 +54,7 @@ impl Native {
                 bus.doorbells.as_ref()?.write(offset, data)?;
             }
             PUSH_BAR => bus.push_window.as_ref()?.write(offset, data)?,
-            REGISTER_BAR if self.sabotage.lets_through(offset, data) => {
+            REGISTER_BAR if self.fault_injection.allows_write(offset, data) => {
                 self.card.write_register(bus, now, offset, data);
             }
             _ => {}
@@ -63,7 +63,7 @@ impl Native {
     }
 
     pub fn reset(&mut self, bus: &mut Bus) {
-        self.sabotage.reset();
+        self.fault_injection.reset();
         (bus.completions_to_garble, bus.events_to_garble) = (0, 0);
         bus.falsification = Falsification::default();
         bus.slow_devices = SlowDevices::default();
@@ -80,7 +80,7 @@ impl Native {
 
     /// Whether the card can have work, which it cannot do without DMA.
     pub fn is_running(&self, bus: &Bus) -> bool {
-        !self.sabotage.stalled && bus.config.is_bus_master()
+        !self.fault_injection.stalled && bus.config.is_bus_master()
     }
 
     pub fn receive(&mut self, bus: &mut Bus, now: Time, frame: &[u8]) {

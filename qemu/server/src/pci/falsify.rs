@@ -44,7 +44,7 @@ impl Falsification {
     }
 
     /// Gives the entry to write in place of `body`, which is a CQE less its stamp, if any.
-    pub fn strike(&mut self, body: &[u8]) -> Option<Cqe> {
+    pub fn inject(&mut self, body: &[u8]) -> Option<Cqe> {
         let left = self.left.checked_sub(1)?;
         let mut cqe = Cqe::default();
         cqe.as_mut_bytes()[..body.len()].copy_from_slice(body);
@@ -195,8 +195,8 @@ mod tests {
         Falsification::parse(words[0], &words[1..])
     }
 
-    fn strike(fault: &mut Falsification, cqe: Cqe) -> Option<Cqe> {
-        fault.strike(&cqe.as_bytes()[..Cqe::STAMP_OFFSET])
+    fn inject(fault: &mut Falsification, cqe: Cqe) -> Option<Cqe> {
+        fault.inject(&cqe.as_bytes()[..Cqe::STAMP_OFFSET])
     }
 
     #[test]
@@ -221,8 +221,8 @@ mod tests {
             let mut expected = RECEIVE;
             edit(&mut expected);
             let mut fault = parse(&format!("1 {change}")).unwrap();
-            assert_eq!(strike(&mut fault, RECEIVE), Some(expected), "{change}");
-            assert_eq!(strike(&mut fault, RECEIVE), None, "{change}");
+            assert_eq!(inject(&mut fault, RECEIVE), Some(expected), "{change}");
+            assert_eq!(inject(&mut fault, RECEIVE), None, "{change}");
         }
     }
 
@@ -240,7 +240,7 @@ mod tests {
             ("0", [false; 5]),
         ] {
             let mut fault = parse(request).unwrap();
-            let struck = entries.map(|cqe| strike(&mut fault, cqe).is_some());
+            let struck = entries.map(|cqe| inject(&mut fault, cqe).is_some());
             assert_eq!(struck, expected, "{request}");
         }
     }

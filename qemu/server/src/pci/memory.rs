@@ -22,7 +22,7 @@ const CACHE_LINE: usize = 64;
 
 /// What DMA may do with a window.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Rights {
+pub struct Permissions {
     pub read: bool,
     pub write: bool,
 }
@@ -40,7 +40,7 @@ struct Window {
     end: u64,
     file: usize,
     offset: u64,
-    rights: Rights,
+    permissions: Permissions,
 }
 
 impl Window {
@@ -73,7 +73,7 @@ impl GuestMemory {
         size: u64,
         file: File,
         offset: u64,
-        rights: Rights,
+        permissions: Permissions,
     ) -> io::Result<()> {
         let (Some(end), Some(file_end)) = (start.checked_add(size), offset.checked_add(size))
         else {
@@ -82,14 +82,14 @@ impl GuestMemory {
         if size == 0 {
             return Err(invalid("the window is empty"));
         }
-        let file = self.find_or_map(file, file_end, rights.write)?;
+        let file = self.find_or_map(file, file_end, permissions.write)?;
         self.unmap(start, size);
         let window = Window {
             start,
             end,
             file,
             offset,
-            rights,
+            permissions,
         };
         self.windows.insert(start, window);
         Ok(())
@@ -127,7 +127,7 @@ impl GuestMemory {
         // Whatever told the card to look here, a doorbell for one, was read before.
         fence(Ordering::Acquire);
         while !data.is_empty() {
-            let source = self.piece(address, data.len(), |rights| rights.read)?;
+            let source = self.piece(address, data.len(), |permissions| permissions.read)?;
             let (now, later) = data.split_at_mut(source.len());
             source.copy_to(now);
             prefetch_after(&source);
@@ -149,8 +149,8 @@ impl GuestMemory {
     /// Replaces the aligned little-endian word at `address` with what `change` makes of it, in
     /// one indivisible step, and returns what it held.
     pub fn update(&self, address: u64, change: impl Fn(u64) -> u64) -> Result<u64, Fault> {
-        let bytes = self.piece(address, size_of::<u64>(), |rights| {
-            rights.read && rights.write
+        let bytes = self.piece(address, size_of::<u64>(), |permissions| {
+            permissions.read && permissions.write
         })?;
         let word: &AtomicU64 = bytes.get_atomic_ref(0).map_err(|_| Fault { address })?;
         let change = |old| Some(change(u64::from_le(old)).to_le());
@@ -161,7 +161,7 @@ impl GuestMemory {
     fn write_unordered(&self, mut address: u64, mut data: &[u8]) -> Result<(), Fault> {
         fence(Ordering::Release);
         while !data.is_empty() {
-            let target = self.piece(address, data.len(), |rights| rights.write)?;
+            let target = self.piece(address, data.len(), |permissions| permissions.write)?;
             let (now, later) = data.split_at(target.len());
             target.copy_from(now);
             prefetch_after(&target);
@@ -176,11 +176,11 @@ impl GuestMemory {
         &self,
         address: u64,
         len: usize,
-        allows: impl Fn(Rights) -> bool,
+        allows: impl Fn(Permissions) -> bool,
     ) -> Result<VolatileSlice<'_>, Fault> {
         let fault = Fault { address };
         let window = self.window_at(address).ok_or(fault)?;
-        if !allows(window.rights) {
+        if !allows(window.permissions) {
             return Err(fault);
         }
         // Both are within a mapped file, so they fit a `usize`.
@@ -256,7 +256,7 @@ mod tests {
     use crate::os::memory_file;
 
     const PAGE: u64 = 4096;
-    const ALL: Rights = Rights {
+    const ALL: Permissions = Permissions {
         read: true,
         write: true,
     };
@@ -271,11 +271,11 @@ mod tests {
         page: u64,
         pages: u64,
         frame: u64,
-        rights: Rights,
+        permissions: Permissions,
     ) {
         let file = ram.try_clone().unwrap();
         memory
-            .map(page * PAGE, pages * PAGE, file, frame * PAGE, rights)
+            .map(page * PAGE, pages * PAGE, file, frame * PAGE, permissions)
             .unwrap();
     }
 
@@ -304,12 +304,19 @@ mod tests {
             1,
             1,
             0,
-            Rights {
+            Permissions {
                 write: false,
                 ..ALL
             },
         );
-        map(&mut memory, &ram, 2, 1, 1, Rights { read: false, ..ALL });
+        map(
+            &mut memory,
+            &ram,
+            2,
+            1,
+            1,
+            Permissions { read: false, ..ALL },
+        );
         assert_eq!(memory.write(PAGE, &[1]), Err(Fault { address: PAGE }));
         assert_eq!(memory.write(2 * PAGE, &[1]), Ok(()));
         let fault = Fault { address: 2 * PAGE };

@@ -19,16 +19,16 @@ use zerocopy::IntoBytes;
 pub use self::config::{ConfigSpace, Effect, SIZE as CONFIG_SIZE};
 pub use self::falsify::Falsification;
 pub use self::identity::{Bar, Identity, DOORBELL_BAR, PUSH_BAR};
-pub use self::memory::{GuestMemory, Rights};
+pub use self::memory::{GuestMemory, Permissions};
 pub use self::shared_bar::SharedBar;
 pub use self::slow::SlowDevices;
 
 /// Faults after this many are logged only at level `debug`.
-const FAULTS_WORTH_A_WARNING: u64 = 10;
+const MAX_FAULT_WARNINGS: u64 = 10;
 
 /// What the function has done on the bus, for the control socket.
 #[derive(Default)]
-pub struct Activity {
+pub struct BusCounters {
     pub dma_faults: u64,
     pub interrupts: u64,
     pub register_reads: u64,
@@ -52,7 +52,7 @@ pub struct Bus {
     pub push_window: Option<SharedBar>,
     /// QEMU's event file for each vector. QEMU keeps the MSI-X table, masks and pending bits.
     pub vectors: Vec<Option<File>>,
-    pub activity: Activity,
+    pub activity: BusCounters,
     /// How many of the next interrupts get lost.
     pub interrupts_to_drop: u64,
     /// How many of the next CQEs, and of the next EQEs, are written as nonsense.
@@ -72,7 +72,7 @@ impl Bus {
             doorbells: None,
             push_window: None,
             vectors: (0..identity.vectors).map(|_| None).collect(),
-            activity: Activity::default(),
+            activity: BusCounters::default(),
             interrupts_to_drop: 0,
             completions_to_garble: 0,
             events_to_garble: 0,
@@ -107,7 +107,7 @@ impl Bus {
     fn report(&mut self, kind: &str, fault: memory::Fault) -> DmaError {
         self.activity.dma_faults += 1;
         let level = match self.activity.dma_faults {
-            ..=FAULTS_WORTH_A_WARNING => log::Level::Warn,
+            ..=MAX_FAULT_WARNINGS => log::Level::Warn,
             _ => log::Level::Debug,
         };
         let (card, address) = (self.card_number, fault.address);
@@ -152,7 +152,7 @@ impl Host for Bus {
         hint: CacheHint,
     ) -> Result<(), DmaError> {
         if kind == Entry::Completion {
-            if let Some(cqe) = self.falsification.strike(body) {
+            if let Some(cqe) = self.falsification.inject(body) {
                 return self.write(address, &cqe.as_bytes()[..body.len()], hint);
             }
         }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-//! A network of switches in real time, with cards and outlets as its hosts.
+//! A network of switches in real time, with cards and backends as its hosts.
 
 use std::time::Duration;
 
@@ -7,12 +7,12 @@ use scenic_card::eth::pfc::Pfc;
 use scenic_card::{Progress, Time};
 use scenic_switch::{Network, Request};
 
-use super::{Conditions, Lane, Outlet};
-use crate::os::Watch;
+use super::{LinkQueue, NetBackend, WireConfig};
+use crate::os::PollFd;
 
 /// How far the clock may pass a deadline. A pause is renewed 168 µs before it would run out.
 const STRIDE: Duration = Duration::from_micros(50);
-/// Time beyond this is lost, since in catching up on it a card would give up on an outlet's peer.
+/// Time beyond this is lost, since in catching up on it a card would give up on a backend's peer.
 const LONGEST_LAG: Duration = Duration::from_millis(5);
 
 /// Follows real time, but leaps over no deadline when the process has been kept from running.
@@ -39,7 +39,7 @@ impl Clock {
     }
 
     /// Notes the next deadline, and gives it in real time.
-    pub fn expect(&mut self, deadline: Option<Time>) -> Option<Time> {
+    pub fn set_deadline(&mut self, deadline: Option<Time>) -> Option<Time> {
         self.deadline = deadline;
         deadline.map(|due| due + self.lost)
     }
@@ -51,24 +51,24 @@ pub struct Fabric {
     /// The cards that are the first hosts.
     cards: Vec<usize>,
     /// The hosts after those, each with the frames that it has sent.
-    outlets: Vec<(Box<dyn Outlet>, Lane)>,
+    backends: Vec<(Box<dyn NetBackend>, LinkQueue)>,
 }
 
 impl Fabric {
-    pub fn new(network: Network, cards: Vec<usize>, outlets: Vec<Box<dyn Outlet>>) -> Self {
-        let with_lane = |outlet| (outlet, Lane::default());
+    pub fn new(network: Network, cards: Vec<usize>, backends: Vec<Box<dyn NetBackend>>) -> Self {
+        let with_lane = |backend| (backend, LinkQueue::default());
         Self {
             clock: Clock::default(),
             network,
             cards,
-            outlets: outlets.into_iter().map(with_lane).collect(),
+            backends: backends.into_iter().map(with_lane).collect(),
         }
     }
 
     /// Runs the switches up to the clock. Frames for a card go to `receiver`, with its number.
     pub fn deliver(
         &mut self,
-        conditions: &mut Conditions,
+        wire_config: &mut WireConfig,
         mut receiver: impl FnMut(usize, &[u8]),
     ) -> bool {
         let (now, mut worked) = (self.clock.now(), false);
@@ -77,32 +77,46 @@ impl Fabric {
             worked |= Pfc::decode(&frame).is_none();
             if let Some(&card) = self.cards.get(host) {
                 receiver(card, &frame);
-            } else if let Some((outlet, _)) = self.outlets.get_mut(host - self.cards.len()) {
-                outlet.send(&frame, now);
+            } else if let Some((backend, _)) = self.backends.get_mut(host - self.cards.len()) {
+                backend.send(&frame, now);
             } else {
                 continue;
             }
-            conditions.capture.record(&frame);
+            wire_config.capture.record(&frame);
         }
         worked
     }
 
     /// Takes the frames that a card has sent, if its cable is free.
-    pub fn take(&mut self, host: usize, lane: &mut Lane, conditions: &mut Conditions) -> bool {
-        take(&mut self.network, self.clock.now(), host, lane, conditions)
+    pub fn take(
+        &mut self,
+        host: usize,
+        link_queue: &mut LinkQueue,
+        wire_config: &mut WireConfig,
+    ) -> bool {
+        take(
+            &mut self.network,
+            self.clock.now(),
+            host,
+            link_queue,
+            wire_config,
+        )
     }
 
-    /// Moves frames from and to the outlets. The deadline is that of all the network.
-    pub fn serve_outlets(&mut self, conditions: &mut Conditions) -> Progress {
+    /// Moves frames from and to the backends. The deadline is that of all the network.
+    pub fn serve_backends(&mut self, wire_config: &mut WireConfig) -> Progress {
         let (now, mut progress) = (self.clock.now(), Progress::default());
-        for (host, (outlet, lane)) in (self.cards.len()..).zip(&mut self.outlets) {
-            outlet.flush(now);
-            self.network.hold(now, host, outlet.is_congested(now));
-            outlet.receive(&mut lane.entrance(conditions, now));
-            progress.worked |= take(&mut self.network, now, host, lane, conditions);
+        for (host, (backend, link_queue)) in (self.cards.len()..).zip(&mut self.backends) {
+            backend.flush(now);
+            self.network.hold(now, host, backend.is_congested(now));
+            backend.receive(&mut link_queue.sender(wire_config, now));
+            progress.worked |= take(&mut self.network, now, host, link_queue, wire_config);
         }
-        let lanes = self.outlets.iter().map(|(_, lane)| lane.deadline(now));
-        let cables = (0..self.cards.len() + self.outlets.len())
+        let lanes = self
+            .backends
+            .iter()
+            .map(|(_, link_queue)| link_queue.deadline(now));
+        let cables = (0..self.cards.len() + self.backends.len())
             .map(|host| Some(self.network.free_at(host)).filter(|&free| free > now));
         let deadlines = lanes.chain(cables).chain([self.network.deadline()]);
         progress.deadline = deadlines.flatten().min();
@@ -119,10 +133,13 @@ impl Fabric {
         Ok(String::new())
     }
 
-    pub fn watches(&self) -> impl Iterator<Item = Watch> + '_ {
-        // Input that a full lane cannot take would keep the engine from sleeping.
-        let outlets = self.outlets.iter().filter(|(_, lane)| !lane.is_full());
-        outlets.map(|(outlet, _)| outlet.watch())
+    pub fn poll_fds(&self) -> impl Iterator<Item = PollFd> + '_ {
+        // Input that a full queue cannot take would keep the engine from sleeping.
+        let backends = self
+            .backends
+            .iter()
+            .filter(|(_, link_queue)| !link_queue.is_full());
+        backends.map(|(backend, _)| backend.poll_fd())
     }
 }
 
@@ -130,14 +147,14 @@ fn take(
     network: &mut Network,
     now: Time,
     host: usize,
-    lane: &mut Lane,
-    conditions: &mut Conditions,
+    link_queue: &mut LinkQueue,
+    wire_config: &mut WireConfig,
 ) -> bool {
     network.free_at(host) <= now
-        && lane.drain(now, |frame| {
+        && link_queue.drain(now, |frame| {
             // Any other frame is captured when it reaches a host.
             if Pfc::decode(frame).is_some() {
-                conditions.capture.record(frame);
+                wire_config.capture.record(frame);
             }
             network.send(now, host, frame);
         })
@@ -152,15 +169,15 @@ mod tests {
         let at = |micros| Time::default() + Duration::from_micros(micros);
         let mut clock = Clock::default();
         assert_eq!(clock.advance(at(100)), at(100));
-        assert_eq!(clock.expect(Some(at(200))), Some(at(200)));
+        assert_eq!(clock.set_deadline(Some(at(200))), Some(at(200)));
         assert_eq!(clock.advance(at(1000)), at(200) + STRIDE);
-        clock.expect(None);
+        clock.set_deadline(None);
         assert_eq!(clock.advance(at(1000)), at(1000));
 
-        clock.expect(Some(at(1000)));
+        clock.set_deadline(Some(at(1000)));
         assert_eq!(clock.advance(at(900_000)), at(1000) + STRIDE);
         let caught_up = at(1000) + STRIDE + LONGEST_LAG;
-        assert_eq!(clock.expect(Some(caught_up)), Some(at(900_000)));
+        assert_eq!(clock.set_deadline(Some(caught_up)), Some(at(900_000)));
         assert_eq!(clock.advance(at(900_000)), caught_up);
     }
 }

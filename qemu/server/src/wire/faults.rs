@@ -68,7 +68,7 @@ impl Faults {
     }
 
     /// Decides whether `fault` strikes the frame at hand.
-    pub fn strikes(&mut self, fault: Fault) -> bool {
+    pub fn should_inject(&mut self, fault: Fault) -> bool {
         let Fraction(share) = self.shares[fault as usize];
         let struck = share > 0.0 && self.random.f64() < share;
         self.strikes[fault as usize] += u64::from(struck);

@@ -3,7 +3,7 @@
 
 mod fabric;
 mod faults;
-mod lane;
+mod link_queue;
 mod pcap;
 mod stream;
 mod tap;
@@ -12,20 +12,20 @@ use scenic_card::{Time, Wire};
 
 pub use self::fabric::Fabric;
 pub use self::faults::{Fault, Faults, Fraction};
-pub use self::lane::Lane;
+pub use self::link_queue::LinkQueue;
 pub use self::pcap::Capture;
 pub use self::stream::Stream;
 pub use self::tap::Tap;
-use crate::os::Watch;
+use crate::os::PollFd;
 
 /// What all wires have in common.
-pub struct Conditions {
+pub struct WireConfig {
     pub faults: Faults,
     pub capture: Capture,
 }
 
 /// The far end of a wire that leaves this process. None of its methods blocks.
-pub trait Outlet: Send {
+pub trait NetBackend: Send {
     fn is_connected(&self) -> bool;
 
     /// Moves frames that have arrived to `wire`, as far as it has room.
@@ -38,64 +38,64 @@ pub trait Outlet: Send {
 
     fn send(&mut self, frame: &[u8], now: Time);
 
-    /// Pushes out what [`Outlet::send`] has gathered.
+    /// Pushes out what [`NetBackend::send`] has gathered.
     fn flush(&mut self, _now: Time) {}
 
     /// What to wait for when there is nothing to do.
-    fn watch(&self) -> Watch;
+    fn poll_fd(&self) -> PollFd;
 }
 
 /// What a card's port is plugged into.
-pub enum FarEnd {
+pub enum LinkPartner {
     Nothing,
     Card(usize),
     /// The switch, whose host of this number it is.
     Switch(usize),
-    Outlet {
-        outlet: Box<dyn Outlet>,
-        inbound: Lane,
+    NetBackend {
+        backend: Box<dyn NetBackend>,
+        inbound: LinkQueue,
     },
 }
 
-impl FarEnd {
-    pub fn outlet(outlet: Box<dyn Outlet>) -> Self {
-        Self::Outlet {
-            outlet,
-            inbound: Lane::default(),
+impl LinkPartner {
+    pub fn backend(backend: Box<dyn NetBackend>) -> Self {
+        Self::NetBackend {
+            backend,
+            inbound: LinkQueue::default(),
         }
     }
 }
 
 /// A card's cable.
 pub struct Port {
-    pub far_end: FarEnd,
-    pub outbound: Lane,
+    pub partner: LinkPartner,
+    pub outbound: LinkQueue,
     /// Whether the cable has been pulled, by the control socket.
-    pub pulled: bool,
+    pub unplugged: bool,
 }
 
 impl Port {
-    pub fn new(far_end: FarEnd) -> Self {
+    pub fn new(partner: LinkPartner) -> Self {
         Self {
-            far_end,
-            outbound: Lane::default(),
-            pulled: false,
+            partner,
+            outbound: LinkQueue::default(),
+            unplugged: false,
         }
     }
 
     pub fn has_link(&self) -> bool {
-        !self.pulled
-            && match &self.far_end {
-                FarEnd::Nothing => false,
-                FarEnd::Card(_) | FarEnd::Switch(_) => true,
-                FarEnd::Outlet { outlet, .. } => outlet.is_connected(),
+        !self.unplugged
+            && match &self.partner {
+                LinkPartner::Nothing => false,
+                LinkPartner::Card(_) | LinkPartner::Switch(_) => true,
+                LinkPartner::NetBackend { backend, .. } => backend.is_connected(),
             }
     }
 
     /// When a frame that was delayed on this cable is due.
     pub fn deadline(&self, now: Time) -> Option<Time> {
-        let inbound = match &self.far_end {
-            FarEnd::Outlet { inbound, .. } => inbound.deadline(now),
+        let inbound = match &self.partner {
+            LinkPartner::NetBackend { inbound, .. } => inbound.deadline(now),
             _ => None,
         };
         inbound.into_iter().chain(self.outbound.deadline(now)).min()

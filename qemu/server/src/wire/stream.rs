@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use scenic_card::{Time, Wire, MAX_FRAME};
 
-use super::Outlet;
-use crate::os::Watch;
+use super::NetBackend;
+use crate::os::PollFd;
 
 const LENGTH_SIZE: usize = size_of::<u32>();
 
@@ -18,7 +18,7 @@ const INPUT_SIZE: usize = 128 << 10;
 
 /// QEMU stops reading while its guest takes no frames. A busy guest deserves the back-pressure,
 /// but one whose interface is down must not stall our card until its driver's watchdog bites.
-const PATIENCE: Duration = Duration::from_secs(1);
+const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A listening socket that serves one peer at a time.
 pub struct Stream {
@@ -33,7 +33,7 @@ struct Peer {
     filled: usize,
     output: Vec<u8>,
     /// When `output` was last empty or getting shorter.
-    flowed: Time,
+    last_progress: Time,
 }
 
 impl Stream {
@@ -53,7 +53,7 @@ impl Stream {
             input: vec![0; INPUT_SIZE].into(),
             filled: 0,
             output: Vec::new(),
-            flowed: Time::default(),
+            last_progress: Time::default(),
         })
     }
 
@@ -70,7 +70,7 @@ impl Stream {
     }
 }
 
-impl Outlet for Stream {
+impl NetBackend for Stream {
     fn is_connected(&self) -> bool {
         self.peer.is_some()
     }
@@ -83,16 +83,17 @@ impl Outlet for Stream {
     }
 
     fn is_congested(&self, now: Time) -> bool {
-        let waits = |peer: &Peer| !peer.output.is_empty() && now.since(peer.flowed) < PATIENCE;
+        let waits =
+            |peer: &Peer| !peer.output.is_empty() && now.since(peer.last_progress) < STALL_TIMEOUT;
         self.peer.as_ref().is_some_and(waits)
     }
 
     fn send(&mut self, frame: &[u8], now: Time) {
         let Some(peer) = &mut self.peer else { return };
         if peer.output.is_empty() {
-            peer.flowed = now;
+            peer.last_progress = now;
         }
-        if now.since(peer.flowed) < PATIENCE {
+        if now.since(peer.last_progress) < STALL_TIMEOUT {
             peer.output.extend((frame.len() as u32).to_be_bytes());
             peer.output.extend(frame);
         }
@@ -102,28 +103,28 @@ impl Outlet for Stream {
         self.with_peer(|peer| peer.flush(now));
     }
 
-    fn watch(&self) -> Watch {
+    fn poll_fd(&self) -> PollFd {
         match &self.peer {
-            Some(peer) => Watch::new(peer.socket.as_raw_fd(), !peer.output.is_empty()),
-            None => Watch::new(self.listener.as_raw_fd(), false),
+            Some(peer) => PollFd::new(peer.socket.as_raw_fd(), !peer.output.is_empty()),
+            None => PollFd::new(self.listener.as_raw_fd(), false),
         }
     }
 }
 
 impl Peer {
     fn receive(&mut self, wire: &mut dyn Wire) -> io::Result<()> {
-        if !self.pass_on(wire)? {
+        if !self.forward_frames(wire)? {
             return Ok(());
         }
         match self.socket.read(&mut self.input[self.filled..])? {
             0 => return Err(ErrorKind::UnexpectedEof.into()),
             count => self.filled += count,
         }
-        self.pass_on(wire).map(drop)
+        self.forward_frames(wire).map(drop)
     }
 
     /// Moves whole frames from `input` to `wire`, and tells whether it had room for them all.
-    fn pass_on(&mut self, wire: &mut dyn Wire) -> io::Result<bool> {
+    fn forward_frames(&mut self, wire: &mut dyn Wire) -> io::Result<bool> {
         let mut rest = &self.input[..self.filled];
         let mut had_room = true;
         while let Some((frame, later)) = split_frame(rest)? {
@@ -147,7 +148,7 @@ impl Peer {
         if !self.output.is_empty() {
             let count = self.socket.write(&self.output)?;
             self.output.drain(..count);
-            self.flowed = now;
+            self.last_progress = now;
         }
         Ok(())
     }

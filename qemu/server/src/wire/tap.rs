@@ -7,8 +7,8 @@ use std::os::fd::AsRawFd;
 
 use scenic_card::{Time, Wire, MAX_FRAME};
 
-use super::Outlet;
-use crate::os::{self, Watch};
+use super::NetBackend;
+use crate::os::{self, PollFd};
 
 /// Bounds one visit, also when every frame is lost and so the wire never fills.
 const BURST: usize = 64;
@@ -24,7 +24,7 @@ impl Tap {
     }
 }
 
-impl Outlet for Tap {
+impl NetBackend for Tap {
     fn is_connected(&self) -> bool {
         self.0.is_some()
     }
@@ -54,8 +54,8 @@ impl Outlet for Tap {
         }
     }
 
-    fn watch(&self) -> Watch {
+    fn poll_fd(&self) -> PollFd {
         let file = self.0.as_ref();
-        file.map_or(Watch::NOTHING, |file| Watch::new(file.as_raw_fd(), false))
+        file.map_or(PollFd::NOTHING, |file| PollFd::new(file.as_raw_fd(), false))
     }
 }

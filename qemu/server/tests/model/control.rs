@@ -48,7 +48,7 @@ fn bad_requests_are_refused_with_a_reason() {
 fn a_pulled_cable_takes_both_carriers_and_its_frames() {
     let (model, mut guests) = pair();
     for (state, link, number) in [("down", Link::NONE, 1), ("up", Link::UP, 2)] {
-        model.order(&format!("card 1 link {state}"));
+        model.execute(&format!("card 1 link {state}"));
         assert_eq!(
             guests
                 .each_mut()
@@ -64,10 +64,10 @@ fn a_pulled_cable_takes_both_carriers_and_its_frames() {
 fn wire_faults_come_and_go() {
     let (model, [mut a, mut b]) = pair();
     for (number, fault) in [(1, "loss"), (2, "duplicate")] {
-        model.order(&format!("{fault} 1"));
+        model.execute(&format!("{fault} 1"));
         a.send(&frame(number, 60));
         wait_for(|| (model.value("faults", fault) == "1").then_some(()));
-        model.order(&format!("{fault} 0"));
+        model.execute(&format!("{fault} 0"));
     }
     a.send(&frame(3, 60));
     assert_eq!(
@@ -79,34 +79,34 @@ fn wire_faults_come_and_go() {
 #[test]
 fn a_dead_card_reads_as_all_ones_until_it_is_revived() {
     let (model, [mut a, mut b]) = pair();
-    model.order("dead on");
+    model.execute("dead on");
     a.client().reset().unwrap();
     assert_eq!(
         [a.read(CONFIG, 0), a.read(REGISTER_BAR, MAGIC)],
         [ALL_ONES; 2]
     );
     assert_eq!(b.read(REGISTER_BAR, MAGIC), MAGIC_VALUE);
-    model.order("dead off");
+    model.execute("dead off");
     assert_eq!(a.read(REGISTER_BAR, MAGIC), MAGIC_VALUE);
 }
 
 #[test]
 fn a_stalled_card_keeps_its_work_and_still_takes_commands() {
     let (model, [mut a, mut b]) = pair();
-    model.order("stall on");
+    model.execute("stall on");
     a.post_send(&frame(1, 60));
     a.run(0, Nop {});
     // The engine has made a whole round once the other card has sent.
     b.send(&frame(2, 60));
     assert_eq!(model.value("status", "frames-sent"), "0");
-    model.order("stall off");
+    model.execute("stall off");
     assert_eq!(b.receive(), frame(1, 60));
 }
 
 #[test]
 fn a_stalled_qp_sends_nothing_and_still_receives() {
     let (model, [mut a, mut b]) = pair();
-    model.order(&format!("stall qp {FIRST_ETHERNET_QP}"));
+    model.execute(&format!("stall qp {FIRST_ETHERNET_QP}"));
     a.post_send(&frame(1, 60));
     for number in [2, 3] {
         b.send(&frame(number, 60));
@@ -118,7 +118,7 @@ fn a_stalled_qp_sends_nothing_and_still_receives() {
 #[test]
 fn a_garbled_completion_is_nonsense_and_the_next_is_sound() {
     let (model, [mut a, _b]) = pair();
-    model.order("garble cqe 1");
+    model.execute("garble cqe 1");
     a.post_send(&frame(1, 60));
     assert!(a.send_completion().decode().is_err());
     a.send(&frame(2, 60));
@@ -127,17 +127,17 @@ fn a_garbled_completion_is_nonsense_and_the_next_is_sound() {
 #[test]
 fn a_falsified_completion_is_well_formed_and_the_next_is_sound() {
     let (model, [mut a, _b]) = pair();
-    model.order("falsify 1 length+1");
+    model.execute("falsify 1 length+1");
     a.send(&frame(1, 60));
     assert_eq!(model.value("falsify", "left"), "1", "Ethernet is spared");
-    model.order(&format!("falsify 1 qp {FIRST_ETHERNET_QP} sends length+4"));
+    model.execute(&format!("falsify 1 qp {FIRST_ETHERNET_QP} sends length+4"));
     for length in [64, 60] {
         let index = a.post_send(&frame(2, 60));
         let cqe = a.send_completion();
         assert!(cqe.decode().is_ok());
         assert_eq!((cqe.index, cqe.length), (index, length));
     }
-    model.order("falsify 5 kind=2");
+    model.execute("falsify 5 kind=2");
     a.client().reset().unwrap();
     assert_eq!(model.value("falsify", "left"), "0");
 }
@@ -145,9 +145,9 @@ fn a_falsified_completion_is_well_formed_and_the_next_is_sound() {
 #[test]
 fn a_foreign_version_is_reported_on_request() {
     let (model, [mut a, _]) = pair();
-    model.order("version 2 7");
+    model.execute("version 2 7");
     assert_eq!(a.read(REGISTER_BAR, VERSION), 0x0002_0007);
-    model.order("version own");
+    model.execute("version own");
     assert_eq!(a.read(REGISTER_BAR, VERSION), Version::CURRENT.raw());
 }
 
@@ -155,9 +155,9 @@ fn a_foreign_version_is_reported_on_request() {
 fn a_card_lacks_features_on_request() {
     let (model, [mut a, _]) = pair();
     let own = a.read(REGISTER_BAR, CAPABILITIES);
-    model.order("features 0");
+    model.execute("features 0");
     assert_eq!(a.read(REGISTER_BAR, CAPABILITIES), 0);
-    model.order("features own");
+    model.execute("features own");
     assert!(own != 0 && a.read(REGISTER_BAR, CAPABILITIES) == own);
 }
 
@@ -167,7 +167,7 @@ fn a_limit_changes_at_the_next_reset() {
     let register = CAPABILITIES + std::mem::offset_of!(Capabilities, qps);
     let own = a.read(REGISTER_BAR, register);
     for (request, before, after) in [("limit qps 9", own, 9), ("limit own", 9, own)] {
-        model.order(request);
+        model.execute(request);
         assert_eq!(a.read(REGISTER_BAR, register), before);
         a.write(REGISTER_BAR, CONTROL, Control::RESET.0);
         assert_eq!(a.read(REGISTER_BAR, register), after);
@@ -184,19 +184,19 @@ fn the_chosen_command_fails_alone_or_hangs_until_a_reset() {
         ("fail-command 2", [Success, Internal, Success]),
         ("hang-command 2", [Success, Running, Running]),
     ] {
-        model.order(request);
+        model.execute(request);
         assert_eq!([(); 3].map(|()| a.command(0, Nop {})), statuses);
     }
     a.write(REGISTER_BAR, CONTROL, Control::RESET.0);
-    model.order("fail-command 1");
-    model.order("fail-command 0");
+    model.execute("fail-command 1");
+    model.execute("fail-command 0");
     a.run(0, Nop {});
 }
 
 #[test]
 fn a_dropped_interrupt_never_arrives() {
     let (model, [mut a, mut b]) = pair();
-    model.order("drop-interrupts 1");
+    model.execute("drop-interrupts 1");
     for (number, interrupts) in [(1, "0"), (2, "1")] {
         a.arm();
         a.run(0, Nop {});
@@ -226,7 +226,7 @@ fn dma_carries_a_queues_hint_and_steering_tags_only_when_enabled() {
             reserved: 0,
         };
         a.run(RECEIVE_CQ, HintCq { hint });
-        model.order("hints clear");
+        model.execute("hints clear");
         b.send(&frame(0, 60));
         a.receive();
         assert_eq!(model.value("hints", "last"), seen);

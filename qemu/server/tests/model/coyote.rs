@@ -134,21 +134,21 @@ fn requests_overrun_the_ring_lie_and_disguise_the_card() {
     let model = Model::start("--card a,coyote=fork");
     let mut guest = Guest::attach(&model, "a");
     let memory = guest.start(&model);
-    model.order("lie-length 0xfffffff 3");
-    model.order("inject 3 60");
+    model.execute("lie-length 0xfffffff 3");
+    model.execute("inject 3 60");
     assert_eq!(header(&memory), 0xffff_fff8);
     assert_eq!(model.value("status", "overwritten"), "2");
 
-    model.order("forge 4 0x10 16");
+    model.execute("forge 4 0x10 16");
     assert_eq!(guest.read(SHELL, 0x10), 16);
-    model.order("design hung");
+    model.execute("design hung");
     assert_eq!(guest.read(SHELL, 0x00), u32::MAX);
-    model.order("reload upstream narrow");
+    model.execute("reload upstream narrow");
     assert_eq!(
         [guest.read(SHELL, 0x10), guest.read(SHELL, 0x18) & 1],
         [2, 0]
     );
-    model.order("dead on");
+    model.execute("dead on");
     assert_eq!([guest.read(CONFIG, 0), guest.read(XDMA, 0)], [u32::MAX; 2]);
 }
 
@@ -185,11 +185,11 @@ fn a_violation_is_logged_at_any_level_unless_it_is_excused() {
     let log = || fs::read_to_string(model.path("log")).unwrap();
     let text = "a DMA write of 0x1200000000, which is not mapped";
 
-    model.order("excuse on");
-    model.order("inject 1 60");
+    model.execute("excuse on");
+    model.execute("inject 1 60");
     assert_eq!(model.ask("violations"), format!("ok count=1 last={text}"));
     assert_eq!(log(), "");
-    model.order("excuse off");
-    model.order("inject 1 60");
+    model.execute("excuse off");
+    model.execute("inject 1 60");
     assert!(log().ends_with(&format!("error: card 0: violation: {text}\n")));
 }

@@ -12,7 +12,7 @@ use vmm_sys_util::tempdir::TempDir;
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_scenic-model");
 
 /// Long enough for a machine that is very busy. Only a failing test waits so long.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn directory() -> TempDir {
     TempDir::new_in(&std::env::temp_dir()).unwrap()
@@ -26,7 +26,7 @@ pub fn wait_for<T>(mut condition: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = condition() {
             return value;
         }
-        assert!(start.elapsed() < PATIENCE, "waited in vain");
+        assert!(start.elapsed() < TIMEOUT, "waited in vain");
         std::thread::sleep(Duration::from_micros(200));
     }
 }
@@ -74,7 +74,7 @@ impl Model {
 
     pub fn connect(&self, socket: &str) -> UnixStream {
         let stream = UnixStream::connect(self.path(socket)).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         stream
     }
 
@@ -85,7 +85,7 @@ impl Model {
     }
 
     #[track_caller]
-    pub fn order(&self, request: &str) {
+    pub fn execute(&self, request: &str) {
         assert_eq!(self.ask(request), "ok");
     }
 

@@ -37,7 +37,7 @@ fn a_card_and_a_stream_talk_through_the_switches() {
     assert_eq!(read_frame(&mut socket), frame(2, 1514));
     assert_eq!(model.value("switch path counters", "frames"), "2");
 
-    model.order("switch b pause 3 on");
+    model.execute("switch b pause 3 on");
     let pause = Pfc::decode(&read_frame(&mut socket)).unwrap();
     assert_eq!(pause.0[3], Some(u16::MAX));
 }
@@ -54,8 +54,8 @@ fn a_card_that_takes_nothing_pauses_the_switch_and_loses_nothing() {
         ..SetDcb::INITIAL
     };
     b.run(0, settings);
-    model.order("card 1 stall priority 0");
-    model.order("switch b rate 0.1");
+    model.execute("card 1 stall priority 0");
+    model.execute("switch b rate 0.1");
     for number in 0..DEPTH as u8 {
         a.send(&frame(number, 1514));
     }
@@ -63,7 +63,7 @@ fn a_card_that_takes_nothing_pauses_the_switch_and_loses_nothing() {
     let pauses = || model.value("switch b counters", "pauses-received").parse();
     wait_for(|| pauses().ok().filter(|&count: &u32| count > 100));
     assert_ne!(model.value("switch b counters", "queued"), "0");
-    model.order("card 1 stall priority off");
+    model.execute("card 1 stall priority off");
     for number in 0..DEPTH as u8 {
         assert_eq!(b.receive(), frame(number, 1514));
     }

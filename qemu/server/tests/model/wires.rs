@@ -36,11 +36,11 @@ fn a_burst_longer_than_the_cable_arrives_whole_and_is_captured() {
     let frames: Vec<_> = (0..DEPTH as u8)
         .map(|n| frame(n, 60 + 23 * usize::from(n)))
         .collect();
-    model.order("stall on");
+    model.execute("stall on");
     for frame in &frames {
         a.post_send(frame);
     }
-    model.order("stall off");
+    model.execute("stall off");
     for frame in &frames {
         assert_eq!(&b.receive(), frame);
     }

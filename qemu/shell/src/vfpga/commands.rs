@@ -149,12 +149,12 @@ impl Commands {
 
     /// The store does not wait for room.
     fn post(&mut self, command: Command, env: &mut Env) {
-        env.tally.commands += 1;
+        env.counters.commands += 1;
         if self.fifo.len() == FIFO_DEPTH {
-            env.tally.commands_lost += 1;
+            env.counters.commands_lost += 1;
             return env.report(Violation::CommandLost);
         }
         self.fifo.push_back(command);
-        env.tally.most_waiting = env.tally.most_waiting.max(self.fifo.len());
+        env.counters.most_waiting = env.counters.most_waiting.max(self.fifo.len());
     }
 }

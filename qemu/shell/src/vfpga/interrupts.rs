@@ -4,7 +4,8 @@
 
 use std::collections::VecDeque;
 
-use super::mmu::Invalidation;
+use std::ops::Range;
+
 use crate::bitstream::{LENGTH_BITS, VIRTUAL_ADDRESS_BITS};
 use crate::violation::Direction;
 use crate::word::{field, halves, Store};
@@ -17,6 +18,14 @@ const CODE_BITS: u32 = 16;
 const READY: u64 = 0b11 << 32;
 const FAULT_IN_HOST_STREAM: u64 = 1 << 48;
 const FAULT_IN_A_WRITE: u64 = 1 << 56;
+
+/// A fence, which the host puts after it has removed entries. It removes none itself.
+pub struct Invalidation {
+    pub owner: u32,
+    pub addresses: Range<u64>,
+    /// Whether it ends in an interrupt.
+    pub is_last: bool,
+}
 
 #[derive(Clone, Copy)]
 pub enum Cause {

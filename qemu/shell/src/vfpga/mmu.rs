@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::interrupts::{Cause, Interrupts};
+use super::interrupts::{Cause, Interrupts, Invalidation};
 use super::tlb::{Tlb, LARGE_PAGES, SMALL_PAGES};
 use crate::bitstream::{BEAT, VIRTUAL_ADDRESS_BITS};
 use crate::env::Env;
@@ -41,14 +41,6 @@ impl Transfer {
     pub fn addresses(&self) -> Range<u64> {
         self.address..self.address.saturating_add(self.len as u64)
     }
-}
-
-/// A fence, which the host puts after it has removed entries. It removes none itself.
-pub struct Invalidation {
-    pub owner: u32,
-    pub addresses: Range<u64>,
-    /// Whether it ends in an interrupt.
-    pub is_last: bool,
 }
 
 /// What a transfer does next.
@@ -87,7 +79,7 @@ impl Mmu {
         self.locked = false;
     }
 
-    pub fn answer_fault(&mut self, direction: Direction, retry: bool) {
+    pub fn resolve_fault(&mut self, direction: Direction, retry: bool) {
         let answers = &mut self.answers[direction as usize];
         if answers.len() < QUEUED_ORDERS {
             answers.push_back(retry);
@@ -145,7 +137,7 @@ impl Mmu {
         let large = self.large.translate(address, context);
         let Some(page) = large.or_else(|| self.small.translate(address, context)) else {
             transfer.faulted = true;
-            env.tally.page_faults += 1;
+            env.counters.page_faults += 1;
             env.report(Violation::TlbMiss {
                 direction,
                 address,

@@ -16,8 +16,8 @@ use scenic_card::Progress;
 use self::commands::Commands;
 use self::completions::Completions;
 pub use self::host_networking::HostNetworking;
-use self::interrupts::{Cause, Interrupts};
-use self::mmu::{Invalidation, Mmu};
+use self::interrupts::{Cause, Interrupts, Invalidation};
+use self::mmu::Mmu;
 pub use self::tlb::{LARGE_PAGES, SMALL_PAGES};
 use crate::bitstream::Form;
 use crate::env::Env;
@@ -235,10 +235,10 @@ impl Services {
             self.interrupts.acknowledge();
         }
         if bit(bits, END_READ_FAULT) {
-            self.mmu.answer_fault(Direction::Read, bit(bits, RETRY));
+            self.mmu.resolve_fault(Direction::Read, bit(bits, RETRY));
         }
         if bit(bits, END_WRITE_FAULT) {
-            self.mmu.answer_fault(Direction::Write, bit(bits, RETRY));
+            self.mmu.resolve_fault(Direction::Write, bit(bits, RETRY));
         }
         match (bit(bits, INVALIDATE), bit(bits, LOCK), bit(bits, LAST)) {
             (true, true, _) => self.mmu.toggle_lock(),

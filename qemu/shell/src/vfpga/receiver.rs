@@ -102,7 +102,7 @@ impl Receiver {
 
     fn step(&mut self, settings: &Settings, services: &mut Services, env: &mut Env) -> bool {
         let Some(slot) = &mut self.slot else {
-            return !env.sabotage.receive_stalled && self.release(settings, services, env);
+            return !env.fault_injection.receive_stalled && self.release(settings, services, env);
         };
         if let Some(lands) = slot.lands {
             if lands > env.now || !env.can_move(Channel::HostStreams, Direction::Write) {
@@ -111,7 +111,7 @@ impl Receiver {
             for (address, part) in slot.in_flight.drain(..) {
                 env.write(Channel::HostStreams, address, &slot.bytes[part]);
             }
-            env.tally.frames_written += 1;
+            env.counters.frames_written += 1;
             services
                 .completions
                 .complete(Direction::Write, slot.transfer.context, env);
@@ -126,7 +126,7 @@ impl Receiver {
             Step::Move(address, part) => slot.issue(address, part, env),
             Step::Dropped => self.slot = None,
             Step::Done => {
-                slot.lands = Some(env.now + env.sabotage.payload_delay);
+                slot.lands = Some(env.now + env.fault_injection.payload_delay);
                 self.timer = IdleTimer::starting(env.now);
             }
         }
@@ -138,11 +138,13 @@ impl Receiver {
         let Some(mut bytes) = self.fifo.pop_front() else {
             return false;
         };
-        let len = env.sabotage.reported_length(bytes.len() - HEADER_SIZE);
+        let len = env
+            .fault_injection
+            .reported_length(bytes.len() - HEADER_SIZE);
         let header = FILLED | ((field(len.into(), 0, LENGTH_BITS) as u32) << LENGTH_SHIFT);
         bytes[..HEADER_SIZE].copy_from_slice(&header.to_le_bytes());
         // Of the three bytes that the header pushes into a further beat, the SCU marks only one.
-        if env.sabotage.short_tails && bytes.len() > BEAT && bytes.len() % BEAT == 3 {
+        if env.fault_injection.short_tails && bytes.len() > BEAT && bytes.len() % BEAT == 3 {
             bytes.truncate(bytes.len() - 2);
         }
 
@@ -175,9 +177,9 @@ impl Slot {
     fn issue(&mut self, address: u64, part: Range<usize>, env: &mut Env) {
         let mut old = [0; HEADER_SIZE];
         if part.start == 0 && env.host.peek(address, &mut old).is_ok() {
-            env.tally.overwritten += u64::from(u32::from_le_bytes(old) & FILLED != 0);
+            env.counters.overwritten += u64::from(u32::from_le_bytes(old) & FILLED != 0);
         }
-        let prompt_end = match env.sabotage.payload_delay.is_zero() {
+        let prompt_end = match env.fault_injection.payload_delay.is_zero() {
             true => part.end,
             false => HEADER_SIZE.clamp(part.start, part.end),
         };

@@ -122,7 +122,7 @@ impl Tlb {
         }
         // The hardware prefers a way that was not used lately, and among equals takes the last.
         let free = ways.iter().position(Option::is_none);
-        env.tally.evictions += u64::from(free.is_none());
+        env.counters.evictions += u64::from(free.is_none());
         let way = free.unwrap_or(ways.len() - 1);
         ways[way] = Some(entry);
     }

@@ -44,7 +44,7 @@ impl Transmitter {
             is_last,
         }) = &mut self.fetch
         else {
-            if env.sabotage.transmit_stalled {
+            if env.fault_injection.transmit_stalled {
                 return false;
             }
             let Some(command) = services.commands.take() else {

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use scenic_card::{DmaError, Time, Wire, MAX_FRAME};
-use scenic_shell::{Bar, Bitstream, Form, Host, Layout, Shell, Tally, Violation};
+use scenic_shell::{Bar, Bitstream, Form, Host, Layout, ModelCounters, Shell, Violation};
 
 pub const LARGE_TLB: u64 = 0x10_0000;
 pub const SMALL_TLB: u64 = 0x11_0000;
@@ -248,8 +248,8 @@ impl Bench {
         self.word(WRITEBACKS + 256 * array + 4 * CONTEXT)
     }
 
-    pub fn tally(&self) -> Tally {
-        self.shell.status().tally
+    pub fn counters(&self) -> ModelCounters {
+        self.shell.status().counters
     }
 
     pub fn violations(&mut self) -> Vec<Violation> {

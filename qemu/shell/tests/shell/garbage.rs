@@ -54,7 +54,7 @@ fn random_accesses_and_frames_do_no_harm_to_the_model() {
         assert!(bench.run().is_none_or(|due| due > bench.now), "seed {seed}");
         bench.violations();
         sent += bench.cable.frames.len();
-        written += bench.tally().frames_written;
+        written += bench.counters().frames_written;
     }
     assert!(
         sent > 100 && written > 100,

@@ -38,7 +38,10 @@ fn unread_slots_are_overwritten_whatever_the_consumer_index_says() {
     bench.receive(&frame(3, 80));
     assert_eq!(bench.bytes(RAM + STRIDE + 4, 80), frame(3, 80));
     assert_eq!(
-        (bench.tally().frames_written, bench.tally().overwritten),
+        (
+            bench.counters().frames_written,
+            bench.counters().overwritten
+        ),
         (6, 1)
     );
 }
@@ -76,7 +79,7 @@ fn a_base_of_zero_discards_new_frames_but_misdirects_those_in_the_fifo() {
     bench.shell.receive(&frame(2, 60));
     bench.write(SCU + 0x08, 0);
     bench.receive(&frame(3, 60));
-    assert_eq!(bench.tally().frames_discarded, 1);
+    assert_eq!(bench.counters().frames_discarded, 1);
     let (direction, address, context) = (Direction::Write, STRIDE, CONTEXT as usize);
     assert_eq!(
         bench.violations(),
@@ -98,11 +101,11 @@ fn a_stopped_engine_blocks_the_stream() {
     assert_eq!((bench.read(0x340), bench.word(RAM)), (1, 0));
     bench.write32(Bar::Xdma, 0x1004, 7);
     bench.run();
-    let tally = bench.tally();
+    let counters = bench.counters();
     assert_eq!(
         (
             bench.read(0x340),
-            tally.frames_written + tally.frames_discarded
+            counters.frames_written + counters.frames_discarded
         ),
         (0, 100)
     );
@@ -123,9 +126,9 @@ fn the_narrow_form_cannot_set_the_base_that_reception_needs() {
 #[test]
 fn a_header_can_lie_and_can_come_early() {
     let mut bench = Bench::started();
-    let sabotage = &mut bench.shell.sabotage;
-    (sabotage.false_length, sabotage.lies_left) = (0xfff_ffff, 1);
-    sabotage.payload_delay = Duration::from_nanos(100);
+    let fault_injection = &mut bench.shell.fault_injection;
+    (fault_injection.false_length, fault_injection.lies_left) = (0xfff_ffff, 1);
+    fault_injection.payload_delay = Duration::from_nanos(100);
     bench.receive(&frame(1, 60));
     assert_eq!(
         (bench.word(RAM), bench.word(RAM + 4)),
@@ -143,7 +146,7 @@ fn a_header_can_lie_and_can_come_early() {
 fn the_wrong_byte_mask_can_cost_a_frame_its_last_two_bytes() {
     for (len, landed) in [(62, 62), (63, 61), (64, 64), (127, 125), (128, 128)] {
         let mut bench = Bench::started();
-        bench.shell.sabotage.short_tails = true;
+        bench.shell.fault_injection.short_tails = true;
         bench.receive(&vec![7; len]);
         let sevens = bench.bytes(RAM + 4, len).iter().filter(|&&byte| byte == 7);
         assert_eq!(
@@ -161,7 +164,7 @@ fn the_filter_takes_port_46866_and_lets_roce_through() {
         datagram[36..38].copy_from_slice(&port.to_be_bytes());
         let mut bench = Bench::started();
         bench.receive(&datagram);
-        bench.tally().frames_written == 1
+        bench.counters().frames_written == 1
     };
     assert_eq!([4791, 46866].map(reaches_host), [true, false]);
 }
@@ -184,7 +187,7 @@ fn the_shell_answers_arp_for_its_own_address_and_the_host_sees_it_too() {
     bench.receive(&request);
     assert_eq!(bench.cable.frames, [arp(&asker[..6], &own, 2, &asker)]);
     assert_eq!(
-        (bench.read(0x308), bench.tally().frames_written),
+        (bench.read(0x308), bench.counters().frames_written),
         ((1 << 32) | 2, 2)
     );
 }

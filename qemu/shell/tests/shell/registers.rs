@@ -136,7 +136,7 @@ fn another_design_may_be_read_but_not_written() {
         (Design::Hung, true),
     ] {
         let mut bench = Bench::new(Layout::Fork, Form::Wide);
-        bench.shell.sabotage.design = design;
+        bench.shell.fault_injection.design = design;
         assert_eq!(bench.read32(Bar::Xdma, 0) >> 16 == 0x1fc0, has_xdma);
         assert!(bench.read(0x10) > 15);
         bench.write32(Bar::Xdma, 4, 7);

@@ -87,7 +87,7 @@ fn duplicates_pile_up_and_a_full_set_evicts() {
         bench.map(BUFFER + lap * 1024 * PAGE, RAM);
     }
     assert_eq!(bench.shell.status().tlb_entries as u64, MAPPED_PAGES + 3);
-    assert_eq!(bench.tally().evictions, 1);
+    assert_eq!(bench.counters().evictions, 1);
     bench.send(BUFFER + 2048 * PAGE, 60);
     assert_eq!(bench.violations(), [read_miss(BUFFER + 2048 * PAGE)]);
 }
@@ -144,7 +144,7 @@ fn a_page_may_be_left_only_between_beats() {
 #[test]
 fn an_invalidation_waits_for_dma_in_flight_and_removes_nothing() {
     let mut bench = Bench::started();
-    bench.shell.sabotage.payload_delay = Duration::from_nanos(100);
+    bench.shell.fault_injection.payload_delay = Duration::from_nanos(100);
     bench.receive(&frame(1, 60));
     bench.write(WIDE + 0x28, OWNER << 32);
     bench.write(WIDE + 0x30, BUFFER);
@@ -162,7 +162,7 @@ fn an_invalidation_waits_for_dma_in_flight_and_removes_nothing() {
 #[test]
 fn an_invalidation_of_other_addresses_waits_only_for_those_before_it() {
     let mut bench = Bench::started();
-    bench.shell.sabotage.payload_delay = Duration::from_nanos(100);
+    bench.shell.fault_injection.payload_delay = Duration::from_nanos(100);
     bench.receive(&frame(1, 60));
     bench.write(WIDE + 0x38, PAGE);
     bench.write(WIDE + 0x30, BUFFER + PAGE);

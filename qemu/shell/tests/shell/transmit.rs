@@ -43,7 +43,7 @@ fn only_the_last_command_ends_a_frame_and_completes() {
 #[test]
 fn the_33rd_waiting_command_is_lost() {
     let mut bench = Bench::started();
-    bench.shell.sabotage.transmit_stalled = true;
+    bench.shell.fault_injection.transmit_stalled = true;
     for _ in 0..32 {
         bench.send(BUFFER, 60);
     }
@@ -51,7 +51,7 @@ fn the_33rd_waiting_command_is_lost() {
     bench.send(BUFFER, 60);
     assert_eq!(bench.violations(), [Violation::CommandLost]);
     assert_eq!([bench.read(WIDE), bench.read(WIDE + 0x40)], [32, 33]);
-    bench.shell.sabotage.transmit_stalled = false;
+    bench.shell.fault_injection.transmit_stalled = false;
     bench.run();
     assert_eq!((bench.cable.frames.len(), bench.written_back(0)), (32, 32));
 }

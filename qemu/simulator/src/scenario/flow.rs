@@ -9,7 +9,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use scenic_abi::command::qp::FIRST_RDMA_QP;
 use scenic_card::{Time, LIMITS};
-use scenic_switch::file::{Micros, Mistake, Priority, Rate, Source, Spanned, Within};
+use scenic_switch::file::{Micros, ParseError, Priority, Rate, Source, Spanned, Within};
 use scenic_switch::Topology;
 use serde::Deserialize;
 
@@ -165,12 +165,12 @@ impl Budget {
 }
 
 impl FlowEntry {
-    fn bytes(&self, source: Source) -> Result<RangeInclusive<u32>, Mistake> {
+    fn bytes(&self, source: Source) -> Result<RangeInclusive<u32>, ParseError> {
         let least = self.bytes.map_or(BYTES, |bytes| bytes.0);
         match &self.max_bytes {
             None => Ok(least..=least),
             Some(most) if least <= most.get_ref().0 => Ok(least..=most.get_ref().0),
-            Some(most) => Err(source.mistake(most, format!("max_bytes is below bytes, {least}"))),
+            Some(most) => Err(source.error(most, format!("max_bytes is below bytes, {least}"))),
         }
     }
 
@@ -182,14 +182,14 @@ impl FlowEntry {
         end: Time,
         earlier: &[Flow],
         budget: &mut Budget,
-    ) -> Result<Flow, Mistake> {
+    ) -> Result<Flow, ParseError> {
         let name = label(source, &self.name)?;
         if earlier.iter().any(|flow| flow.name == name) {
-            return Err(source.mistake(&self.name, format!("the name `{name}` is taken")));
+            return Err(source.error(&self.name, format!("the name `{name}` is taken")));
         }
         let hosts = |text: &Spanned<String>| {
             let selected = topology.hosts_named(text.get_ref());
-            selected.map_err(|why| source.mistake(text, why))
+            selected.map_err(|why| source.error(text, why))
         };
         let flow = Flow {
             number: earlier.len(),
@@ -208,10 +208,10 @@ impl FlowEntry {
         };
         let pairs = flow.host_pairs(&mut Rng::with_seed(0));
         if flow.has_loop(&pairs) {
-            return Err(source.mistake(&self.to, "this would have a host send to itself"));
+            return Err(source.error(&self.to, "this would have a host send to itself"));
         }
         let charged = budget.charge(&flow, pairs.len(), end);
-        charged.map_err(|why| source.mistake(&self.name, why))?;
+        charged.map_err(|why| source.error(&self.name, why))?;
         Ok(flow)
     }
 }

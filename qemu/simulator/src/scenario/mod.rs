@@ -12,12 +12,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use scenic_card::Time;
-use scenic_switch::file::{Micros, Mistake, Source, Spanned, MAX_FILE_SIZE};
+use scenic_switch::file::{Micros, ParseError, Source, Spanned, MAX_FILE_SIZE};
 use scenic_switch::{HostEntry, LinkEntry, PortId, SwitchEntry, Topology};
 use serde::Deserialize;
 
 use self::event::EventEntry;
-pub use self::event::{Event, Order};
+pub use self::event::{Event, EventAction};
 pub use self::flow::Flow;
 use self::flow::{Budget, FlowEntry};
 use self::run::CardEntry;
@@ -65,38 +65,38 @@ pub struct Scenario {
 }
 
 /// The instant that `value` names, which must come before `end`.
-fn instant(source: Source, value: Option<&Spanned<Micros>>, end: Time) -> Result<Time, Mistake> {
+fn instant(source: Source, value: Option<&Spanned<Micros>>, end: Time) -> Result<Time, ParseError> {
     match value.map(|value| (value, Time(0) + value.get_ref().0)) {
         None => Ok(Time(0)),
         Some((_, time)) if time < end => Ok(time),
-        Some((value, _)) => Err(source.mistake(value, "this leaves nothing of duration_us")),
+        Some((value, _)) => Err(source.error(value, "this leaves nothing of duration_us")),
     }
 }
 
 /// The name of a flow or a run, which must do as a word of a command line and of a plot's script.
-fn label(source: Source, name: &Spanned<String>) -> Result<String, Mistake> {
+fn label(source: Source, name: &Spanned<String>) -> Result<String, ParseError> {
     let text = name.get_ref();
     let is_allowed = |letter: char| letter.is_alphanumeric() || "_-.".contains(letter);
     if text.is_empty() || !text.chars().all(is_allowed) {
         let why = format!("`{text}` is no name: use letters, digits, `-`, `_` and `.`");
-        return Err(source.mistake(name, why));
+        return Err(source.error(name, why));
     }
     Ok(text.clone())
 }
 
 impl File {
-    fn end(&self, source: Source) -> Result<Time, Mistake> {
+    fn end(&self, source: Source) -> Result<Time, ParseError> {
         let Micros(duration) = *self.duration_us.get_ref();
         if duration < LEAST_DURATION {
             let why = format!("duration_us is at least {}", LEAST_DURATION.as_micros());
-            return Err(source.mistake(&self.duration_us, why));
+            return Err(source.error(&self.duration_us, why));
         }
         Ok(Time(0) + duration)
     }
 
     /// In the file's order. Policies are looked for in `folder`.
-    fn runs(&self, source: Source, folder: &Path) -> Result<Vec<Run>, Mistake> {
-        let common = self.card.amend(source, folder, Run::default())?;
+    fn runs(&self, source: Source, folder: &Path) -> Result<Vec<Run>, ParseError> {
+        let common = self.card.apply(source, folder, Run::default())?;
         if self.run.is_empty() {
             return Ok(vec![common]);
         }
@@ -104,7 +104,7 @@ impl File {
         entries.sort_by_key(|(name, _)| name.span().start);
         let runs = entries.into_iter().map(|(name, entry)| {
             let (name, common) = (label(source, name)?, common.clone());
-            entry.amend(source, folder, Run { name, ..common })
+            entry.apply(source, folder, Run { name, ..common })
         });
         runs.collect()
     }
@@ -119,7 +119,7 @@ impl Scenario {
         Ok(Self::parse(Source { name, text }, folder)?)
     }
 
-    fn parse(source: Source, folder: &Path) -> Result<Self, Mistake> {
+    fn parse(source: Source, folder: &Path) -> Result<Self, ParseError> {
         let file: File = source.parse()?;
         let topology = Topology::build(source, &file.switch, &file.host, &file.link)?;
         let end = file.end(source)?;
@@ -127,11 +127,11 @@ impl Scenario {
         let watched = match &file.watch {
             Some(text) => topology
                 .ports_named(text.get_ref())
-                .map_err(|why| source.mistake(text, why))?,
+                .map_err(|why| source.error(text, why))?,
             None => topology.host_ports().into(),
         };
         if file.flow.is_empty() {
-            return Err(source.mistake_at(0, "there is no [[flow]]"));
+            return Err(source.error_at(0, "there is no [[flow]]"));
         }
         let (mut flows, mut budget) = (Vec::new(), Budget::new(&topology));
         for entry in &file.flow {

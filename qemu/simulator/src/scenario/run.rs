@@ -9,7 +9,7 @@ use std::str::FromStr;
 use scenic_abi::command::congestion::{Algorithm, Multipath, SetCongestion, Tuning};
 use scenic_abi::command::dcb::{SetDcb, Trust, DSCP_VALUES, MAX_WEIGHT, PRIORITIES};
 use scenic_abi::command::policy::MAX_POLICY_SIZE;
-use scenic_switch::file::{priority_set, within, Mistake, Priority, Source, Spanned, Within};
+use scenic_switch::file::{priority_set, within, ParseError, Priority, Source, Spanned, Within};
 use serde::Deserialize;
 
 use crate::policy;
@@ -140,7 +140,7 @@ fn read_policy(path: &Path) -> Result<Vec<u8>, String> {
 
 impl CardEntry {
     /// Changes in `run` what this entry names.
-    pub fn amend(&self, source: Source, folder: &Path, mut run: Run) -> Result<Run, Mistake> {
+    pub fn apply(&self, source: Source, folder: &Path, mut run: Run) -> Result<Run, ParseError> {
         if let Some(name) = self.algorithm {
             let algorithm = match name {
                 AlgorithmName::None => Algorithm::None,
@@ -152,11 +152,11 @@ impl CardEntry {
         }
         if let Some(path) = &self.policy {
             let file = read_policy(&folder.join(path.get_ref()));
-            run.policy = Some(file.map_err(|why| source.mistake(path, why))?);
+            run.policy = Some(file.map_err(|why| source.error(path, why))?);
         }
         for (name, &value) in &self.tuning {
             let setting = Setting::new(name.get_ref(), value);
-            let setting = setting.map_err(|why| source.mistake(name, why))?;
+            let setting = setting.map_err(|why| source.error(name, why))?;
             setting.apply(&mut run.congestion.tuning);
         }
         run.multipath = match self.multipath {
@@ -168,7 +168,7 @@ impl CardEntry {
         run.mtu = match &self.mtu {
             None => run.mtu,
             Some(mtu) if MTUS.contains(mtu.get_ref()) => *mtu.get_ref(),
-            Some(mtu) => return Err(source.mistake(mtu, format!("the MTU is one of {MTUS:?}"))),
+            Some(mtu) => return Err(source.error(mtu, format!("the MTU is one of {MTUS:?}"))),
         };
         run.vlan = self.vlan.map(|vlan| vlan.0 as u16).or(run.vlan);
         if let Some(priorities) = &self.lossless {

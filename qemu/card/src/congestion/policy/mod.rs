@@ -13,13 +13,13 @@ use scenic_abi::command::policy::{PolicyContext, PolicyRefusal, MAX_POLICY_INSTR
 use zerocopy::IntoBytes;
 
 /// A refusal, and the instruction at fault.
-pub type Refused = (PolicyRefusal, Option<usize>);
+pub type VerifierError = (PolicyRefusal, Option<usize>);
 
 /// Code that has passed the verifier.
 pub struct Policy(Vec<u8>);
 
 impl Policy {
-    pub fn new(file: &[u8]) -> Result<Self, Refused> {
+    pub fn new(file: &[u8]) -> Result<Self, VerifierError> {
         let code = code_of(file).map_err(|refusal| (refusal, None))?;
         let program = ebpf::to_insn_vec(code);
         verifier::verify(&program).map_err(|(refusal, at)| (refusal, Some(at)))?;

@@ -18,7 +18,7 @@ const SIZE_MASK: u8 = 0x18;
 const MODE_MASK: u8 = 0xe0;
 
 /// The least and the greatest that a small number may be.
-type Span = (i32, i32);
+type Bounds = (i32, i32);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Region {
@@ -30,8 +30,8 @@ enum Region {
 /// What a register or a slot of the stack holds, on every path.
 #[derive(Clone, Copy, PartialEq)]
 enum Value {
-    Number(Option<Span>),
-    Pointer(Region, Span),
+    Number(Option<Bounds>),
+    Pointer(Region, Bounds),
     /// A pointer on some paths, or part of one.
     Unusable,
 }
@@ -40,7 +40,7 @@ use Value::*;
 
 const ANY: Value = Number(None);
 
-fn add((low, high): Span, (more_low, more_high): Span) -> Option<Span> {
+fn add((low, high): Bounds, (more_low, more_high): Bounds) -> Option<Bounds> {
     low.checked_add(more_low).zip(high.checked_add(more_high))
 }
 
@@ -50,7 +50,7 @@ impl Value {
     }
 
     fn join(self, other: Self) -> Self {
-        let hull = |a: Span, b: Span| (a.0.min(b.0), a.1.max(b.1));
+        let hull = |a: Bounds, b: Bounds| (a.0.min(b.0), a.1.max(b.1));
         match (self, other) {
             (Number(a), Number(b)) => Number(a.zip(b).map(|(a, b)| hull(a, b))),
             (Pointer(region, a), Pointer(same, b)) if region == same => Pointer(region, hull(a, b)),
@@ -98,7 +98,11 @@ impl State {
     }
 
     /// The slots that an access through `base` may touch, and whether it is exactly one of them.
-    fn reach(&mut self, insn: &Insn, base: Value) -> Result<(&mut [Value], bool), PolicyRefusal> {
+    fn accessed_slots(
+        &mut self,
+        insn: &Insn,
+        base: Value,
+    ) -> Result<(&mut [Value], bool), PolicyRefusal> {
         require(insn.opc & MODE_MASK == ebpf::BPF_MEM, BadInstruction)?;
         let Pointer(region, (low, high)) = base else {
             return Err(BadAccess);
@@ -124,7 +128,7 @@ impl State {
     }
 
     fn load(&mut self, insn: &Insn, base: Value) -> Result<Value, PolicyRefusal> {
-        match self.reach(insn, base)? {
+        match self.accessed_slots(insn, base)? {
             (slots, true) => Ok(slots[0]),
             (slots, false) => slots
                 .iter()
@@ -134,7 +138,7 @@ impl State {
     }
 
     fn store(&mut self, insn: &Insn, base: Value, value: Value) -> Result<(), PolicyRefusal> {
-        match self.reach(insn, base)? {
+        match self.accessed_slots(insn, base)? {
             (slots, true) => slots[0] = value,
             (slots, false) => {
                 value.number()?;
@@ -192,7 +196,7 @@ fn step(insn: &Insn, state: &mut State) -> Result<(), PolicyRefusal> {
 }
 
 /// The instructions that can follow the one at `at`.
-fn followers(program: &[Insn], at: usize) -> Result<Vec<usize>, PolicyRefusal> {
+fn successors(program: &[Insn], at: usize) -> Result<Vec<usize>, PolicyRefusal> {
     let insn = &program[at];
     let distances = match (insn.opc, insn.opc & ebpf::BPF_CLS_MASK) {
         (ebpf::EXIT, _) => vec![],
@@ -225,7 +229,7 @@ pub fn verify(program: &[Insn]) -> Result<(), (PolicyRefusal, usize)> {
     let is_half = |at: usize| at > 0 && program[at - 1].opc == ebpf::LD_DW_IMM;
     let edges = (0..program.len()).map(|at| match is_half(at) {
         true => Ok(vec![]),
-        false => followers(program, at).map_err(|refusal| (refusal, at)),
+        false => successors(program, at).map_err(|refusal| (refusal, at)),
     });
     let edges = edges.collect::<Result<Vec<_>, _>>()?;
     let mut ways_in = vec![0; program.len()];

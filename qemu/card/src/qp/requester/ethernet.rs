@@ -8,18 +8,18 @@ use scenic_abi::wqe::SendFlags;
 use super::Requester;
 use crate::env::Env;
 use crate::eth::Port;
-use crate::qp::context::{outcome, Context};
-use crate::queue::Broken;
+use crate::qp::context::{status_cqe, Context};
+use crate::queue::QueueError;
 use crate::schedule::Turn;
 
 impl Requester {
     /// Hands the port the next packet, and completes its WQE. [`Turn::More`] says that it did.
-    pub fn feed_port(
+    pub fn send_frame(
         &mut self,
         env: &mut Env,
         context: &Context,
         port: &mut Port,
-    ) -> Result<Turn, Broken> {
+    ) -> Result<Turn, QueueError> {
         let (domain, priority) = (context.domain(), usize::from(context.config.priority));
         let Some(ring) = &mut self.queue else {
             return Ok(Turn::Idle);
@@ -30,7 +30,7 @@ impl Requester {
         if !port.can_send(priority) || !env.cq_has_room(context.config.send_cq, 1) {
             return Ok(Turn::Blocked(priority));
         }
-        let wqe = env.take_send(ring)?.ok_or(Broken)?;
+        let wqe = env.take_send(ring)?.ok_or(QueueError)?;
         let gather = |packet: &mut [u8]| wqe.gather(env.host, &env.shared.keys, domain, 0, packet);
         let sent = wqe
             .opcode
@@ -38,7 +38,7 @@ impl Requester {
         let status = sent.err().unwrap_or(CompletionStatus::Success);
         let entry = Cqe {
             length: wqe.header.length,
-            ..outcome(CompletionKind::Send, status)
+            ..status_cqe(CompletionKind::Send, status)
         };
         self.finish_send(
             env,
@@ -46,7 +46,7 @@ impl Requester {
             entry,
             wqe.header.flags.contains(SendFlags::SIGNALED),
         );
-        env.shared.spares.recycle(wqe.body);
+        env.shared.wqe_buffers.recycle(wqe.body);
         Ok(Turn::More)
     }
 }

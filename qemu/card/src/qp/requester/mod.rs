@@ -13,22 +13,22 @@ use scenic_abi::cqe::{CompletionKind, CompletionStatus, Cqe};
 use scenic_abi::eqe::EventKind;
 
 use self::window::Window;
-use super::context::{outcome, Context};
-use super::reorder::Reorder;
+use super::context::{status_cqe, Context};
+use super::reorder::ReorderBuffer;
 use crate::env::Env;
-use crate::queue::{Broken, Spares, WorkRing};
+use crate::queue::{BufferPool, QueueError, Wq};
 use crate::roce::Psn;
 use crate::Time;
 
 pub struct Requester {
-    queue: Option<WorkRing>,
+    queue: Option<Wq>,
     window: Window,
     /// Whether an event is wanted once the send queue has drained.
     pub notify_drained: bool,
 }
 
 impl Requester {
-    pub fn new(queue: Option<WorkRing>) -> Self {
+    pub fn new(queue: Option<Wq>) -> Self {
         Self {
             queue,
             window: Window::default(),
@@ -36,7 +36,7 @@ impl Requester {
         }
     }
 
-    pub fn queue(&self) -> Option<&WorkRing> {
+    pub fn queue(&self) -> Option<&Wq> {
         self.queue.as_ref()
     }
 
@@ -75,11 +75,11 @@ impl Requester {
     }
 
     pub fn reorder_deadline(&self) -> Option<Time> {
-        self.window.early.deadline
+        self.window.reorder.deadline
     }
 
     pub fn clear_reorder_buffer(&mut self) {
-        self.window.early = Reorder::default();
+        self.window.reorder = ReorderBuffer::default();
     }
 
     /// Raises the event that SQD has asked for, once the send queue has drained.
@@ -92,13 +92,13 @@ impl Requester {
     }
 
     /// Forgets the requests that have begun, which are then to be flushed.
-    pub fn abandon(&mut self, spares: &mut Spares) {
-        self.window.abandon(spares);
+    pub fn abandon(&mut self, wqe_buffers: &mut BufferPool) {
+        self.window.abandon(wqe_buffers);
     }
 
     /// Finishes the oldest send, with a completion if it is `signaled` or has failed.
     fn finish_send(&mut self, env: &mut Env, context: &Context, entry: Cqe, signaled: bool) {
-        let Some(index) = self.queue.as_mut().map(WorkRing::finish) else {
+        let Some(index) = self.queue.as_mut().map(Wq::finish) else {
             return;
         };
         if signaled || entry.status != CompletionStatus::Success.raw() {
@@ -109,14 +109,14 @@ impl Requester {
 
     /// Completes the oldest send in error.
     pub fn fail_send(&mut self, env: &mut Env, context: &Context, status: CompletionStatus) {
-        self.finish_send(env, context, outcome(CompletionKind::Send, status), true);
+        self.finish_send(env, context, status_cqe(CompletionKind::Send, status), true);
     }
 
     /// Flushes the posted sends. In SQE, an impossible doorbell is an error of its own.
-    pub fn flush(&mut self, env: &mut Env, context: &Context) -> Result<(), Broken> {
+    pub fn flush(&mut self, env: &mut Env, context: &Context) -> Result<(), QueueError> {
         let posted = self.queue.as_mut().map(|ring| ring.refresh(env.host));
-        if matches!(posted, Some(Err(Broken))) && context.state == QpState::Sqe {
-            return Err(Broken);
+        if matches!(posted, Some(Err(QueueError))) && context.state == QpState::Sqe {
+            return Err(QueueError);
         }
         while context.may_flush(env, &self.queue, context.config.send_cq) {
             self.fail_send(env, context, CompletionStatus::Flushed);

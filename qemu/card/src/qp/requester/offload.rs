@@ -4,7 +4,7 @@
 
 use scenic_abi::wqe::{Remote, SendFlags, SendHeader, SendOpcode};
 
-use super::response::turn_of;
+use super::response::ack_boundary;
 use super::Requester;
 use crate::compute::{Outgoing, Trailer, CHALLENGE};
 use crate::env::{Env, Shared};
@@ -90,8 +90,8 @@ impl Requester {
     }
 
     /// Begins the READ of the peer's challenge, unless that is under way, and says whether it did.
-    pub(super) fn ask_for_challenge(&mut self) -> bool {
-        if self.window.answers_due != 0 {
+    pub(super) fn read_challenge(&mut self) -> bool {
+        if self.window.responses_due != 0 {
             return false;
         }
         let Reth {
@@ -133,7 +133,7 @@ impl Requester {
             }
             other => other,
         };
-        let is_proved = session.may_acknowledge(unacked, turn_of(packet, response));
+        let is_proved = session.may_acknowledge(unacked, ack_boundary(packet, response));
         is_proved.then_some(response)
     }
 }

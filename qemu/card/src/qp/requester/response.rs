@@ -11,14 +11,14 @@ use super::window::completion_kind;
 use super::Requester;
 use crate::env::Env;
 use crate::qp::common::Common;
-use crate::qp::context::outcome;
+use crate::qp::context::status_cqe;
 use crate::roce::{Body, Nak, Packet, Psn, Response, Syndrome};
 
 /// The wait that a timeout of zero would stand for, in nanoseconds.
 const TIMEOUT_UNIT_NS: u64 = 4096;
 /// IBTA lets a timeout last up to four times as long as asked. Retries use that, for a slow peer.
 const MAX_TIMEOUT_DOUBLINGS: u8 = 2;
-const ENDLESS_RNR_RETRIES: u8 = 7;
+const INFINITE_RNR_RETRIES: u8 = 7;
 
 /// The wait that each code in an RNR NAK stands for, in microseconds.
 const RNR_WAIT_US: [u32; 32] = [
@@ -28,17 +28,17 @@ const RNR_WAIT_US: [u32; 32] = [
 ];
 
 /// An error is the status with which the oldest request fails.
-type Outcome<T = ()> = Result<T, CompletionStatus>;
+type SendResult<T = ()> = Result<T, CompletionStatus>;
 
 /// The PSN before which a response acknowledges all. Only an ACK covers its own.
-pub(super) fn turn_of(packet: &Packet, response: Response) -> Psn {
+pub(super) fn ack_boundary(packet: &Packet, response: Response) -> Psn {
     let is_ack = matches!(response, Response::Acknowledge(aeth) if aeth.syndrome == Syndrome::Ack);
     packet.headers.psn + u32::from(is_ack)
 }
 
 impl Requester {
     /// Completes the oldest requests, as far as they are done.
-    pub(super) fn retire(&mut self, env: &mut Env, qp: &mut Common) -> Outcome {
+    pub(super) fn retire(&mut self, env: &mut Env, qp: &mut Common) -> SendResult {
         while let Some((opcode, wqe)) = self.window.retire()? {
             // No WQE has asked for a challenge.
             if opcode == SendOpcode::Read && qp.offload.is_sealed() {
@@ -56,7 +56,7 @@ impl Requester {
                 CompletionKind::Write => qp.counters.count(|counts| &mut counts.local_write),
                 _ => {}
             }
-            let entry = outcome(kind, CompletionStatus::Success);
+            let entry = status_cqe(kind, CompletionStatus::Success);
             let signaled = wqe.header.flags.contains(SendFlags::SIGNALED);
             self.finish_send(
                 env,
@@ -67,7 +67,7 @@ impl Requester {
                 },
                 signaled,
             );
-            env.shared.spares.recycle(wqe.body);
+            env.shared.wqe_buffers.recycle(wqe.body);
         }
         Ok(())
     }
@@ -78,13 +78,13 @@ impl Requester {
         qp: &mut Common,
         packet: &Packet,
         response: Response,
-    ) -> Outcome {
+    ) -> SendResult {
         if !self.window.is_in_flight(packet.headers.psn) {
             return Ok(());
         }
         let before = self.window.unacked;
-        self.take_in_order(env, qp, packet, response)?;
-        if self.window.unacked != before && !self.window.paused {
+        self.sequence_response(env, qp, packet, response)?;
+        if self.window.unacked != before && !self.window.in_rnr_wait {
             if self.window.awaits_response() || self.window.rewound {
                 self.restart_timer(env, qp);
             } else {
@@ -96,54 +96,56 @@ impl Requester {
     }
 
     /// Takes a response and those that waited for it. One that is early waits, or shows a loss.
-    fn take_in_order(
+    fn sequence_response(
         &mut self,
         env: &mut Env,
         qp: &mut Common,
         packet: &Packet,
         response: Response,
-    ) -> Outcome {
-        let (before, turn) = (self.window.unacked, turn_of(packet, response));
-        if self.acknowledge(env, qp, turn)? {
-            self.take_response(env, qp, packet, response)?;
+    ) -> SendResult {
+        let (before, ack_end) = (self.window.unacked, ack_boundary(packet, response));
+        if self.acknowledge(env, qp, ack_end)? {
+            self.process_response(env, qp, packet, response)?;
         } else if !(qp.congestion.path.reorders()
             && self
                 .window
-                .early
-                .keep(&mut env.shared.congestion, turn, packet))
+                .reorder
+                .insert(&mut env.shared.congestion, ack_end, packet))
         {
             self.recover_loss(env, qp)?;
         }
-        if self.window.early.packets.is_empty() {
+        if self.window.reorder.packets.is_empty() {
             return Ok(());
         }
-        while let Some(early) = self.window.early.packets.pop_front() {
-            let packet = early.packet();
+        while let Some(held) = self.window.reorder.packets.pop_front() {
+            let packet = held.packet();
             let is_current = self.window.is_in_flight(packet.headers.psn);
             let (true, Body::Response(response)) = (is_current, packet.headers.body) else {
                 continue;
             };
-            if !self.acknowledge(env, qp, early.turn)? {
-                self.window.early.packets.push_front(early);
+            if !self.acknowledge(env, qp, held.due_psn)? {
+                self.window.reorder.packets.push_front(held);
                 break;
             }
-            self.take_response(env, qp, &packet, response)?;
+            self.process_response(env, qp, &packet, response)?;
         }
         if self.window.unacked != before {
-            self.window.early.deadline = None;
+            self.window.reorder.deadline = None;
         }
-        self.window.early.wait(&env.shared.congestion, env.now);
+        self.window
+            .reorder
+            .start_timer(&env.shared.congestion, env.now);
         Ok(())
     }
 
     /// Takes the response that others have overtaken as lost, if the wait for it is over.
-    pub fn give_up_on_gap(&mut self, env: &mut Env, qp: &mut Common) -> Outcome {
+    pub fn check_reorder_timer(&mut self, env: &mut Env, qp: &mut Common) -> SendResult {
         if self
             .window
-            .early
+            .reorder
             .expire(&mut env.shared.congestion, env.now)
         {
-            self.window.early.packets.clear();
+            self.window.reorder.packets.clear();
             self.recover_loss(env, qp)?;
             qp.wake(env);
         }
@@ -151,19 +153,19 @@ impl Requester {
     }
 
     /// Takes a response whose turn has come.
-    fn take_response(
+    fn process_response(
         &mut self,
         env: &mut Env,
         qp: &mut Common,
         packet: &Packet,
         response: Response,
-    ) -> Outcome {
+    ) -> SendResult {
         let (Response::Acknowledge(aeth) | Response::Read(_, aeth) | Response::Atomic(aeth, _)) =
             response;
         match aeth.syndrome {
             Syndrome::Ack if matches!(response, Response::Acknowledge(_)) => Ok(()),
-            Syndrome::Ack => self.take_answer(env, qp, packet, response),
-            Syndrome::NotReady(code) => self.pause(env, qp, code),
+            Syndrome::Ack => self.place_response(env, qp, packet, response),
+            Syndrome::NotReady(code) => self.start_rnr_wait(env, qp, code),
             Syndrome::Nak(Nak::Sequence) => {
                 env.shared.counters.rx_sequence_naks += 1;
                 self.recover_loss(env, qp)
@@ -174,12 +176,12 @@ impl Requester {
         }
     }
 
-    /// Acknowledges the PSNs before `end`. Says no if one of them still lacks its own answer.
-    fn acknowledge(&mut self, env: &mut Env, qp: &mut Common, end: Psn) -> Outcome<bool> {
+    /// Acknowledges the PSNs before `end`. Says no if one of them still lacks its own response.
+    fn acknowledge(&mut self, env: &mut Env, qp: &mut Common, end: Psn) -> SendResult<bool> {
         while self.window.unacked != end {
             let unacked = self.window.unacked;
             match self.window.requests.front() {
-                Some(oldest) if !oldest.needs_answer() => {
+                Some(oldest) if !oldest.needs_response() => {
                     self.window
                         .advance(end.since(unacked).min(oldest.end.since(unacked)));
                 }
@@ -191,13 +193,13 @@ impl Requester {
     }
 
     /// Takes the packet that the oldest request waits for, if it is of the right kind and size.
-    fn take_answer(
+    fn place_response(
         &mut self,
         env: &mut Env,
         qp: &mut Common,
         packet: &Packet,
         response: Response,
-    ) -> Outcome {
+    ) -> SendResult {
         use SendOpcode::*;
         let oldest = self
             .window
@@ -232,14 +234,14 @@ impl Requester {
         self.retire(env, qp)
     }
 
-    fn recover_loss(&mut self, env: &Env, qp: &mut Common) -> Outcome {
-        match self.window.rewound || self.window.paused {
+    fn recover_loss(&mut self, env: &Env, qp: &mut Common) -> SendResult {
+        match self.window.rewound || self.window.in_rnr_wait {
             true => Ok(()),
             false => self.retry(env, qp),
         }
     }
 
-    fn retry(&mut self, env: &Env, qp: &mut Common) -> Outcome {
+    fn retry(&mut self, env: &Env, qp: &mut Common) -> SendResult {
         if self.window.retries >= qp.context.attributes.retries {
             return Err(CompletionStatus::RetriesExceeded);
         }
@@ -251,13 +253,13 @@ impl Requester {
     }
 
     /// Waits, as an RNR NAK asks.
-    fn pause(&mut self, env: &mut Env, qp: &mut Common, code: u8) -> Outcome {
+    fn start_rnr_wait(&mut self, env: &mut Env, qp: &mut Common, code: u8) -> SendResult {
         env.shared.counters.rx_rnr_naks += 1;
         let window = &mut self.window;
-        if window.paused {
+        if window.in_rnr_wait {
             return Ok(());
         }
-        if qp.context.attributes.rnr_retries != ENDLESS_RNR_RETRIES {
+        if qp.context.attributes.rnr_retries != INFINITE_RNR_RETRIES {
             if window.rnr_retries >= qp.context.attributes.rnr_retries {
                 return Err(CompletionStatus::RnrRetriesExceeded);
             }
@@ -267,7 +269,7 @@ impl Requester {
         qp.congestion.flow.rewind();
         let wait = RNR_WAIT_US[usize::from(code) % RNR_WAIT_US.len()];
         window.deadline = Some(env.now + Duration::from_micros(wait.into()));
-        (window.paused, window.retries) = (true, 0);
+        (window.in_rnr_wait, window.retries) = (true, 0);
         Ok(())
     }
 
@@ -279,7 +281,7 @@ impl Requester {
     }
 
     /// Retransmits, if the transport timer or the RNR timer has expired.
-    pub fn deadline_passed(&mut self, env: &mut Env, qp: &mut Common) -> Outcome {
+    pub fn check_retry_timer(&mut self, env: &mut Env, qp: &mut Common) -> SendResult {
         if self
             .window
             .deadline
@@ -288,7 +290,7 @@ impl Requester {
         {
             return Ok(());
         }
-        if std::mem::take(&mut self.window.paused) {
+        if std::mem::take(&mut self.window.in_rnr_wait) {
             self.window.rewound = false;
         // A slow QP may not have got to ask again. Its next packet starts the timer.
         } else if self.window.awaits_response() || !qp.congestion.flow.is_slow() {

@@ -7,18 +7,18 @@ use scenic_abi::cqe::CompletionStatus;
 use scenic_abi::memory::Access;
 use scenic_abi::wqe::{Datagram, Placement, Remote, SendFlags, SendOpcode};
 
-use super::window::{needs_answer, Work};
+use super::window::{needs_response, Outstanding};
 use super::Requester;
 use crate::addresses::is_well_formed;
 use crate::env::Env;
-use crate::link::{Envelope, Link, Unsent};
+use crate::link::{Link, TxError, TxHeaders};
 use crate::qp::common::Common;
 use crate::qp::counters::WORD;
 use crate::qp::error::QpError;
-use crate::queue::{Broken, SendWqe};
+use crate::queue::{QueueError, SendWqe};
 use crate::roce::telemetry::Telemetry;
 use crate::roce::{
-    packet_count, Body, Deth, Extra, Headers, Position, Request, Reth, Service, ATOMIC_BYTES,
+    packet_count, Body, Deth, Headers, ImmOrIeth, Position, Request, Reth, Service, ATOMIC_BYTES,
 };
 use crate::schedule::Turn;
 
@@ -42,7 +42,7 @@ fn require(condition: bool, status: CompletionStatus) -> Result<(), CompletionSt
 }
 
 /// The request that `work` makes from byte `offset` on, and the bytes of payload in that packet.
-fn request_at(work: &Work, opcode: SendOpcode, offset: u32, mtu: u32) -> (Request, u32) {
+fn request_at(work: &Outstanding, opcode: SendOpcode, offset: u32, mtu: u32) -> (Request, u32) {
     use SendOpcode::*;
     let (data, remote) = (work.wqe.header.data, Remote::from(work.wqe.header.operands));
     let left = work.length - offset;
@@ -56,9 +56,9 @@ fn request_at(work: &Work, opcode: SendOpcode, offset: u32, mtu: u32) -> (Reques
         last: left <= mtu,
     };
     let extra = match opcode {
-        SendImmediate | WriteImmediate if position.last => Extra::Immediate(data.to_le_bytes()),
-        SendInvalidate if position.last => Extra::Invalidate(data),
-        _ => Extra::None,
+        SendImmediate | WriteImmediate if position.last => ImmOrIeth::Immediate(data.to_le_bytes()),
+        SendInvalidate if position.last => ImmOrIeth::Invalidate(data),
+        _ => ImmOrIeth::None,
     };
     match opcode {
         Write | WriteImmediate => (Request::Write(position, range(left), extra), left.min(mtu)),
@@ -123,38 +123,38 @@ impl Requester {
         env: &mut Env,
         qp: &mut Common,
         quota: &mut u32,
-    ) -> Result<bool, Broken> {
+    ) -> Result<bool, QueueError> {
         if qp.context.state != QpState::Rts || self.window.is_full() {
             return Ok(false);
         }
-        let next = match (self.window.staged.take(), &mut self.queue) {
+        let next = match (self.window.prefetched.take(), &mut self.queue) {
             (None, Some(ring)) => env.take_send(ring)?,
-            (staged, _) => staged,
+            (prefetched, _) => prefetched,
         };
         let Some(mut wqe) = next else {
             return Ok(false);
         };
         if self.must_wait(qp, &wqe) {
-            self.window.staged = Some(wqe);
+            self.window.prefetched = Some(wqe);
             return Ok(false);
         }
         if wqe.opcode == Ok(SendOpcode::Wait) {
-            match self.is_reached(env, qp, &wqe) {
+            match self.wait_is_satisfied(env, qp, &wqe) {
                 Ok(true) => {}
                 Ok(false) => {
-                    self.window.staged = Some(wqe);
-                    qp.sched.keep_waiting(&mut env.shared.schedule);
+                    self.window.prefetched = Some(wqe);
+                    qp.sched.queue_wait(&mut env.shared.schedule);
                     return Ok(false);
                 }
                 Err(status) => wqe.opcode = Err(status),
             }
         }
-        if qp.congestion.flow.is_watched() && self.window.is_drained() {
+        if qp.congestion.flow.is_observed() && self.window.is_drained() {
             qp.congestion.flow.resume(&env.shared.congestion, env.now);
         }
         if qp.offload.lacks_challenge(env, &wqe) {
-            self.window.staged = Some(wqe);
-            return Ok(self.ask_for_challenge());
+            self.window.prefetched = Some(wqe);
+            return Ok(self.read_challenge());
         }
         let size = wqe.opcode.and_then(|opcode| {
             let length = qp.offload.wire_length(env, &wqe)?;
@@ -172,12 +172,12 @@ impl Requester {
     }
 
     fn must_wait(&self, qp: &Common, wqe: &SendWqe) -> bool {
-        let due = self.window.answers_due;
+        let due = self.window.responses_due;
         match wqe.opcode {
             Ok(SendOpcode::Invalidate) => !self.window.is_drained(),
             _ if wqe.header.flags.contains(SendFlags::FENCE) => due != 0,
             Ok(opcode) => {
-                needs_answer(opcode) && due >= qp.context.attributes.requester_reads.max(1).into()
+                needs_response(opcode) && due >= qp.context.attributes.requester_reads.max(1).into()
             }
             Err(_) => false,
         }
@@ -196,7 +196,7 @@ impl Requester {
         use SendOpcode::*;
         let (header, domain, keys) = (&wqe.header, qp.context.domain(), &mut env.shared.keys);
         require(
-            supports(qp.context.kind, opcode) && !(wqe.is_inline() && needs_answer(opcode)),
+            supports(qp.context.kind, opcode) && !(wqe.is_inline() && needs_response(opcode)),
             LocalOperation,
         )?;
         let packets = packet_count(wire_length, qp.context.mtu());
@@ -259,7 +259,7 @@ impl Requester {
             self.produce(env, qp, position, length)?;
         }
         let work = &self.window.requests[position];
-        let end = if needs_answer(opcode) {
+        let end = if needs_response(opcode) {
             work.end
         } else {
             psn + 1
@@ -271,7 +271,7 @@ impl Requester {
         };
         let probe = (headers.ack_request && qp.congestion.flow.wants_telemetry())
             .then_some(&Telemetry::PROBE);
-        let envelope = Envelope {
+        let envelope = TxHeaders {
             route: route.as_ref(),
             headers: &headers,
             telemetry: probe,
@@ -314,8 +314,8 @@ impl Requester {
                 qp.congestion
                     .flow
                     .sent(&env.shared.congestion, env.now, bytes, awaited);
-                // Duplicates are not reordered, and an older READ cancels the answers to later ones.
-                if !(again && needs_answer(opcode)) {
+                // Duplicates are not reordered, and an old READ cancels later responses.
+                if !(again && needs_response(opcode)) {
                     qp.congestion.path.advance();
                 }
                 env.shared.counters.retransmissions += u64::from(again);
@@ -329,14 +329,22 @@ impl Requester {
                     self.restart_timer(env, qp);
                 }
             }
-            Err(Unsent::Payload(status)) => self.window.requests[position].wqe.opcode = Err(status),
-            Err(Unsent::Blocked(priority)) => return Err(Turn::Blocked(priority)),
+            Err(TxError::Payload(status)) => {
+                self.window.requests[position].wqe.opcode = Err(status)
+            }
+            Err(TxError::Blocked(priority)) => return Err(Turn::Blocked(priority)),
         }
         *quota -= 1;
         Ok(())
     }
 
-    fn request_headers(&self, qp: &Common, work: &Work, request: Request, last: bool) -> Headers {
+    fn request_headers(
+        &self,
+        qp: &Common,
+        work: &Outstanding,
+        request: Request,
+        last: bool,
+    ) -> Headers {
         let header = &work.wqe.header;
         let (service, destination) = match qp.context.kind {
             QpType::Ud => {
@@ -360,7 +368,7 @@ impl Requester {
         let psn = self.window.next;
         let takes_receive = matches!(
             request,
-            Request::Send(..) | Request::Write(_, _, Extra::Immediate(_))
+            Request::Send(..) | Request::Write(_, _, ImmOrIeth::Immediate(_))
         );
         // A unit's turn can end at any packet, and only an ACK gives it its credits back.
         let wants_every_ack = qp.congestion.flow.wants_every_ack() || qp.offload.stream.is_some();
@@ -376,7 +384,7 @@ impl Requester {
     }
 
     /// Whether the word that a WAIT names has reached its operand.
-    fn is_reached(
+    fn wait_is_satisfied(
         &self,
         env: &mut Env,
         qp: &Common,
@@ -396,12 +404,12 @@ impl Requester {
         Ok(u64::from_le_bytes(word) >= Remote::from(wqe.header.operands).operand)
     }
 
-    /// Looks at the staged WAIT again, after the QP was taken from the schedule.
+    /// Looks at the prefetched WAIT again, after the QP was taken from the schedule.
     pub fn check_count(&mut self, env: &mut Env, qp: &mut Common) {
-        qp.sched.awaits_count = false;
-        let staged = self.window.staged.as_ref();
-        match staged.map(|wqe| self.is_reached(env, qp, wqe)) {
-            Some(Ok(false)) => qp.sched.keep_waiting(&mut env.shared.schedule),
+        qp.sched.wait_queued = false;
+        let prefetched = self.window.prefetched.as_ref();
+        match prefetched.map(|wqe| self.wait_is_satisfied(env, qp, wqe)) {
+            Some(Ok(false)) => qp.sched.queue_wait(&mut env.shared.schedule),
             _ => qp.wake(env),
         }
     }

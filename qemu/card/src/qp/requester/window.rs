@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use scenic_abi::cqe::{CompletionKind, CompletionStatus};
 use scenic_abi::wqe::SendOpcode;
 
-use crate::qp::reorder::Reorder;
-use crate::queue::{SendWqe, Spares};
+use crate::qp::reorder::ReorderBuffer;
+use crate::queue::{BufferPool, SendWqe};
 use crate::roce::Psn;
 use crate::Time;
 
@@ -16,7 +16,7 @@ use crate::Time;
 const WINDOW: u32 = 128;
 
 /// Whether only a response of its own, and no ACK, completes this kind of request.
-pub fn needs_answer(opcode: SendOpcode) -> bool {
+pub fn needs_response(opcode: SendOpcode) -> bool {
     use SendOpcode::*;
     matches!(
         opcode,
@@ -42,7 +42,7 @@ pub fn completion_kind(opcode: SendOpcode) -> CompletionKind {
 }
 
 /// A request that has begun. If its opcode is an error, it fails once it is the oldest.
-pub struct Work {
+pub struct Outstanding {
     pub wqe: SendWqe,
     /// Of its message on the wire.
     pub length: u32,
@@ -51,18 +51,18 @@ pub struct Work {
     pub end: Psn,
 }
 
-impl Work {
-    pub fn needs_answer(&self) -> bool {
-        self.wqe.opcode.is_ok_and(needs_answer)
+impl Outstanding {
+    pub fn needs_response(&self) -> bool {
+        self.wqe.opcode.is_ok_and(needs_response)
     }
 }
 
 /// PSNs stand in this order: `unacked`, `next`, `sent`, `assigned`.
 #[derive(Default)]
 pub struct Window {
-    pub requests: VecDeque<Work>,
+    pub requests: VecDeque<Outstanding>,
     /// The next request, which has been fetched but must wait to begin.
-    pub staged: Option<SendWqe>,
+    pub prefetched: Option<SendWqe>,
     /// No request in the window before this position has a packet left to send.
     cursor: usize,
     /// The oldest PSN that is not acknowledged.
@@ -75,17 +75,17 @@ pub struct Window {
     assigned: Psn,
     /// The PSN after the latest that was sent to get a response.
     awaited: Psn,
-    /// The requests in the window that need an answer.
-    pub answers_due: u32,
-    /// When the wait for a response ends or, if `paused`, the wait after an RNR NAK.
+    /// The requests in the window that need a response.
+    pub responses_due: u32,
+    /// When the wait for a response ends or, if `in_rnr_wait`, the wait after an RNR NAK.
     pub deadline: Option<Time>,
-    pub paused: bool,
-    /// Whether it has gone back and seen no progress since. More signs of that loss are old news.
+    pub in_rnr_wait: bool,
+    /// Whether it has gone back and seen no progress since. More signs of that loss are ignored.
     pub rewound: bool,
     pub retries: u8,
     pub rnr_retries: u8,
     /// The responses that have overtaken another.
-    pub early: Reorder,
+    pub reorder: ReorderBuffer,
 }
 
 impl Window {
@@ -109,18 +109,18 @@ impl Window {
     }
 
     /// Forgets all requests, which the caller flushes.
-    pub fn abandon(&mut self, spares: &mut Spares) {
+    pub fn abandon(&mut self, wqe_buffers: &mut BufferPool) {
         let old = std::mem::replace(self, Self::starting_at(self.sent));
         let requests = old
             .requests
             .into_iter()
             .map(|work| work.wqe)
-            .chain(old.staged);
-        requests.for_each(|wqe| spares.recycle(wqe.body));
+            .chain(old.prefetched);
+        requests.for_each(|wqe| wqe_buffers.recycle(wqe.body));
     }
 
     pub fn may_send(&self) -> bool {
-        !self.paused && self.next.since(self.unacked) < WINDOW
+        !self.in_rnr_wait && self.next.since(self.unacked) < WINDOW
     }
 
     pub fn is_full(&self) -> bool {
@@ -128,14 +128,14 @@ impl Window {
     }
 
     pub fn begin(&mut self, wqe: SendWqe, length: u32, packets: u32) {
-        let work = Work {
+        let work = Outstanding {
             wqe,
             length,
             first: self.assigned,
             end: self.assigned + packets,
         };
         self.assigned = work.end;
-        self.answers_due += u32::from(work.needs_answer());
+        self.responses_due += u32::from(work.needs_response());
         self.requests.push_back(work);
     }
 
@@ -200,7 +200,7 @@ impl Window {
         if oldest.end != self.unacked {
             return Ok(None);
         }
-        self.answers_due -= u32::from(needs_answer(opcode));
+        self.responses_due -= u32::from(needs_response(opcode));
         self.cursor = self.cursor.saturating_sub(1);
         Ok(self.requests.pop_front().map(|work| (opcode, work.wqe)))
     }

@@ -5,12 +5,12 @@
 use scenic_abi::cqe::CompletionStatus;
 
 use crate::compute::Fault;
-use crate::queue::Broken;
+use crate::queue::QueueError;
 use crate::DmaError;
 
 /// Why a request is not carried out.
 #[derive(Clone, Copy, Debug)]
-pub enum Refusal {
+pub enum RequestError {
     NotReady,
     Invalid,
     Access,
@@ -20,19 +20,19 @@ pub enum Refusal {
     Fatal,
 }
 
-impl From<Broken> for Refusal {
-    fn from(_: Broken) -> Self {
+impl From<QueueError> for RequestError {
+    fn from(_: QueueError) -> Self {
         Self::Fatal
     }
 }
 
-impl From<DmaError> for Refusal {
+impl From<DmaError> for RequestError {
     fn from(_: DmaError) -> Self {
         Self::Fatal
     }
 }
 
-impl From<Fault> for Refusal {
+impl From<Fault> for RequestError {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Refused => Self::Invalid,

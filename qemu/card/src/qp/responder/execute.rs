@@ -6,46 +6,46 @@ use scenic_abi::cqe::CompletionKind;
 use scenic_abi::memory::Access;
 use scenic_abi::wqe::Placement;
 
-use super::access::{check_bypass, grant, valid};
-use super::error::Refusal;
-use super::receive_queue::arrival;
-use super::resource::Answer;
+use super::access::{check_access, check_bypass, require_valid};
+use super::error::RequestError;
+use super::receive_queue::receive_cqe;
+use super::resource::ResponseContent;
 use super::{Message, Responder};
 use crate::compute::Trailer;
 use crate::env::{Env, Shared};
 use crate::limits::LIMITS;
 use crate::qp::common::Common;
-use crate::roce::{Extra, Packet, Position, Psn, Request, Reth, ATOMIC_BYTES};
+use crate::roce::{ImmOrIeth, Packet, Position, Psn, Request, Reth, ATOMIC_BYTES};
 use crate::Atomic;
 
 impl Responder {
-    /// Carries out one packet, and gives its answer if it needs more than an ACK.
+    /// Carries out one packet, and gives its response if it needs more than an ACK.
     pub(super) fn execute(
         &mut self,
         env: &mut Env,
         qp: &mut Common,
         packet: &Packet,
         request: Request,
-    ) -> Result<Option<Answer>, Refusal> {
+    ) -> Result<Option<ResponseContent>, RequestError> {
         check_bypass(env, qp, request)?;
         let payload = packet.payload;
         let idle = matches!(self.message, Message::None);
-        let answer = match request {
+        let content = match request {
             Request::Send(position, extra) => {
                 return self
-                    .take_send(env, qp, packet, position, extra)
+                    .execute_send(env, qp, packet, position, extra)
                     .map(|()| None)
             }
             Request::Write(position, range, extra) => {
                 return self
-                    .take_write(env, qp, packet, position, range, extra)
+                    .execute_write(env, qp, packet, position, range, extra)
                     .map(|()| None)
             }
-            _ if !idle => return Err(Refusal::Invalid),
-            Request::AtomicWrite(range) => self.take_atomic_write(env, qp, range, payload)?,
-            _ if !payload.is_empty() => return Err(Refusal::Invalid),
-            Request::Read(range) if qp.offload.is_sealed() => Answer::Data(range),
-            Request::Read(range) => self.take_read(env, qp, range)?,
+            _ if !idle => return Err(RequestError::Invalid),
+            Request::AtomicWrite(range) => self.execute_atomic_write(env, qp, range, payload)?,
+            _ if !payload.is_empty() => return Err(RequestError::Invalid),
+            Request::Read(range) if qp.offload.is_sealed() => ResponseContent::Read(range),
+            Request::Read(range) => self.execute_read(env, qp, range)?,
             Request::Atomic {
                 range,
                 operand,
@@ -58,15 +58,15 @@ impl Responder {
                     },
                     None => Atomic::FetchAdd(operand),
                 };
-                self.take_atomic(env, qp, packet.headers.psn, range, operation)?
+                self.execute_atomic(env, qp, packet.headers.psn, range, operation)?
             }
             Request::Flush {
                 range,
                 placement,
                 level,
-            } => self.take_flush(env, qp, range, Placement(placement), level)?,
+            } => self.execute_flush(env, qp, range, Placement(placement), level)?,
         };
-        Ok(Some(answer))
+        Ok(Some(content))
     }
 
     /// Checks that a packet of a SEND or a WRITE is as long as its position demands.
@@ -75,82 +75,82 @@ impl Responder {
         qp: &Common,
         packet: &Packet,
         position: Position,
-    ) -> Result<u32, Refusal> {
+    ) -> Result<u32, RequestError> {
         let length = packet.payload.len() as u32;
         let shortest = if position.last {
             u32::from(!position.first)
         } else {
             qp.context.mtu()
         };
-        valid((shortest..=qp.context.mtu()).contains(&length)).map(|()| length)
+        require_valid((shortest..=qp.context.mtu()).contains(&length)).map(|()| length)
     }
 
-    fn require_receive(&mut self, env: &mut Env, qp: &Common) -> Result<(), Refusal> {
+    fn require_receive(&mut self, env: &mut Env, qp: &Common) -> Result<(), RequestError> {
         self.queue
             .take_receive(env, &qp.context)?
             .then_some(())
-            .ok_or(Refusal::NotReady)
+            .ok_or(RequestError::NotReady)
     }
 
-    fn take_send(
+    fn execute_send(
         &mut self,
         env: &mut Env,
         qp: &Common,
         packet: &Packet,
         position: Position,
-        extra: Extra,
-    ) -> Result<(), Refusal> {
+        extra: ImmOrIeth,
+    ) -> Result<(), RequestError> {
         let offset = match (self.message, position.first) {
             (Message::None, true) => 0,
             (Message::Send { received }, false) => received,
-            _ => return Err(Refusal::Invalid),
+            _ => return Err(RequestError::Invalid),
         };
         let received = offset + self.part_length(qp, packet, position)?;
-        valid(received <= LIMITS.message_size)?;
+        require_valid(received <= LIMITS.message_size)?;
         self.require_receive(env, qp)?;
         self.queue
             .fill_receive(env, &qp.context, offset, &[packet.payload])
-            .map_err(Refusal::Receive)?;
+            .map_err(RequestError::Receive)?;
         if !position.last {
             self.message = Message::Send { received };
             return Ok(());
         }
-        if let Extra::Invalidate(key) = extra {
+        if let ImmOrIeth::Invalidate(key) = extra {
             env.shared
                 .keys
                 .invalidate(qp.context.domain(), key)
-                .ok_or(Refusal::Access)?;
+                .ok_or(RequestError::Access)?;
         }
         self.message = Message::None;
         env.shared.counters.rx_sends += 1;
         Ok(self.queue.finish_receive(
             env,
             &qp.context,
-            arrival(CompletionKind::Receive, packet, extra, received),
+            receive_cqe(CompletionKind::Receive, packet, extra, received),
         )?)
     }
 
-    fn take_write(
+    fn execute_write(
         &mut self,
         env: &mut Env,
         qp: &mut Common,
         packet: &Packet,
         position: Position,
         range: Reth,
-        mut extra: Extra,
-    ) -> Result<(), Refusal> {
+        mut extra: ImmOrIeth,
+    ) -> Result<(), RequestError> {
         let (rest, mut length) = match (self.message, position.first) {
             (Message::None, true) => (range, range.length),
             (Message::Write { rest, length }, false) => (rest, length),
-            _ => return Err(Refusal::Invalid),
+            _ => return Err(RequestError::Invalid),
         };
         let part = self.part_length(qp, packet, position)?;
-        valid(if position.last {
+        require_valid(if position.last {
             part == rest.length
         } else {
             part < rest.length
         })?;
-        if extra != Extra::None {
+        if extra != ImmOrIeth::None {
             self.require_receive(env, qp)?;
         }
         if qp.offload.streams_write(length) {
@@ -159,9 +159,11 @@ impl Responder {
                 length,
                 ..rest
             };
-            let delivered = self.take_streamed(env, qp, whole, (packet, position), &mut extra)?;
+            let delivered =
+                self.execute_streamed(env, qp, whole, (packet, position), &mut extra)?;
             length = if position.last { delivered } else { length };
-        } else if let Some(view) = grant(&qp.context, &env.shared.keys, rest, Access::REMOTE_WRITE)?
+        } else if let Some(view) =
+            check_access(&qp.context, &env.shared.keys, rest, Access::REMOTE_WRITE)?
         {
             view.write(env.host, packet.payload, qp.context.hint)?;
         }
@@ -178,11 +180,11 @@ impl Responder {
         self.message = Message::None;
         env.shared.counters.rx_writes += 1;
         qp.counters.count(|counts| &mut counts.remote_write);
-        if extra != Extra::None {
+        if extra != ImmOrIeth::None {
             self.queue.finish_receive(
                 env,
                 &qp.context,
-                arrival(CompletionKind::ReceiveWrite, packet, extra, length),
+                receive_cqe(CompletionKind::ReceiveWrite, packet, extra, length),
             )?;
         }
         Ok(())
@@ -192,21 +194,21 @@ impl Responder {
     /// completion, and `extra` is as the sender meant it. A unit that cannot take the packet now
     /// has the peer send it again.
     #[inline(never)]
-    fn take_streamed(
+    fn execute_streamed(
         &mut self,
         env: &mut Env,
         qp: &mut Common,
         whole: Reth,
         (packet, position): (&Packet, Position),
-        extra: &mut Extra,
-    ) -> Result<u32, Refusal> {
+        extra: &mut ImmOrIeth,
+    ) -> Result<u32, RequestError> {
         let Shared { units, keys, .. } = &mut *env.shared;
-        let stream = qp.offload.stream.as_mut().ok_or(Refusal::Fatal)?;
+        let stream = qp.offload.stream.as_mut().ok_or(RequestError::Fatal)?;
         if stream.is_stalled(units) || position.first && !stream.begin_reception(units, whole)? {
-            return Err(Refusal::NotReady);
+            return Err(RequestError::NotReady);
         }
-        let length = stream.reach();
-        let view = grant(
+        let length = stream.max_length();
+        let view = check_access(
             &qp.context,
             keys,
             Reth { length, ..whole },
@@ -214,14 +216,16 @@ impl Responder {
         )?;
         let shown = Trailer {
             immediate: match *extra {
-                Extra::Immediate(data) => Some(data),
+                ImmOrIeth::Immediate(data) => Some(data),
                 _ => None,
             },
             is_solicited: packet.headers.solicited,
         };
         let memory = (&mut *env.host as _, view, qp.context.hint);
         if let Some((trailer, receipt)) = stream.receive(units, memory, packet.payload, shown)? {
-            *extra = trailer.immediate.map_or(Extra::None, Extra::Immediate);
+            *extra = trailer
+                .immediate
+                .map_or(ImmOrIeth::None, ImmOrIeth::Immediate);
             self.receipt = Some(receipt);
         }
         Ok(if position.last {
@@ -232,90 +236,100 @@ impl Responder {
     }
 
     /// Checks that the peer has no more READs and atomics in flight than it may.
-    fn check_read_limit(&self, qp: &Common) -> Result<(), Refusal> {
-        let waiting = self.replies.iter().filter(|reply| reply.counts_as_read());
-        valid(waiting.count() < qp.context.attributes.responder_reads.max(1).into())
+    fn check_read_limit(&self, qp: &Common) -> Result<(), RequestError> {
+        let waiting = self
+            .resources
+            .iter()
+            .filter(|resource| resource.counts_as_read());
+        require_valid(waiting.count() < qp.context.attributes.responder_reads.max(1).into())
     }
 
-    fn take_read(&mut self, env: &mut Env, qp: &Common, range: Reth) -> Result<Answer, Refusal> {
+    fn execute_read(
+        &mut self,
+        env: &mut Env,
+        qp: &Common,
+        range: Reth,
+    ) -> Result<ResponseContent, RequestError> {
         self.check_read_limit(qp)?;
-        grant(&qp.context, &env.shared.keys, range, Access::REMOTE_READ)?;
+        check_access(&qp.context, &env.shared.keys, range, Access::REMOTE_READ)?;
         env.shared.counters.rx_reads += 1;
-        Ok(Answer::Data(range))
+        Ok(ResponseContent::Read(range))
     }
 
-    fn atomically(
+    fn atomic_access(
         &self,
         env: &mut Env,
         qp: &Common,
         range: Reth,
         need: Access,
         operation: Atomic,
-    ) -> Result<u64, Refusal> {
-        valid(range.length == ATOMIC_BYTES && range.address % u64::from(ATOMIC_BYTES) == 0)?;
-        let view = grant(&qp.context, &env.shared.keys, range, need)?;
+    ) -> Result<u64, RequestError> {
+        require_valid(
+            range.length == ATOMIC_BYTES && range.address % u64::from(ATOMIC_BYTES) == 0,
+        )?;
+        let view = check_access(&qp.context, &env.shared.keys, range, need)?;
         let view = view
             .filter(|view| view.is_aligned())
-            .ok_or(Refusal::Invalid)?;
+            .ok_or(RequestError::Invalid)?;
         Ok(view.atomic(env.host, operation)?)
     }
 
-    fn take_atomic(
+    fn execute_atomic(
         &mut self,
         env: &mut Env,
         qp: &Common,
         psn: Psn,
         range: Reth,
         operation: Atomic,
-    ) -> Result<Answer, Refusal> {
+    ) -> Result<ResponseContent, RequestError> {
         self.check_read_limit(qp)?;
-        let original = self.atomically(env, qp, range, Access::REMOTE_ATOMIC, operation)?;
-        let originals = &mut self.originals;
-        if originals.len() == LIMITS.reads_in_flight as usize {
-            originals.pop_front();
+        let original = self.atomic_access(env, qp, range, Access::REMOTE_ATOMIC, operation)?;
+        let atomic_results = &mut self.atomic_results;
+        if atomic_results.len() == LIMITS.reads_in_flight as usize {
+            atomic_results.pop_front();
         }
-        originals.push_back((psn, original));
+        atomic_results.push_back((psn, original));
         env.shared.counters.rx_atomics += 1;
-        Ok(Answer::Original(original))
+        Ok(ResponseContent::Atomic(original))
     }
 
-    fn take_atomic_write(
+    fn execute_atomic_write(
         &mut self,
         env: &mut Env,
         qp: &Common,
         range: Reth,
         payload: &[u8],
-    ) -> Result<Answer, Refusal> {
-        let value = u64::from_le_bytes(payload.try_into().map_err(|_| Refusal::Invalid)?);
-        self.atomically(env, qp, range, Access::REMOTE_WRITE, Atomic::Swap(value))?;
+    ) -> Result<ResponseContent, RequestError> {
+        let value = u64::from_le_bytes(payload.try_into().map_err(|_| RequestError::Invalid)?);
+        self.atomic_access(env, qp, range, Access::REMOTE_WRITE, Atomic::Swap(value))?;
         env.shared.counters.rx_writes += 1;
-        Ok(Answer::Done)
+        Ok(ResponseContent::Empty)
     }
 
     /// Carries out a FLUSH (§9.6).
-    fn take_flush(
+    fn execute_flush(
         &self,
         env: &mut Env,
         qp: &Common,
         range: Reth,
         placement: Placement,
         level: u8,
-    ) -> Result<Answer, Refusal> {
-        valid(placement.is_valid() && placement != Placement::NONE)?;
+    ) -> Result<ResponseContent, RequestError> {
+        require_valid(placement.is_valid() && placement != Placement::NONE)?;
         let range = match level {
             0 => range,
             1 => Reth { length: 0, ..range },
-            _ => return Err(Refusal::Invalid),
+            _ => return Err(RequestError::Invalid),
         };
         if placement.contains(Placement::PERSISTENT) {
-            return Err(Refusal::Access);
+            return Err(RequestError::Access);
         }
         let keys = &env.shared.keys;
-        grant(&qp.context, keys, range, Access::FLUSH_GLOBAL)?;
+        check_access(&qp.context, keys, range, Access::FLUSH_GLOBAL)?;
         if !keys.allows(qp.context.domain(), range.key, Access::FLUSH_GLOBAL) {
-            return Err(Refusal::Access);
+            return Err(RequestError::Access);
         }
         env.shared.translations.flush(env.host)?;
-        Ok(Answer::Done)
+        Ok(ResponseContent::Empty)
     }
 }

@@ -14,8 +14,8 @@ pub use receive_queue::ReceiveQueue;
 
 use std::collections::VecDeque;
 
-use self::resource::Reply;
-use super::reorder::Reorder;
+use self::resource::Resource;
+use super::reorder::ReorderBuffer;
 use crate::compute::Receipt;
 use crate::env::Env;
 use crate::roce::telemetry::{Kind, Telemetry};
@@ -45,21 +45,21 @@ pub struct Responder {
     msn: Psn,
     message: Message,
     /// Whether a NAK has asked for the expected PSN, so that later ones are dropped in silence.
-    nak_stands: bool,
+    nak_sent: bool,
     established: bool,
-    /// The answers to send, in the order of their PSNs.
-    replies: VecDeque<Reply>,
+    /// The responses to send, in the order of their PSNs.
+    resources: VecDeque<Resource>,
     /// The ACK or NAK to send after them. A later one replaces it, which coalesces ACKs.
-    verdict: Option<(Psn, Syndrome)>,
-    /// That of the latest sealed message, which each verdict carries.
+    pending_ack: Option<(Psn, Syndrome)>,
+    /// That of the latest sealed message, which each acknowledgement carries.
     receipt: Option<Receipt>,
     /// What the latest atomics found in memory, for their duplicates.
-    originals: VecDeque<(Psn, u64)>,
-    /// The PSN after the latest READ whose answer has been sent to its end.
-    answered: Option<Psn>,
+    atomic_results: VecDeque<(Psn, u64)>,
+    /// The PSN after the latest READ whose response has been sent to its end.
+    last_read_end: Option<Psn>,
     /// The requests that have overtaken the expected one.
-    early: Reorder,
-    /// The telemetry for the next verdict to take back.
+    reorder: ReorderBuffer,
+    /// The telemetry for the next acknowledgement to take back.
     echo: Option<Box<Telemetry>>,
 }
 
@@ -73,48 +73,48 @@ impl Responder {
 
     /// Enters RESET, but for the receive queue's ring.
     pub fn reset(&mut self) {
-        self.queue.drop_taken();
+        self.queue.drop_current();
         *self = Self::new(std::mem::take(&mut self.queue));
     }
 
     pub fn reorder_deadline(&self) -> Option<Time> {
-        self.early.deadline
+        self.reorder.deadline
     }
 
     pub fn clear_reorder_buffer(&mut self) {
-        self.early = Reorder::default();
+        self.reorder = ReorderBuffer::default();
     }
 
     /// Asks for the request that others have overtaken, if the wait for it is over.
-    pub fn give_up_on_gap(&mut self, env: &mut Env) {
-        if self.early.expire(&mut env.shared.congestion, env.now) {
-            self.report_gap();
+    pub fn check_reorder_timer(&mut self, env: &mut Env) {
+        if self.reorder.expire(&mut env.shared.congestion, env.now) {
+            self.nak_sequence_error();
         }
     }
 
-    pub fn note_probe(&mut self, mut probe: Telemetry) {
+    pub fn record_probe(&mut self, mut probe: Telemetry) {
         if std::mem::replace(&mut probe.kind, Kind::Echo) == Kind::Probe {
             self.echo = Some(Box::new(probe));
         }
     }
 
     /// Asks for the expected PSN, unless it has done so.
-    fn report_gap(&mut self) {
-        self.early.deadline = None;
-        if !std::mem::replace(&mut self.nak_stands, true) {
-            self.verdict = Some((self.expected, Syndrome::Nak(Nak::Sequence)));
+    fn nak_sequence_error(&mut self) {
+        self.reorder.deadline = None;
+        if !std::mem::replace(&mut self.nak_sent, true) {
+            self.pending_ack = Some((self.expected, Syndrome::Nak(Nak::Sequence)));
         }
     }
 
-    pub fn owes_verdict(&self) -> bool {
-        self.verdict.is_some() && self.replies.is_empty()
+    pub fn has_ack_due(&self) -> bool {
+        self.pending_ack.is_some() && self.resources.is_empty()
     }
 
-    /// Drops its answers, unless a NAK that ends the connection waits behind them.
+    /// Drops its responses, unless a NAK that ends the connection waits behind them.
     pub fn stop(&mut self) {
-        self.early = Reorder::default();
-        if !matches!(self.verdict, Some((_, Syndrome::Nak(nak))) if nak != Nak::Sequence) {
-            self.replies.clear();
+        self.reorder = ReorderBuffer::default();
+        if !matches!(self.pending_ack, Some((_, Syndrome::Nak(nak))) if nak != Nak::Sequence) {
+            self.resources.clear();
         }
     }
 }

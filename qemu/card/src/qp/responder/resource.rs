@@ -6,54 +6,54 @@ use crate::roce::{packet_count, Aeth, Position, Psn, Response, Reth, Syndrome};
 
 /// What a request gets in place of an ACK.
 #[derive(Clone, Copy)]
-pub enum Answer {
+pub enum ResponseContent {
     /// The bytes in this range, which are read as they are sent.
-    Data(Reth),
+    Read(Reth),
     /// What an atomic found.
-    Original(u64),
-    /// Word that a FLUSH or an ATOMIC WRITE is done.
-    Done,
+    Atomic(u64),
+    /// Confirmation that a FLUSH or an ATOMIC WRITE is done.
+    Empty,
 }
 
-impl Answer {
+impl ResponseContent {
     pub fn packets(self, mtu: u32) -> u32 {
         match self {
-            Self::Data(range) => packet_count(range.length, mtu),
-            Self::Original(_) | Self::Done => 1,
+            Self::Read(range) => packet_count(range.length, mtu),
+            Self::Atomic(_) | Self::Empty => 1,
         }
     }
 }
 
-/// What is left to send of an answer.
+/// What is left to send of a response.
 #[derive(Clone, Copy)]
-pub struct Reply {
+pub struct Resource {
     pub psn: Psn,
     msn: Psn,
-    pub answer: Answer,
+    pub content: ResponseContent,
     begun: bool,
-    /// Whether it answers a duplicate, in which case the requester may have moved on.
-    pub repeated: bool,
+    /// Whether it responds to a duplicate, in which case the requester may have moved on.
+    pub is_duplicate: bool,
 }
 
-impl Reply {
-    pub fn new(psn: Psn, msn: Psn, answer: Answer, repeated: bool) -> Self {
+impl Resource {
+    pub fn new(psn: Psn, msn: Psn, content: ResponseContent, is_duplicate: bool) -> Self {
         Self {
             psn,
             msn,
-            answer,
+            content,
             begun: false,
-            repeated,
+            is_duplicate,
         }
     }
 
     /// The PSN after its last.
     pub fn end(&self, mtu: u32) -> Psn {
-        self.psn + self.answer.packets(mtu)
+        self.psn + self.content.packets(mtu)
     }
 
     /// Whether the peer surely still counts it among its READs and atomics in flight.
     pub fn counts_as_read(&self) -> bool {
-        !self.repeated && !matches!(self.answer, Answer::Done)
+        !self.is_duplicate && !matches!(self.content, ResponseContent::Empty)
     }
 
     /// Its next packet, the memory that this carries, and what is left after it.
@@ -62,24 +62,26 @@ impl Reply {
             syndrome: Syndrome::Ack,
             msn: self.msn,
         };
-        match self.answer {
-            Answer::Original(value) => (Response::Atomic(aeth, value), Reth::default(), None),
-            Answer::Done => (Response::Read(Position::ONLY, aeth), Reth::default(), None),
-            Answer::Data(range) => {
+        match self.content {
+            ResponseContent::Atomic(value) => {
+                (Response::Atomic(aeth, value), Reth::default(), None)
+            }
+            ResponseContent::Empty => (Response::Read(Position::ONLY, aeth), Reth::default(), None),
+            ResponseContent::Read(range) => {
                 let position = Position {
                     first: !self.begun,
                     last: range.length <= mtu,
                 };
                 let rest = (!position.last).then(|| {
                     let address = range.address.wrapping_add(mtu.into());
-                    let answer = Answer::Data(Reth {
+                    let content = ResponseContent::Read(Reth {
                         address,
                         length: range.length - mtu,
                         ..range
                     });
                     Self {
                         psn: self.psn + 1,
-                        answer,
+                        content,
                         begun: true,
                         ..self
                     }

@@ -5,12 +5,12 @@
 use scenic_abi::cqe::CompletionStatus;
 use scenic_abi::memory::Access;
 
-use super::access::grant;
-use super::error::Refusal;
-use super::resource::Answer;
+use super::access::check_access;
+use super::error::RequestError;
+use super::resource::ResponseContent;
 use super::Responder;
 use crate::env::Env;
-use crate::link::{Envelope, Link, Unsent};
+use crate::link::{Link, TxError, TxHeaders};
 use crate::qp::common::Common;
 use crate::qp::error::QpError;
 use crate::roce::{Aeth, Body, Headers, Psn, Response, Reth, Route, Service};
@@ -28,22 +28,22 @@ impl Responder {
         }
     }
 
-    pub fn send_replies(
+    pub fn send_responses(
         &mut self,
         env: &mut Env,
         qp: &mut Common,
         link: &mut Link,
         quota: &mut u32,
     ) -> Result<Turn, QpError> {
-        while let Some(&reply) = self.replies.front() {
+        while let Some(&resource) = self.resources.front() {
             if *quota == 0 {
                 return Ok(Turn::More);
             }
             if !qp.congestion.admit(env, &qp.context) {
                 break;
             }
-            let (response, part, rest) = reply.split(qp.context.mtu());
-            let sent = self.send_reply(env, qp, link, reply.psn, response, part);
+            let (response, part, rest) = resource.split(qp.context.mtu());
+            let sent = self.send_response(env, qp, link, resource.psn, response, part);
             if let Ok(bytes) = sent {
                 qp.congestion
                     .flow
@@ -51,28 +51,28 @@ impl Responder {
                 qp.congestion.path.advance();
             }
             match (sent, rest) {
-                (Err(Unsent::Blocked(priority)), _) => return Ok(Turn::Blocked(priority)),
-                (Ok(_), Some(rest)) => self.replies[0] = rest,
+                (Err(TxError::Blocked(priority)), _) => return Ok(Turn::Blocked(priority)),
+                (Ok(_), Some(rest)) => self.resources[0] = rest,
                 // A key may rightly be gone by the time that a needless duplicate is answered.
-                (Err(Unsent::Payload(status)), _) if !reply.repeated => {
-                    self.replies.clear();
+                (Err(TxError::Payload(status)), _) if !resource.is_duplicate => {
+                    self.resources.clear();
                     let refused = status == CompletionStatus::RemoteAccess;
-                    let refusal = if refused {
-                        Refusal::Access
+                    let error = if refused {
+                        RequestError::Access
                     } else {
-                        Refusal::Fatal
+                        RequestError::Fatal
                     };
                     *quota -= 1;
                     return self
-                        .refuse(env, qp, reply.psn, refusal)
+                        .send_nak(env, qp, resource.psn, error)
                         .map(|()| Turn::Idle);
                 }
                 (sent, _) => {
-                    self.replies.pop_front();
-                    if let (Ok(_), Answer::Data(_), false) =
-                        (sent, reply.answer, qp.offload.is_sealed())
+                    self.resources.pop_front();
+                    if let (Ok(_), ResponseContent::Read(_), false) =
+                        (sent, resource.content, qp.offload.is_sealed())
                     {
-                        self.count_answered_read(qp, reply.psn + 1, reply.repeated);
+                        self.count_read(qp, resource.psn + 1, resource.is_duplicate);
                     }
                 }
             }
@@ -81,16 +81,16 @@ impl Responder {
         Ok(Turn::Idle)
     }
 
-    /// Counts a READ whose answer has been sent up to `end`, unless it is one that was sent before.
-    fn count_answered_read(&mut self, qp: &mut Common, end: Psn, is_repeated: bool) {
-        let answered = &mut self.answered;
-        if !is_repeated || answered.is_none_or(|answered| answered.precedes(end)) {
-            *answered = Some(end);
+    /// Counts a READ whose response has been sent up to `end`, unless it was sent before.
+    fn count_read(&mut self, qp: &mut Common, end: Psn, is_duplicate: bool) {
+        let last_read_end = &mut self.last_read_end;
+        if !is_duplicate || last_read_end.is_none_or(|last_read_end| last_read_end.precedes(end)) {
+            *last_read_end = Some(end);
             qp.counters.count(|counts| &mut counts.remote_read);
         }
     }
 
-    fn send_reply(
+    fn send_response(
         &self,
         env: &mut Env,
         qp: &Common,
@@ -98,9 +98,9 @@ impl Responder {
         psn: Psn,
         response: Response,
         part: Reth,
-    ) -> Result<usize, Unsent> {
+    ) -> Result<usize, TxError> {
         let route = qp.congestion.data_route(env, &qp.context);
-        let envelope = Envelope {
+        let envelope = TxHeaders {
             route: route.as_ref(),
             headers: &self.response_headers(qp, psn, response),
             telemetry: None,
@@ -117,7 +117,7 @@ impl Responder {
             if env.shared.units.seals_domain(qp.context.config.pd) {
                 return Err(CompletionStatus::RemoteAccess);
             }
-            let view = grant(&qp.context, &env.shared.keys, part, Access::REMOTE_READ)
+            let view = check_access(&qp.context, &env.shared.keys, part, Access::REMOTE_READ)
                 .ok()
                 .flatten();
             let view = view.ok_or(CompletionStatus::RemoteAccess)?;
@@ -127,8 +127,8 @@ impl Responder {
     }
 
     /// The ACK or NAK that is due, if it has a way to go.
-    pub fn verdict_packet(&self, env: &Env, qp: &Common) -> Option<(Route, Headers)> {
-        let (psn, syndrome) = self.verdict.filter(|_| self.owes_verdict())?;
+    pub fn ack_packet(&self, env: &Env, qp: &Common) -> Option<(Route, Headers)> {
+        let (psn, syndrome) = self.pending_ack.filter(|_| self.has_ack_due())?;
         let aeth = Aeth {
             syndrome,
             msn: self.msn,
@@ -144,18 +144,13 @@ impl Responder {
     }
 
     /// Sends the ACK or NAK for which it stands in the schedule.
-    pub fn send_verdict(
-        &mut self,
-        env: &mut Env,
-        qp: &Common,
-        link: &mut Link,
-    ) -> Result<(), Unsent> {
-        if let Some((route, headers)) = self.verdict_packet(env, qp) {
+    pub fn send_ack(&mut self, env: &mut Env, qp: &Common, link: &mut Link) -> Result<(), TxError> {
+        if let Some((route, headers)) = self.ack_packet(env, qp) {
             link.send_headers(env, &route, &headers, self.echo.as_deref())?;
             self.echo = None;
         }
-        if self.owes_verdict() {
-            self.verdict = None;
+        if self.has_ack_due() {
+            self.pending_ack = None;
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use scenic_abi::command::qp::DestroyQp;
 use scenic_abi::wqe::{Placement, Remote};
 use scenic_abi::PAGE_SIZE;
 use scenic_card::roce::{
-    self, Aeth, Body, Datagram, Draft, Extra, Headers, Position, Response, Reth, Route,
+    self, Aeth, Body, Datagram, FrameBuilder, Headers, ImmOrIeth, Position, Response, Reth, Route,
 };
 use scenic_card::MAX_FRAME;
 
@@ -78,7 +78,8 @@ impl Packet {
 
     fn frame(&self) -> Vec<u8> {
         let mut buffer = [0; MAX_FRAME];
-        let mut draft = Draft::new(&mut buffer, &self.route, &self.headers, self.payload.len());
+        let mut draft =
+            FrameBuilder::new(&mut buffer, &self.route, &self.headers, self.payload.len());
         draft.payload().copy_from_slice(&self.payload);
         let length = draft.finish();
         buffer[..length].to_vec()
@@ -88,7 +89,7 @@ impl Packet {
         matches!(self.headers.body, Body::Request(roce::Request::Write(..)))
     }
 
-    fn write(&mut self) -> (&mut Reth, &mut Extra) {
+    fn write(&mut self) -> (&mut Reth, &mut ImmOrIeth) {
         match &mut self.headers.body {
             Body::Request(roce::Request::Write(_, range, extra)) => (range, extra),
             other => panic!("{other:?}"),
@@ -108,12 +109,12 @@ impl Packet {
 /// Posts a request on A, and takes the packets of its WRITE off the cable.
 fn intercept(net: &mut Net, qp: Qp, request: &Request) -> Vec<Packet> {
     net.capture = Some(vec![]);
-    net.judge = Box::new(|_, frame| match Packet::parse(frame).is_write() {
-        true => Fate::Lost,
-        false => Fate::Arrives,
+    net.filter = Box::new(|_, frame| match Packet::parse(frame).is_write() {
+        true => Verdict::Drop,
+        false => Verdict::Pass,
     });
     net.a.post(qp, request);
-    net.settle();
+    net.run_until_idle();
     Vec::from_iter(net.sent_by(A).map(Packet::parse).filter(Packet::is_write))
 }
 
@@ -164,7 +165,7 @@ fn openssl_opens_the_frames_by_the_specification() {
             net.perform(a, &request);
             expected += &format!("{trailer} {}\n", hex(&data));
         }
-        let mut judge = Command::new(concat!(
+        let mut filter = Command::new(concat!(
             env!("CARGO_MANIFEST_DIR"),
             "/tests/card/compute/unseal.py"
         ))
@@ -172,13 +173,13 @@ fn openssl_opens_the_frames_by_the_specification() {
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
-        let mut input = judge.stdin.take().unwrap();
+        let mut input = filter.stdin.take().unwrap();
         let frames = net.capture.iter().flatten().map(|(_, frame)| frame);
         for line in [&key].into_iter().chain(frames) {
             writeln!(input, "{}", hex(line)).unwrap();
         }
         drop(input);
-        let output = judge.wait_with_output().unwrap();
+        let output = filter.wait_with_output().unwrap();
         assert!(output.status.success() && output.stdout == expected.as_bytes());
     }
 }
@@ -243,7 +244,7 @@ fn a_lost_challenge_or_receipt_is_asked_for_again() {
     for nth in 0..4 {
         let (mut net, a, _) = sealed();
         let (request, target) = write(&mut net, b"secret");
-        net.strike(nth, Fate::Lost);
+        net.inject(nth, Verdict::Drop);
         net.perform(a, &request);
         assert_eq!(net.b.contents(&target), b"secret\0");
         assert_eq!(
@@ -334,10 +335,10 @@ fn a_changed_or_moved_message_fails_and_writes_nothing() {
             length: 43,
         };
     }));
-    assert!(!survives(Write, |it, _| *it.write().1 = Extra::Immediate([0; 4])));
-    assert!(!survives(WriteImmediate, |it, _| *it.write().1 = Extra::None));
+    assert!(!survives(Write, |it, _| *it.write().1 = ImmOrIeth::Immediate([0; 4])));
+    assert!(!survives(WriteImmediate, |it, _| *it.write().1 = ImmOrIeth::None));
     assert!(!survives(WriteImmediate, |it, _| *it.write().1 =
-        Extra::Immediate([7, 0, 0, 0])));
+        ImmOrIeth::Immediate([7, 0, 0, 0])));
     assert!(!survives(WriteImmediate, |it, _| it.headers.solicited = true));
 }
 
@@ -393,15 +394,15 @@ fn a_message_fails_on_another_qp_and_on_its_way_back() {
         let request = Request::write(near.0.segment(0, 6), far.1.segment(0, 0));
         assert_eq!(near.1.segment(0, 6), far.1.segment(0, 6));
 
-        net.judge = Box::new(|_, frame| match Packet::parse(frame).is_write() {
-            true => Fate::Lost,
-            false => Fate::Arrives,
+        net.filter = Box::new(|_, frame| match Packet::parse(frame).is_write() {
+            true => Verdict::Drop,
+            false => Verdict::Pass,
         });
         match side {
             A => net.b.post(b, &request),
             _ => net.a.post(other_a, &request),
         };
-        net.settle();
+        net.run_until_idle();
         let challenge = Packet::parse(net.sent_by(side).next().unwrap()).payload;
         assert_eq!(challenge.len(), 16);
         swap_challenges(&mut net, challenge);
@@ -458,7 +459,7 @@ fn a_retransmission_does_not_read_the_source_again() {
         .bytes(source.pages[0], PAGE_SIZE)
         .fill(0xff);
     assert_eq!(net.a.contents(&source), [0xff; 6]);
-    net.judge = Box::new(|_, _| Fate::Arrives);
+    net.filter = Box::new(|_, _| Verdict::Pass);
     net.run();
     net.a.success(a.cq);
     assert_eq!(

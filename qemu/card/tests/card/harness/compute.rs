@@ -27,8 +27,14 @@ impl Net {
     /// Has the cable lose, double, delay and damage a few frames.
     pub fn lose_and_reorder(&mut self, seed: u64) {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let fates = [Fate::Lost, Fate::Doubled, Fate::Delayed(3), Fate::Corrupted];
-        self.judge = Box::new(move |_, _| *fates.get(rng.usize(..60)).unwrap_or(&Fate::Arrives));
+        let verdicts = [
+            Verdict::Drop,
+            Verdict::Duplicate,
+            Verdict::Delay(3),
+            Verdict::Corrupt,
+        ];
+        self.filter =
+            Box::new(move |_, _| *verdicts.get(rng.usize(..60)).unwrap_or(&Verdict::Pass));
     }
 
     /// Connects two new RC QPs, through these units of A and of B.

@@ -8,7 +8,7 @@ use scenic_abi::command::counters::{
 };
 use scenic_abi::command::policy::PolicyRefusal;
 use scenic_card::net::{ipv4_checksum, ETHERNET_HEADER};
-use scenic_card::roce::{Body, Draft, Headers, Psn, Route, Service};
+use scenic_card::roce::{Body, FrameBuilder, Headers, Psn, Route, Service};
 use scenic_card::vlan::Tags;
 use scenic_card::MAX_FRAME;
 
@@ -44,10 +44,10 @@ pub fn cnp(qp: Qp) -> Vec<u8> {
         psn: Psn::new(0),
         solicited: false,
         ack_request: false,
-        body: Body::Notification,
+        body: Body::Cnp,
     };
     let mut frame = [0; MAX_FRAME];
-    let length = Draft::new(&mut frame, &route, &headers, 0).finish();
+    let length = FrameBuilder::new(&mut frame, &route, &headers, 0).finish();
     frame[..length].to_vec()
 }
 

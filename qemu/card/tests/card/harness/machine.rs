@@ -30,7 +30,7 @@ pub struct Machine {
     /// The address and hint of each write that had a hint.
     pub hinted: Vec<(u64, CacheHint)>,
     /// Accesses to memory that is not mapped.
-    pub strays: u32,
+    pub dma_faults: u32,
     pub slow_devices: SlowDevices,
     /// How often the card has read memory.
     pub reads: u64,
@@ -48,7 +48,7 @@ impl Default for Machine {
             push_window: (0..2 * PAGE_SIZE / 4).map(|_| AtomicU32::new(0)).collect(),
             interrupts: vec![],
             hinted: vec![],
-            strays: 0,
+            dma_faults: 0,
             slow_devices: SlowDevices::default(),
             reads: 0,
         }
@@ -102,7 +102,7 @@ impl Machine {
         if pages.is_some_and(|pages| pages.iter().all(|&mapped| mapped)) {
             return Ok(range);
         }
-        self.strays += 1;
+        self.dma_faults += 1;
         Err(DmaError)
     }
 }

@@ -4,18 +4,18 @@
 
 mod compute;
 mod fabric;
+mod fixture;
 mod machine;
 mod net;
 mod node;
 mod qp;
-mod scene;
 
 pub use fabric::{cnp, mark, policy_file};
+pub use fixture::Fixture;
 pub use machine::{Machine, Model};
-pub use net::{frames_of, Fate, Net, A, B};
+pub use net::{frames_of, Net, Verdict, A, B};
 pub use node::{gid, mac, Node, Region, PD};
 pub use qp::{attributes, datagram, ALL_RIGHTS, QKEY};
-pub use scene::Scene;
 pub use scenic_abi::command::congestion::{Algorithm, Multipath, Tuning};
 pub use scenic_abi::command::dcb::SetDcb;
 pub use scenic_abi::command::qp::{QpAttributes, QpFlags, QpMask, QpState, QpType};

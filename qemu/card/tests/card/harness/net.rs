@@ -17,13 +17,13 @@ const STEP: Duration = Duration::from_micros(1);
 
 /// What the cable does to a frame.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
-    Arrives,
-    Lost,
-    Doubled,
+pub enum Verdict {
+    Pass,
+    Drop,
+    Duplicate,
     /// It arrives after this many more steps, which later frames may overtake.
-    Delayed(u32),
-    Corrupted,
+    Delay(u32),
+    Corrupt,
 }
 
 type Buffer = Box<[u8; MAX_FRAME]>;
@@ -63,7 +63,7 @@ impl Wire for Cable {
 }
 
 /// Decides on a frame, given its sender and its bytes.
-type Judge = Box<dyn FnMut(usize, &[u8]) -> Fate>;
+type Filter = Box<dyn FnMut(usize, &[u8]) -> Verdict>;
 
 /// Changes a frame on its way, given its sender and the time.
 type Switch = Box<dyn FnMut(usize, Time, &mut Vec<u8>)>;
@@ -73,7 +73,7 @@ pub struct Net {
     pub b: Node,
     /// From A, and from B.
     pub cables: [Cable; 2],
-    pub judge: Judge,
+    pub filter: Filter,
     pub switch: Option<Switch>,
     /// Every frame sent, with its sender, unless this is `None`.
     pub capture: Option<Vec<(usize, Vec<u8>)>>,
@@ -81,12 +81,12 @@ pub struct Net {
 
 impl Default for Net {
     fn default() -> Self {
-        let judge = Box::new(|_, _: &[u8]| Fate::Arrives);
+        let filter = Box::new(|_, _: &[u8]| Verdict::Pass);
         Self {
             a: Node::new(A),
             b: Node::new(B),
             cables: Default::default(),
-            judge,
+            filter,
             switch: None,
             capture: Some(vec![]),
         }
@@ -127,14 +127,14 @@ impl Net {
         }
     }
 
-    /// Gives the `nth` frame from now on, of either side, this fate.
-    pub fn strike(&mut self, nth: usize, fate: Fate) {
+    /// Gives the `nth` frame from now on, of either side, this verdict.
+    pub fn inject(&mut self, nth: usize, verdict: Verdict) {
         let mut numbers = 0..;
-        self.judge = Box::new(move |_, _| {
+        self.filter = Box::new(move |_, _| {
             if numbers.next() == Some(nth) {
-                fate
+                verdict
             } else {
-                Fate::Arrives
+                Verdict::Pass
             }
         });
     }
@@ -170,12 +170,12 @@ impl Net {
                 copy
             });
             let frame = switched.as_deref_mut().unwrap_or(frame);
-            match (self.judge)(side, frame) {
-                Fate::Arrives => deliver(frame),
-                Fate::Lost => {}
-                Fate::Doubled => (0..2).for_each(|_| deliver(frame)),
-                Fate::Delayed(steps) => cable.delayed.push_back((steps, frame.to_vec())),
-                Fate::Corrupted => {
+            match (self.filter)(side, frame) {
+                Verdict::Pass => deliver(frame),
+                Verdict::Drop => {}
+                Verdict::Duplicate => (0..2).for_each(|_| deliver(frame)),
+                Verdict::Delay(steps) => cable.delayed.push_back((steps, frame.to_vec())),
+                Verdict::Corrupt => {
                     frame[frame.len() - 5] ^= 0x10;
                     deliver(frame);
                 }
@@ -204,7 +204,7 @@ impl Net {
     }
 
     /// Runs until only timers are left, and gives the first of them.
-    pub fn settle(&mut self) -> Option<Time> {
+    pub fn run_until_idle(&mut self) -> Option<Time> {
         let idle = (0..1_000_000)
             .map(|_| self.step())
             .find(|progress| !progress.worked);
@@ -214,7 +214,7 @@ impl Net {
     /// Runs for `span`, leaping from one timer to the next.
     pub fn run_for(&mut self, span: Duration) {
         let end = self.now() + span;
-        while let Some(due) = self.settle().filter(|&due| due <= end) {
+        while let Some(due) = self.run_until_idle().filter(|&due| due <= end) {
             self.set_clock(due.max(self.now()));
         }
         self.set_clock(end.max(self.now()));

@@ -5,7 +5,7 @@
 use scenic_abi::command::qp::GSI_QP;
 use scenic_abi::cqe::{CompletionFlags, CompletionKind, CompletionStatus, Cqe};
 
-use super::{arrival, ReceiveQueue};
+use super::{receive_cqe, ReceiveQueue};
 use crate::env::Env;
 use crate::net::VLAN_ID_MASK;
 use crate::qp::context::Context;
@@ -48,7 +48,7 @@ impl ReceiveQueue {
             };
         }
         let length = (GRH_BYTES + packet.payload.len()) as u32;
-        let entry = arrival(CompletionKind::Receive, packet, extra, length);
+        let entry = receive_cqe(CompletionKind::Receive, packet, extra, length);
         let family = if datagram.is_ipv4() {
             CompletionFlags::IPV4
         } else {

@@ -31,7 +31,7 @@ impl ReceiveQueue {
         for left in (0..buffers).rev() {
             self.take_receive(env, context)?;
             let buffer = self
-                .taken
+                .current
                 .as_ref()
                 .and_then(|wqe| Segments::parse(&wqe.body).next());
             let size = buffer.map_or(0, |segment| segment.length as usize);

@@ -10,46 +10,46 @@ use scenic_abi::memory::Access;
 
 use crate::env::Env;
 use crate::memory::{Domain, Segments};
-use crate::qp::context::{outcome, Context};
-use crate::queue::{Broken, ReceiveWqe, WorkRing};
-use crate::roce::{Extra, Packet};
+use crate::qp::context::{status_cqe, Context};
+use crate::queue::{QueueError, ReceiveWqe, Wq};
+use crate::roce::{ImmOrIeth, Packet};
 
 /// The completion of a message that `packet` ends.
-pub fn arrival(kind: CompletionKind, packet: &Packet, extra: Extra, length: u32) -> Cqe {
+pub fn receive_cqe(kind: CompletionKind, packet: &Packet, extra: ImmOrIeth, length: u32) -> Cqe {
     let (flags, data) = match extra {
-        Extra::None => (CompletionFlags::NONE, 0),
-        Extra::Immediate(data) => (CompletionFlags::IMMEDIATE, u32::from_le_bytes(data)),
-        Extra::Invalidate(key) => (CompletionFlags::INVALIDATED, key),
+        ImmOrIeth::None => (CompletionFlags::NONE, 0),
+        ImmOrIeth::Immediate(data) => (CompletionFlags::IMMEDIATE, u32::from_le_bytes(data)),
+        ImmOrIeth::Invalidate(key) => (CompletionFlags::INVALIDATED, key),
     };
     let flags = flags.with(CompletionFlags::SOLICITED, packet.headers.solicited);
     Cqe {
         length,
         data,
         flags,
-        ..outcome(kind, CompletionStatus::Success)
+        ..status_cqe(kind, CompletionStatus::Success)
     }
 }
 
 #[derive(Default)]
 pub struct ReceiveQueue {
     /// The QP's own, if it has one.
-    ring: Option<WorkRing>,
+    ring: Option<Wq>,
     /// The PD of its receives, which is its SRQ's if it has one.
     pd: u32,
     /// The receive that is being filled.
-    taken: Option<ReceiveWqe>,
+    current: Option<ReceiveWqe>,
 }
 
 impl ReceiveQueue {
-    pub fn new(ring: Option<WorkRing>, pd: u32) -> Self {
+    pub fn new(ring: Option<Wq>, pd: u32) -> Self {
         Self {
             ring,
             pd,
-            taken: None,
+            current: None,
         }
     }
 
-    pub fn ring(&self) -> Option<&WorkRing> {
+    pub fn ring(&self) -> Option<&Wq> {
         self.ring.as_ref()
     }
 
@@ -57,24 +57,24 @@ impl ReceiveQueue {
         self.ring.iter_mut().for_each(|ring| ring.restart(env.host));
     }
 
-    /// Forgets the taken receive, without a completion.
-    pub fn drop_taken(&mut self) {
-        self.taken = None;
+    /// Forgets the current receive, without a completion.
+    pub fn drop_current(&mut self) {
+        self.current = None;
     }
 
     /// Takes a receive unless it holds one, and says whether it does now.
-    pub fn take_receive(&mut self, env: &mut Env, context: &Context) -> Result<bool, Broken> {
-        if self.taken.is_none() {
-            self.taken = match (context.srq(), &mut self.ring) {
+    pub fn take_receive(&mut self, env: &mut Env, context: &Context) -> Result<bool, QueueError> {
+        if self.current.is_none() {
+            self.current = match (context.srq(), &mut self.ring) {
                 (Some(srq), _) => env.take_shared_receive(srq)?,
-                (None, Some(ring)) => ring.take_receive(env.host, &mut env.shared.spares)?,
+                (None, Some(ring)) => ring.take_receive(env.host, &mut env.shared.wqe_buffers)?,
                 (None, None) => None,
             };
         }
-        Ok(self.taken.is_some())
+        Ok(self.current.is_some())
     }
 
-    /// Writes `parts` one after another from `offset` of the taken receive on, or none of them.
+    /// Writes `parts` one after another from `offset` of the current receive on, or none of them.
     pub fn fill_receive(
         &self,
         env: &mut Env,
@@ -82,7 +82,7 @@ impl ReceiveQueue {
         mut offset: u32,
         parts: &[&[u8]],
     ) -> Result<(), CompletionStatus> {
-        let wqe = self.taken.as_ref().filter(|wqe| wqe.well_formed);
+        let wqe = self.current.as_ref().filter(|wqe| wqe.well_formed);
         let list = &wqe.ok_or(CompletionStatus::LocalOperation)?.body;
         let domain = Domain {
             pd: self.pd,
@@ -107,31 +107,33 @@ impl ReceiveQueue {
         Ok(())
     }
 
-    /// Completes the taken receive or, if there is none, the oldest in the QP's own queue.
+    /// Completes the current receive or, if there is none, the oldest in the QP's own queue.
     pub fn finish_receive(
         &mut self,
         env: &mut Env,
         context: &Context,
         entry: Cqe,
-    ) -> Result<(), Broken> {
-        let taken = self.taken.take();
-        let own = self.ring.as_mut().map(WorkRing::finish);
-        let index = own.or(taken.as_ref().map(|wqe| wqe.tag)).ok_or(Broken)?;
-        if let Some(wqe) = taken {
-            env.shared.spares.recycle(wqe.body);
+    ) -> Result<(), QueueError> {
+        let current = self.current.take();
+        let own = self.ring.as_mut().map(Wq::finish);
+        let index = own
+            .or(current.as_ref().map(|wqe| wqe.tag))
+            .ok_or(QueueError)?;
+        if let Some(wqe) = current {
+            env.shared.wqe_buffers.recycle(wqe.body);
         }
         context.complete(env, context.config.receive_cq, Cqe { index, ..entry })
     }
 
-    /// Fails the taken receive, if there is one.
+    /// Fails the current receive, if there is one.
     pub fn fail_receive(&mut self, env: &mut Env, context: &Context, status: CompletionStatus) {
-        if self.taken.is_some() {
+        if self.current.is_some() {
             // A CQ that fails takes its QPs with it.
-            let _ = self.finish_receive(env, context, outcome(CompletionKind::Receive, status));
+            let _ = self.finish_receive(env, context, status_cqe(CompletionKind::Receive, status));
         }
     }
 
-    pub fn flush_taken(&mut self, env: &mut Env, context: &Context) {
+    pub fn flush_current(&mut self, env: &mut Env, context: &Context) {
         self.fail_receive(env, context, CompletionStatus::Flushed);
     }
 
@@ -140,7 +142,7 @@ impl ReceiveQueue {
         // An impossible doorbell is ignored, since the QP is in ERR already.
         let _ = self.ring.as_mut().map(|ring| ring.refresh(env.host));
         while context.may_flush(env, &self.ring, context.config.receive_cq) {
-            let entry = outcome(CompletionKind::Receive, CompletionStatus::Flushed);
+            let entry = status_cqe(CompletionKind::Receive, CompletionStatus::Flushed);
             let _ = self.finish_receive(env, context, entry);
         }
     }

@@ -9,7 +9,7 @@ use scenic_abi::registers::{
 };
 
 #[derive(Default)]
-pub struct Sabotage {
+pub struct FaultInjection {
     /// What the card reports in place of its own version.
     pub version: Option<Version>,
     /// Whether the card has stopped serving its queues, until it is reset.
@@ -22,7 +22,7 @@ pub struct Sabotage {
     status: Option<Status>,
 }
 
-impl Sabotage {
+impl FaultInjection {
     /// Gives the `nth` command from now `status`, without running it. [`Status::Running`] hangs
     /// the command interface until a reset.
     pub fn trap_command(&mut self, nth: Option<NonZeroU64>, status: Status) {
@@ -52,19 +52,19 @@ impl Sabotage {
     }
 
     /// Whether a register write reaches the core.
-    pub fn lets_through(&mut self, offset: u64, data: &[u8]) -> bool {
+    pub fn allows_write(&mut self, offset: u64, data: &[u8]) -> bool {
         let Ok(value) = data.try_into().map(u32::from_le_bytes) else {
             return true;
         };
         match offset as usize {
-            QP_CTX_DB | CQ_DB | EQ_DB | COMMAND_DB => return self.lets_command_through(),
+            QP_CTX_DB | CQ_DB | EQ_DB | COMMAND_DB => return self.allows_command(),
             CONTROL if Control(value).contains(Control::RESET) => self.reset(),
             _ => {}
         }
         true
     }
 
-    fn lets_command_through(&mut self) -> bool {
+    fn allows_command(&mut self) -> bool {
         if self.status != Some(Status::Running) {
             self.commands += 1;
             let sprung = self.trap.take_if(|(due, _)| *due == self.commands);

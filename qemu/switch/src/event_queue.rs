@@ -8,12 +8,12 @@ use std::collections::BinaryHeap;
 use scenic_card::Time;
 
 /// What is to happen. Events of one time come in the order in which they were added.
-pub struct Agenda<E> {
+pub struct EventQueue<E> {
     events: BinaryHeap<Reverse<(Time, u64, E)>>,
     added: u64,
 }
 
-impl<E: Ord> Default for Agenda<E> {
+impl<E: Ord> Default for EventQueue<E> {
     fn default() -> Self {
         Self {
             events: BinaryHeap::new(),
@@ -22,7 +22,7 @@ impl<E: Ord> Default for Agenda<E> {
     }
 }
 
-impl<E: Ord> Agenda<E> {
+impl<E: Ord> EventQueue<E> {
     /// Adds an event.
     pub fn add(&mut self, due: Time, event: E) {
         self.added += 1;

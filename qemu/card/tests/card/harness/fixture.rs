@@ -12,15 +12,15 @@ const SIZE: usize = 5000;
 const KINDS: [QpType; 4] = [QpType::Rc, QpType::Rc, QpType::Uc, QpType::Ud];
 
 /// A connected pair under abuse, and on each node a region of another PD.
-pub struct Scene {
+pub struct Fixture {
     pub rng: Rng,
     pub net: Net,
     pub qps: (Qp, Qp),
     pub regions: (Region, Region),
-    bystanders: (Region, Region),
+    other_regions: (Region, Region),
 }
 
-impl Scene {
+impl Fixture {
     pub fn new(seed: u64) -> Self {
         let (mut net, a, b) =
             Net::connected(KINDS[seed as usize % KINDS.len()], |qp| qp.rnr_retries = 1);
@@ -52,7 +52,7 @@ impl Scene {
             net,
             qps: (a, b),
             regions: (near.0, far.0),
-            bystanders: (near.1, far.1),
+            other_regions: (near.1, far.1),
         }
     }
 
@@ -79,15 +79,15 @@ impl Scene {
         )
     }
 
-    /// Checks that no DMA has strayed or reached a bystander, and that a new connection works.
+    /// Checks that no DMA has strayed or reached another PD, and that a new connection works.
     pub fn finish(mut self) {
         self.net.run_for(Duration::from_secs(10));
-        for (node, bystander) in [
-            (&mut self.net.a, &self.bystanders.0),
-            (&mut self.net.b, &self.bystanders.1),
+        for (node, other_region) in [
+            (&mut self.net.a, &self.other_regions.0),
+            (&mut self.net.b, &self.other_regions.1),
         ] {
             assert_eq!(
-                (node.device.machine.strays, node.contents(bystander)),
+                (node.device.machine.dma_faults, node.contents(other_region)),
                 (0, vec![0; SIZE])
             );
         }

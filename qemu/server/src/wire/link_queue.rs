@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use scenic_card::{Time, Wire, MAX_FRAME};
 
-use super::{Conditions, Fault};
+use super::{Fault, WireConfig};
 
 /// Few enough frames to stay in the processor's cache from sender to receiver.
 const CAPACITY: usize = 32;
@@ -36,7 +36,7 @@ impl Frame {
 }
 
 #[derive(Default)]
-pub struct Lane {
+pub struct LinkQueue {
     queue: VecDeque<Frame>,
     /// The last of these is the one lent to the sender.
     spare: Vec<Frame>,
@@ -45,12 +45,12 @@ pub struct Lane {
     arrived: u64,
 }
 
-impl Lane {
+impl LinkQueue {
     /// The sending end.
-    pub fn entrance<'a>(&'a mut self, conditions: &'a mut Conditions, now: Time) -> Entrance<'a> {
-        Entrance {
-            lane: self,
-            conditions,
+    pub fn sender<'a>(&'a mut self, wire_config: &'a mut WireConfig, now: Time) -> LinkSender<'a> {
+        LinkSender {
+            link_queue: self,
+            wire_config,
             now,
         }
     }
@@ -58,12 +58,12 @@ impl Lane {
     /// Hands every frame that is due to `receiver`, and tells whether there was any.
     pub fn deliver(
         &mut self,
-        conditions: &mut Conditions,
+        wire_config: &mut WireConfig,
         now: Time,
         mut receiver: impl FnMut(&[u8]),
     ) -> bool {
         self.drain(now, |frame| {
-            conditions.capture.record(frame);
+            wire_config.capture.record(frame);
             receiver(frame);
         })
     }
@@ -110,43 +110,46 @@ impl Lane {
     }
 }
 
-/// Where frames enter a lane, and meet its faults.
-pub struct Entrance<'a> {
-    lane: &'a mut Lane,
-    conditions: &'a mut Conditions,
+/// Where frames enter a queue, and meet its faults.
+pub struct LinkSender<'a> {
+    link_queue: &'a mut LinkQueue,
+    wire_config: &'a mut WireConfig,
     now: Time,
 }
 
-impl Wire for Entrance<'_> {
+impl Wire for LinkSender<'_> {
     fn buffer(&mut self) -> Option<&mut [u8; MAX_FRAME]> {
-        if self.lane.is_full() {
+        if self.link_queue.is_full() {
             return None;
         }
-        if self.lane.spare.is_empty() {
-            self.lane.spare.push(Frame::new());
+        if self.link_queue.spare.is_empty() {
+            self.link_queue.spare.push(Frame::new());
         }
-        self.lane.spare.last_mut().map(|frame| &mut *frame.buffer)
+        self.link_queue
+            .spare
+            .last_mut()
+            .map(|frame| &mut *frame.buffer)
     }
 
     fn send(&mut self, len: usize) {
-        let (lane, faults) = (&mut *self.lane, &mut self.conditions.faults);
-        if faults.strikes(Fault::Loss) {
+        let (link_queue, faults) = (&mut *self.link_queue, &mut self.wire_config.faults);
+        if faults.should_inject(Fault::Loss) {
             return;
         }
-        let mut frame = lane.spare.pop().expect("a buffer was lent");
+        let mut frame = link_queue.spare.pop().expect("a buffer was lent");
         (frame.len, frame.due) = (len, self.now + faults.delay);
-        if faults.strikes(Fault::Corrupt) {
+        if faults.should_inject(Fault::Corrupt) {
             faults.flip_a_bit(&mut frame.buffer[..len]);
         }
-        if faults.strikes(Fault::Duplicate) {
-            lane.queue.push_back(frame.clone());
+        if faults.should_inject(Fault::Duplicate) {
+            link_queue.queue.push_back(frame.clone());
         }
-        if let Some((overtaken, _)) = lane.delayed.take() {
-            lane.queue.extend([frame, overtaken]);
-        } else if faults.strikes(Fault::Reorder) {
-            lane.delayed = Some((frame, self.now + LONGEST_DELAY));
+        if let Some((overtaken, _)) = link_queue.delayed.take() {
+            link_queue.queue.extend([frame, overtaken]);
+        } else if faults.should_inject(Fault::Reorder) {
+            link_queue.delayed = Some((frame, self.now + LONGEST_DELAY));
         } else {
-            lane.queue.push_back(frame);
+            link_queue.queue.push_back(frame);
         }
     }
 }
@@ -158,19 +161,19 @@ mod tests {
 
     /// Sends the one-byte frames `0..count`, and returns what arrives by `until`.
     fn carry(fault: Fault, share: &str, seed: u64, count: u8, until: Time) -> Vec<u8> {
-        let mut conditions = Conditions {
+        let mut wire_config = WireConfig {
             faults: Faults::new(seed),
             capture: Capture::default(),
         };
-        conditions.faults.set(fault, share.parse().unwrap());
-        let (mut lane, mut arrived) = (Lane::default(), Vec::new());
+        wire_config.faults.set(fault, share.parse().unwrap());
+        let (mut link_queue, mut arrived) = (LinkQueue::default(), Vec::new());
         for number in 0..count {
-            let mut entrance = lane.entrance(&mut conditions, Time(0));
-            entrance.buffer().unwrap()[0] = number;
-            entrance.send(1);
-            lane.deliver(&mut conditions, Time(0), |frame| arrived.extend(frame));
+            let mut sender = link_queue.sender(&mut wire_config, Time(0));
+            sender.buffer().unwrap()[0] = number;
+            sender.send(1);
+            link_queue.deliver(&mut wire_config, Time(0), |frame| arrived.extend(frame));
         }
-        lane.deliver(&mut conditions, until, |frame| arrived.extend(frame));
+        link_queue.deliver(&mut wire_config, until, |frame| arrived.extend(frame));
         arrived
     }
 
@@ -185,18 +188,18 @@ mod tests {
 
     #[test]
     fn a_delay_holds_frames_until_they_are_due() {
-        let mut conditions = Conditions {
+        let mut wire_config = WireConfig {
             faults: Faults::new(1),
             capture: Capture::default(),
         };
-        conditions.faults.delay = Duration::from_millis(5);
-        let (mut lane, due) = (Lane::default(), Time(0) + conditions.faults.delay);
-        let mut entrance = lane.entrance(&mut conditions, Time(0));
-        entrance.buffer().unwrap();
-        entrance.send(1);
-        assert!(!lane.deliver(&mut conditions, Time(0), |_| {}));
-        assert_eq!(lane.deadline(Time(0)), Some(due));
-        assert!(lane.deliver(&mut conditions, due, |_| {}));
+        wire_config.faults.delay = Duration::from_millis(5);
+        let (mut link_queue, due) = (LinkQueue::default(), Time(0) + wire_config.faults.delay);
+        let mut sender = link_queue.sender(&mut wire_config, Time(0));
+        sender.buffer().unwrap();
+        sender.send(1);
+        assert!(!link_queue.deliver(&mut wire_config, Time(0), |_| {}));
+        assert_eq!(link_queue.deadline(Time(0)), Some(due));
+        assert!(link_queue.deliver(&mut wire_config, due, |_| {}));
     }
 
     #[test]

@@ -38,7 +38,7 @@ impl FromStr for Design {
 
 /// The default is a card that behaves.
 #[derive(Debug, Default)]
-pub struct Sabotage {
+pub struct FaultInjection {
     /// What the registers look like.
     pub design: Design,
     /// What these registers read as, by BAR and offset.
@@ -57,12 +57,14 @@ pub struct Sabotage {
     pub short_tails: bool,
 }
 
-impl Sabotage {
+impl FaultInjection {
     /// What a register reads as, if not as itself.
-    pub(crate) fn disguise(&self, bar: Bar, offset: u64) -> Option<u64> {
+    pub(crate) fn override_read(&self, bar: Bar, offset: u64) -> Option<u64> {
         let forged = self.forged.get(&(bar, offset)).copied();
         forged.or(match (self.design, bar) {
-            (Design::Foreign, _) | (Design::Xdma, Bar::Static | Bar::Shell) => Some(junk(offset)),
+            (Design::Foreign, _) | (Design::Xdma, Bar::Static | Bar::Shell) => {
+                Some(garbage(offset))
+            }
             (Design::Hung, Bar::Shell) => Some(u64::MAX),
             _ => None,
         })
@@ -78,7 +80,7 @@ impl Sabotage {
 }
 
 /// Bits that look random and are the same at every read.
-fn junk(offset: u64) -> u64 {
+fn garbage(offset: u64) -> u64 {
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     (!offset).wrapping_mul(GOLDEN_RATIO).rotate_left(29)
 }
