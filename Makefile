@@ -8,7 +8,7 @@ BUILD := make -f scripts/build.mk
 RUNNER = python3 -m runner $(if $(V),--verbose) $(if $(PATIENCE),--patience $(PATIENCE))
 
 .PHONY: help demo module all check format test test-full test-debug fuzz bench shell clean
-.PHONY: bench-fabric wheel deb native install uninstall test-install
+.PHONY: bench-fabric wheel docs deb native install uninstall test-install
 
 help: ## List these commands
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-13s %s\n", $$1, $$2 }'
@@ -75,6 +75,9 @@ bench-fabric: ## Simulate congested fabrics; takes FILE=SCENARIO or T=TEXT, SEED
 
 wheel: ## Build the Python package, in build/wheel/
 	@scripts/in-root --with test $(BUILD) wheel
+
+docs: ## Build the manual as HTML, in build/docs/
+	@scripts/in-root --with test $(BUILD) docs
 
 shell: ## Start a shell in the build root
 	@scripts/in-root

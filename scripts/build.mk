@@ -26,7 +26,7 @@ define kbuild
 endef
 
 .PHONY: module module-debug module-clippy programs guest-tools bench-tools selftests format
-.PHONY: simulator wheel
+.PHONY: simulator wheel docs
 
 module module-debug module-clippy: %: build/%/.built
 	@:
@@ -81,6 +81,10 @@ programs:
 
 wheel:
 	@cd tools/python && maturin build --release --locked --out ../../build/wheel
+
+# Sphinx warns only about the pages that it reads, so it reads them all each time.
+docs:
+	@python3 -m sphinx --quiet --fail-on-warning --fresh-env Documentation build/docs
 
 simulator:
 	@cargo build --release --workspace --bin scenic-simulator

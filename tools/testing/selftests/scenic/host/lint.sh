@@ -42,6 +42,6 @@ add_case "ruff" ruff check
 add_case "mypy" mypy --strict --cache-dir build/mypy scripts tools/python/scenic tools/examples/python
 add_case "shellcheck" shell_scripts
 add_case "warnings in C" c_warnings
-add_case "the manual" "$(dirname "$0")/documents.py"
+add_case "the manual" build docs
 add_case "licence lines" licence_lines
 run_cases
