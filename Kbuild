@@ -17,11 +17,13 @@ bindings  := rust/bindings/lib.o
 kext      := rust/lib.o
 driver    := drivers/scenic/lib.o
 version   := drivers/version.o
+trace     := rust/helpers/trace.o
 generated := rust/bindings/generated.rs
 
-scenic-y := $(abi) $(bindings) $(kext) $(driver) $(version) $(areas:%=rust/helpers/%.o)
+scenic-y := $(abi) $(bindings) $(kext) $(driver) $(version) $(areas:%=rust/helpers/%.o) $(trace)
 
 CFLAGS_$(version) := -DSCENIC_VERSION='$(shell sed -n 's/^version = //p' $(src)/Cargo.toml)'
+CFLAGS_$(trace)   := -I$(src)/rust/helpers
 
 library = --crate-name $(1) --emit=metadata=$(obj)/lib$(1).rmeta
 
@@ -57,7 +59,7 @@ ifeq ($(KEXT_KUNIT)$(CONFIG_KUNIT),1y)
 kext_tests := rust/with_tests/lib.o
 
 obj-m += kext_kunit.o
-kext_kunit-y := $(bindings) $(kext_tests) rust/kunit.o $(areas:%=rust/helpers/%.o)
+kext_kunit-y := $(bindings) $(kext_tests) rust/kunit.o $(areas:%=rust/helpers/%.o) $(trace)
 
 RUSTFLAGS_$(kext_tests) := --crate-name kext --extern kext_bindings --cfg kext_kunit
 

@@ -45,6 +45,8 @@ pub mod sync;
 pub mod sysfs;
 pub mod timer;
 mod tph;
+#[cfg(not(kext_net_only))]
+pub mod trace;
 pub mod work;
 
 #[cfg(kext_kunit)]

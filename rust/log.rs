@@ -4,6 +4,8 @@
 //!
 //! C header: [`include/linux/dev_printk.h`](srctree/include/linux/dev_printk.h)
 
+pub use crate::refuse;
+
 use crate::{binding::raw_device, bindings};
 use kernel::{device::Device, fmt::Arguments};
 
@@ -34,6 +36,28 @@ macro_rules! dev_dbg {
     ($dev:expr, $($message:tt)*) => {
         $crate::log::debug($dev.as_ref(), ::kernel::prelude::fmt!($($message)*))
     };
+}
+
+/// Logs with [`dev_dbg!`](crate::dev_dbg) why a request is refused, and evaluates to its error.
+///
+/// # Examples
+///
+/// ```
+/// use kext::{binding::Binding, log::refuse};
+///
+/// fn check_depth(binding: &Binding, depth: u32) -> Result {
+///     if depth > 4096 {
+///         return Err(refuse!(binding.device(), EINVAL, "depth {} is above 4096", depth));
+///     }
+///     Ok(())
+/// }
+/// ```
+#[macro_export]
+macro_rules! refuse {
+    ($dev:expr, $error:expr, $($reason:tt)+) => {{
+        $crate::dev_dbg!($dev, "{}\n", ::kernel::prelude::fmt!($($reason)+));
+        $error
+    }};
 }
 
 /// Use [`dev_dbg!`](crate::dev_dbg).

@@ -11,9 +11,12 @@
 //! Three things that are conventions in C are types here:
 //!
 //! - An object is reported to its consumer through a handle ([`cq::Handle`], [`qp::Handle`],
-//!   [`srq::Handle`]) that goes quiet before the object is freed.
-//! - Consumers call through the `wr_id` of a completion, so a driver never sees one. It holds a
-//!   [`wr::Ticket`], which it can complete once, and only on the queue that it was posted to.
+//!   [`srq::Handle`]). That reaches the consumer only once the object has been created, and never
+//!   after it has been destroyed.
+//! - Consumers call through the `wr_id` of a completion, so a driver never sees one. This module
+//!   keeps each request of the kernel, retires them in order, forgets them in the reset state and
+//!   flushes them for a dead device. A driver writes a request at an index ([`wr::SendQueue`]), and
+//!   later reports that index with an outcome ([`cq::Completions`]).
 //! - The driver's part of a system call is checked and copied here, as the `Request` and
 //!   `Response` types of each operation describe it.
 //!
@@ -49,10 +52,9 @@ macro_rules! c_enum {
 
 pub mod ah;
 pub mod cq;
-mod details;
 pub mod device;
+mod driver_attributes;
 pub mod gid;
-mod link;
 mod method;
 pub mod mmap;
 pub mod mr;
@@ -61,13 +63,15 @@ mod object;
 pub mod pd;
 pub mod port;
 pub mod qp;
+mod revocable;
 pub mod srq;
 pub mod ucontext;
 mod udata;
 pub mod umem;
 pub mod wc;
+mod wq;
 pub mod wr;
 
-pub use details::Details;
-pub use device::{Driver, Registration};
+pub use device::{Driver, Registration, Unsupported};
+pub use driver_attributes::DriverAttributes;
 pub use udata::{Request, Response, User};

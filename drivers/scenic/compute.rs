@@ -9,7 +9,7 @@ use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
 };
-use kext::{dma, netlink::ExtAck};
+use kext::{dma, log::refuse, netlink::ExtAck};
 use scenic_abi::{
     command::compute::{ClearUnit, LoadUnit, QueryUnit, ReadUnit, UnitStatus, WriteUnit},
     image::{ImageRefusal, MAX_IMAGE_SIZE},
@@ -127,7 +127,7 @@ impl Units {
 }
 
 /// Dropping it wipes and frees the units, so their QPs must be gone.
-struct Held {
+struct ClaimedUnits {
     units: Arc<Units>,
     /// A bit for each.
     set: u32,
@@ -135,7 +135,7 @@ struct Held {
     generation: Generation,
 }
 
-impl Held {
+impl ClaimedUnits {
     fn claim(&mut self, unit: u32) -> Result {
         let generation = self.units.ready.get();
         if generation != self.generation {
@@ -143,30 +143,38 @@ impl Held {
         }
         // No cgroup counts units, so one context leaves half of them to the others.
         let is_full = self.set.count_ones() >= self.units.card.compute_units().div_ceil(2);
+        let dev = self.units.card.device();
         match self.units.mark(generation, unit, |was| was || !is_full)? {
-            true => return Err(EBUSY),
-            false if is_full => return Err(ENOMEM),
+            true => return Err(refuse!(dev, EBUSY, "scu {} is claimed", unit)),
+            false if is_full => {
+                return Err(refuse!(
+                    dev,
+                    ENOMEM,
+                    "scu {} is one too many for the context",
+                    unit
+                ))
+            }
             false => self.set |= 1 << unit,
         }
         Ok(())
     }
 
     /// Frees a unit that has been wiped.
-    fn give_up(&mut self, unit: u32) {
+    fn release(&mut self, unit: u32) {
         self.set &= !(1 << unit);
         // This fails only if the claim has ended with its generation.
         let _ = self.units.mark(self.generation, unit, |_| false);
     }
 }
 
-impl Drop for Held {
+impl Drop for ClaimedUnits {
     fn drop(&mut self) {
         while self.set != 0 {
             let unit = self.set.trailing_zeros();
             self.units
                 .card
                 .destroy_in(self.generation, unit, &ClearUnit {});
-            self.give_up(unit);
+            self.release(unit);
         }
     }
 }
@@ -175,12 +183,12 @@ impl Drop for Held {
 #[pin_data]
 pub(crate) struct Claims {
     #[pin]
-    held: Mutex<Held>,
+    held: Mutex<ClaimedUnits>,
 }
 
 impl Claims {
     pub(crate) fn new(units: &Arc<Units>) -> Result<Arc<Self>> {
-        let held = Held {
+        let held = ClaimedUnits {
             units: units.clone(),
             set: 0,
             generation: Generation::NONE,
@@ -191,12 +199,17 @@ impl Claims {
     /// Runs `action`, provided that every unit in `set` is held.
     ///
     /// It must act on a QP that was on the card before this call, which a reset then ends too.
-    pub(crate) fn with_held(&self, set: u32, action: impl FnOnce() -> Result) -> Result {
+    pub(crate) fn with_claimed(&self, set: u32, action: impl FnOnce() -> Result) -> Result {
         let held = self.held.lock();
         let is_current = held.generation == held.units.card.generation();
         match set & !held.set {
             0 if is_current || set == 0 => action(),
-            _ => Err(EACCES),
+            _ => Err(refuse!(
+                held.units.card.device(),
+                EACCES,
+                "scus {:#x} are not all claimed",
+                set
+            )),
         }
     }
 
@@ -212,9 +225,16 @@ impl Claims {
         let card = &units.card;
         let operation = UnitOperation::from_raw(request.operation)
             .filter(|_| request.reserved == 0 && card.compute_units() != 0)
-            .ok_or(EOPNOTSUPP)?;
+            .ok_or_else(|| {
+                refuse!(
+                    card.device(),
+                    EOPNOTSUPP,
+                    "operation {} on an SCU is not supported",
+                    request.operation
+                )
+            })?;
         if unit >= card.compute_units() {
-            return Err(ENXIO);
+            return Err(refuse!(card.device(), ENXIO, "scu {} does not exist", unit));
         }
         let is_held = held.set & (1 << unit) != 0;
         let mut response = UnitResponse::default();
@@ -229,9 +249,16 @@ impl Claims {
                 (response.holder, response.status) = (holder.raw(), units.status(unit)?);
             }
             UnitOperation::Claim => held.claim(unit)?,
-            _ if !is_held => return Err(EACCES),
+            _ if !is_held => {
+                return Err(refuse!(
+                    card.device(),
+                    EACCES,
+                    "scu {} is not claimed",
+                    unit
+                ))
+            }
             UnitOperation::Release => match card.command_in(generation, unit, &ClearUnit {}) {
-                Ok(()) | Err(CommandError::Dead) => held.give_up(unit),
+                Ok(()) | Err(CommandError::Dead) => held.release(unit),
                 Err(error) => return Err(error.into()),
             },
             UnitOperation::Read => {
@@ -245,7 +272,7 @@ impl Claims {
                     reserved: 0,
                     value,
                 };
-                card.confide(generation, unit, &command)?;
+                card.command_with_secret(generation, unit, &command)?;
             }
         }
         Ok(response)

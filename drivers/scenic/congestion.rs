@@ -20,7 +20,10 @@ use scenic_abi::{
             POLICY_CHUNK_SIZE,
         },
     },
-    registers::{Features, HPDE_PROG_CTRL, PFC_XOFF_TH, PFC_XOFF_TH_RESET},
+    registers::{
+        typed::{HPDE_PROG_CTRL, PFC_XOFF_TH},
+        Features, PFC_XOFF_TH_RESET,
+    },
 };
 
 const ALGORITHMS: [(&CStr, Algorithm); 4] = [

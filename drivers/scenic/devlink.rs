@@ -12,7 +12,10 @@ use kext::{
 use scenic_abi::{
     command::congestion::Tuning,
     image::operator_name,
-    registers::{Features, Version, COMMAND_STATUS, STATUS},
+    registers::{
+        typed::{COMMAND_STATUS, STATUS},
+        Features, Version, ALL_ONES,
+    },
 };
 
 /// How long, and how often, recovery tries for the device lock. Unbinding holds that lock while
@@ -199,8 +202,10 @@ impl devlink::Operations for Operations {
         if let Some(what) = card.fault() {
             report.text(c"fault", what);
         }
-        report.number(c"status", card.read32(STATUS).into());
-        report.number(c"command_status", card.read32(COMMAND_STATUS).into());
+        let status = card.registers().read(STATUS).map(|status| status.0);
+        let command_status = card.registers().read(COMMAND_STATUS);
+        report.number(c"status", status.unwrap_or(ALL_ONES).into());
+        report.number(c"command_status", command_status.unwrap_or(ALL_ONES).into());
         report.text(c"cache_hints", self.hints.mode());
         report.list(c"vectors", card.vectors(), |report, vector| {
             report.number(c"index", vector.index().into());

@@ -6,14 +6,14 @@ use crate::{
     compute::Units,
     congestion::Congestion,
     devlink::Devlink,
-    hints::{Following, Hints},
-    hw::Running,
+    hints::{HintUpdates, Hints},
+    hw::ActiveCard,
     module_parameters,
     net::{self, Ethernet},
     verbs::{self, Rdma},
 };
 use kernel::{pci::IdTable, prelude::*, sync::Arc};
-use kext::{binding::Binding, irq, pci};
+use kext::{binding::Binding, irq, pci, trace};
 use scenic_abi::{
     registers::{DEVICE_ID, VENDOR_ID},
     wqe::MAX_MESSAGE,
@@ -28,8 +28,8 @@ pub(crate) struct Function {
     ethernet: Ethernet,
     congestion: Arc<Congestion>,
     units: Arc<Units>,
-    _hints: Following,
-    running: Running,
+    _hints: HintUpdates,
+    running: ActiveCard,
 }
 
 impl pci::Driver for Function {
@@ -43,7 +43,7 @@ impl pci::Driver for Function {
             0 => irq::online_cpus(),
             asked => asked,
         };
-        let running = Running::probe(binding, vectors)?;
+        let running = ActiveCard::probe(binding, vectors)?;
         let card = running.card();
         let (hints, following) = Hints::start(card)?;
         let congestion = Congestion::new(card)?;
@@ -75,6 +75,7 @@ impl pci::Driver for Function {
     fn pause(&self) {
         self.running.card().halt();
         self.ethernet.pause();
+        trace::reset(self.running.card().device(), fmt!("paused"));
     }
 
     fn resume(&self) -> Result {
@@ -97,11 +98,13 @@ impl Function {
     fn restart(&self) -> Result {
         let card = self.running.card();
         card.restart()?;
+        trace::reset(card.device(), fmt!("started"));
         self.congestion.replay()?;
         self.units.replay()?;
         // Consumers reconnect when the port comes up, so that is last.
         self.rdma.restore()?;
         self.ethernet.resume()?;
+        trace::reset(card.device(), fmt!("restored"));
         card.health_changed().schedule();
         Ok(())
     }

@@ -29,13 +29,13 @@ struct Settings {
 }
 
 /// Keeps the hints current as vectors move and DCA providers come and go.
-pub(crate) struct Following {
+pub(crate) struct HintUpdates {
     _provider: Registered,
     _refresh: Registered,
 }
 
 impl Hints {
-    pub(crate) fn start(card: &Arc<Card>) -> Result<(Arc<Self>, Following)> {
+    pub(crate) fn start(card: &Arc<Card>) -> Result<(Arc<Self>, HintUpdates)> {
         let hints = try_pin_init!(Self {
             card: card.clone(),
             dca: dca::Requester::new(card.binding())?,
@@ -46,7 +46,7 @@ impl Hints {
         });
         let hints = Arc::pin_init(hints, GFP_KERNEL)?;
         let (on_move, on_provider) = (hints.clone(), hints.clone());
-        let following = Following {
+        let following = HintUpdates {
             _refresh: card
                 .vector_moved()
                 .attach(card.binding(), move || on_move.refresh())?,

@@ -2,8 +2,8 @@
 
 //! Driver for the SCENIC programmable RoCEv2 SmartNIC.
 //!
-//! Section numbers refer to the card's specification in `Documentation/card/`. The lock order
-//! heads [`core`].
+//! Section numbers refer to the card's specification in `Documentation/card/`. The lock order is
+//! in `Documentation/safety.rst`.
 
 #![deny(unsafe_code)]
 

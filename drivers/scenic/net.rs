@@ -34,7 +34,7 @@ use port::Port;
 use priority_queues::{Classifier, MAX_PRIORITY_QUEUES};
 use scenic_abi::{
     command::{dcb::SetDcb, ethernet::MAX_CHANNELS},
-    registers::{self, Link, LINK},
+    registers::{self, typed::LINK, Link},
 };
 use stats::Stats;
 use steering::Steering;
@@ -215,9 +215,8 @@ impl Nic {
     }
 
     fn update_carrier(&self, dev: &Locked<Self>) {
-        let link = Link(self.card.read32(LINK));
-        // A vanished card reads as all ones, which is not valid.
-        let up = link.is_valid() && link.contains(Link::UP) && !self.card.is_dead();
+        let link = self.card.registers().read(LINK);
+        let up = link.is_some_and(|link| link.contains(Link::UP)) && !self.card.is_dead();
         dev.set_carrier(up && dev.is_running());
     }
 }

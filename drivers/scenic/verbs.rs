@@ -6,49 +6,42 @@
 //! the driver keeps for its queues is what the card was told.
 //!
 //! The device outlasts resets of the card, and so keeps its name, namespace, limits and settings.
-//! When the card dies, consumers are told, and [`datapath`] completes what the card no longer will.
+//! When the card dies, consumers are told, and `kext` completes what the card no longer will.
 //! When it starts again, [`recovery`] restores what the kernel's consumers need to reconnect.
-//!
-//! # Lock order
-//!
-//! 1. One of recovery's registries (mutex).
-//! 2. A QP's attributes; its groups, then those of a context or of all; a context's doorbell
-//!    offsets; a status page; the GIDs; the counters (mutexes).
-//! 3. A queue's handle, which is held while its consumer is called (spinlock).
-//! 4. A kernel CQ's state, then one work queue's ledger (spinlocks, interrupts off).
-//!
-//! A quota's spinlock is held alone.
 
 mod address;
 mod context;
 mod counters;
 mod cq;
 mod datapath;
+mod doorbell;
 mod gids;
 mod groups;
 mod keys;
 mod limits;
+mod object_list;
+mod owner;
+mod pd;
 mod pinned;
 mod qp;
 mod quota;
 mod recovery;
-mod registry;
 mod srq;
 mod status;
-mod work_ring;
+mod work_queue;
 
 use crate::{
     compute::Units,
-    hw::{Card, Numbers, Subscription},
+    hw::{Card, IdAllocator, Subscription},
 };
-use context::Owner;
 use counters::Counters;
 use groups::Groups;
 use kernel::{prelude::*, sync::Arc};
 use kext::rdma::{self, device, gid};
+use owner::Owner;
 use quota::{Amounts, Quota};
 use recovery::Recovery;
-use scenic_abi::uverbs::ABI_VERSION;
+use scenic_abi::{ring::FIRST_INDEX, uverbs::ABI_VERSION};
 
 /// A registered RDMA device. Consumers drain their queues while it is unregistered, and the card
 /// may die meanwhile, so the fields that deal with that are dropped later.
@@ -66,16 +59,16 @@ pub(crate) fn probe(
 ) -> Result<Rdma> {
     let recovery = Recovery::new(card)?;
     let subscription = card.listen(recovery.clone())?;
-    let quota = Quota::new(None, Amounts::of_device(card))?;
+    let quota = Quota::new(card, None, Amounts::of_device(card))?;
     let device = Device {
         card: card.clone(),
-        processes: Quota::new(Some(&quota), Amounts::of_processes(card))?,
+        processes: Quota::new(card, Some(&quota), Amounts::of_processes(card))?,
         kernel: Owner::new(card, quota)?,
         groups: Groups::new(
             limits::multicast_groups(card),
             limits::multicast_members(card),
         )?,
-        pds: context::pd_numbers()?,
+        pds: pd::numbers()?,
         keys: keys::Keys::new(card)?,
         units: units.clone(),
         counters: Counters::new(card)?,
@@ -107,7 +100,7 @@ pub(crate) struct Device {
     processes: Arc<Quota>,
     /// Their multicast groups.
     groups: Arc<Groups>,
-    pds: Arc<Numbers>,
+    pds: Arc<IdAllocator>,
     keys: keys::Keys,
     units: Arc<Units>,
     counters: Pin<KBox<Counters>>,
@@ -118,9 +111,10 @@ pub(crate) struct Device {
 impl rdma::Driver for Device {
     const ABI_VERSION: u32 = ABI_VERSION;
     const COUNTERS: &'static [&'static CStr] = &counters::NAMES;
+    const FIRST_INDEX: u32 = FIRST_INDEX;
 
     type Context = context::Context;
-    type Pd = context::Pd;
+    type Pd = pd::Pd;
     type Cq = cq::Cq;
     type Qp = qp::Qp;
     type Srq = srq::Srq;

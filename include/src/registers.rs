@@ -2,6 +2,8 @@
 
 //! The PCI function (§1) and its registers in BAR2 (§2).
 
+pub mod typed;
+
 use crate::Mac;
 
 /// The PCI vendor id.

@@ -7,6 +7,7 @@
 #include "base.h"
 #include "net.h"
 #include "rdma.h"
+#include "trace.h"
 
 #include "../helpers/helpers.h"
 #include "../helpers/base.c"

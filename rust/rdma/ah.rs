@@ -10,8 +10,8 @@ use super::{
     udata::Udata,
     Driver, Response,
 };
-use crate::bindings;
-use kernel::{error::from_result, prelude::*};
+use crate::{bindings, log::refuse};
+use kernel::{device::Device, error::from_result, prelude::*};
 
 /// Other drivers ignore the bits above these, and UCX sets them.
 const FLOW_LABEL_MASK: u32 = (1 << 20) - 1;
@@ -69,9 +69,9 @@ impl<'a> Path<'a> {
     /// # Safety
     ///
     /// The core must have filled in the source GID of `raw`, and hold it during `'a`.
-    pub(super) unsafe fn from_raw(raw: &'a bindings::rdma_ah_attr) -> Result<Self> {
+    pub(super) unsafe fn from_raw(dev: &Device, raw: &'a bindings::rdma_ah_attr) -> Result<Self> {
         if raw.type_ != bindings::rdma_ah_attr_type_RDMA_AH_ATTR_TYPE_ROCE {
-            return Err(EINVAL);
+            return Err(refuse!(dev, EINVAL, "ah_attr's type is not RoCE"));
         }
         Ok(Self {
             address: Address {
@@ -127,11 +127,11 @@ unsafe extern "C" fn create_ah<D: Driver>(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The core passes this call's buffers, and a handle whose device is set.
-        let (udata, device) = unsafe { (Udata::new(udata), device::data::<D>((*raw).device)) };
+        let (udata, device) = unsafe { (Udata::new(udata), device::shared::<D>((*raw).device)) };
         udata.request::<()>()?;
         // SAFETY: The core passes resolved attributes.
-        let path = unsafe { Path::from_raw(&*(*init).ah_attr) }?;
-        let ah = D::Ah::create(device, path);
+        let path = unsafe { Path::from_raw(device.dev(), &*(*init).ah_attr) }?;
+        let ah = D::Ah::create(&device.driver, path);
         // SAFETY: The core allocated `size_ib_ah` bytes, and calls `destroy_ah`.
         unsafe { Slot::<D>::create(raw, ah, |new| udata.respond(|| new.response())) }
     })

@@ -1,51 +1,76 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Completion queues.
+//!
+//! # Examples
+//!
+//! A driver's [`Operations::poll`] turns the entries of its ring into [`Completion`]s:
+//!
+//! ```
+//! use kext::rdma::{
+//!     cq::Completions,
+//!     wc::{Completion, Failure, Mismatch, Outcome, Side},
+//! };
+//!
+//! /// Reports entries that each say that a queue pair's send at an index was flushed.
+//! fn poll(
+//!     ring: &mut impl Iterator<Item = (u32, u32)>,
+//!     completions: &mut Completions<'_>,
+//! ) -> Result<(), Mismatch> {
+//!     while !completions.is_full() {
+//!         let Some((qp, index)) = ring.next() else { break };
+//!         let (side, outcome) = (Side::Send, Outcome::Failed(Failure::Flushed));
+//!         completions.report(&Completion { qp, side, index, outcome })?;
+//!     }
+//!     Ok(())
+//! }
+//! ```
+//!
+//! [`Completion`]: super::wc::Completion
+
+mod members;
+mod shared;
+
+pub(super) use members::{Member, Members};
+pub use shared::Completions;
+use shared::PollFn;
+pub(super) use shared::{Shared, State};
 
 use super::{
     device,
-    link::{self, Anchor, Anchored, Link, QueueId},
     object::{self, Object},
+    revocable,
     udata::Udata,
-    wc::Completions,
     Driver, Request, Response, User,
 };
-use crate::bindings;
+use crate::{binding::Registered, bindings, log::refuse};
 use kernel::{
     error::{from_result, VTABLE_DEFAULT_ERROR},
     prelude::*,
     sync::Arc,
 };
 
-/// Reports to the consumer of a completion queue, for as long as the queue exists.
+/// Reports to the consumer of a completion queue, from its creation until it is destroyed.
 ///
 /// Its methods work in any context. They call the consumer, who may post and poll, so the caller
 /// must hold no lock that those take, and must not itself be serving a post or a poll.
 #[derive(Clone)]
-pub struct Handle(Arc<Link<bindings::ib_cq, QueueId>>);
+pub struct Handle(Arc<Shared>);
 
 impl Handle {
     /// Tells the consumer that the completion it asked to hear of has arrived.
     pub fn completion(&self) {
-        self.0.with(|cq| {
-            // SAFETY: The queue is valid. Its handler is set before it is first armed, and the link
-            // keeps calls from overlapping.
-            unsafe {
-                if let Some(handler) = (*cq).comp_handler {
-                    handler(cq, (*cq).cq_context);
-                }
-            }
-        });
+        self.0.raise_completion_event();
     }
 
     /// Tells the consumer that the queue has failed.
     pub fn error(&self) {
-        self.0.with(|cq| {
+        self.0.raw.with(|cq| {
             let element = bindings::ib_event__bindgen_ty_1 { cq };
             let event = bindings::ib_event_type_IB_EVENT_CQ_ERR;
             // SAFETY: The queue is valid, and these are its fields.
             unsafe {
-                link::deliver(
+                revocable::deliver(
                     (*cq).event_handler,
                     (*cq).cq_context,
                     (*cq).device,
@@ -97,11 +122,14 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
     /// Describes the new queue to its process.
     fn response(&self) -> Self::Response;
 
-    /// Takes completions from a queue of the kernel. Must not sleep.
-    fn poll(&self, completions: &mut Completions<'_>) -> Result;
+    /// Reports the entries in the ring of a queue of the kernel, until it is empty or `completions`
+    /// is full. This is also how the ring is emptied when a queue pair is reset, lost or destroyed.
+    ///
+    /// It is called with interrupts off, and never beside itself or [`Self::arm`].
+    fn poll(&self, completions: &mut Completions<'_>);
 
-    /// Arms a queue of the kernel, and returns whether completions are waiting. Must not sleep.
-    fn arm(&self, arm: Arm) -> Result<bool>;
+    /// Arms a queue of the kernel, and returns whether its ring has entries.
+    fn arm(&self, arm: Arm) -> bool;
 
     /// Holds events back until `count` completions have arrived or `microseconds` have passed.
     fn moderate(&self, _count: u16, _microseconds: u16) -> Result {
@@ -114,18 +142,55 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
     }
 }
 
-type Data<D> = Anchored<bindings::ib_cq, QueueId, <D as Driver>::Cq>;
+/// Cuts a queue's handles and queue pairs off from it when dropped.
+struct Revoker(Arc<Shared>);
+
+impl Drop for Revoker {
+    fn drop(&mut self) {
+        self.0.raw.revoke();
+        // SAFETY: This sets no function.
+        unsafe { self.0.set_driver(None) };
+    }
+}
+
+/// The Rust side of a queue. Nothing reaches the driver's data by the time that is dropped.
+#[pin_data]
+struct Data<D: Driver> {
+    shared: Revoker,
+    /// `None` for a process's queue.
+    notifier: Option<Registered>,
+    #[pin]
+    driver: D::Cq,
+}
+
+impl<D: Driver> Data<D> {
+    /// The shared part of a queue of the kernel.
+    fn kernel(&self) -> Option<&Arc<Shared>> {
+        self.notifier.as_ref().map(|_| &self.shared.0)
+    }
+}
+
 type Slot<D> = Object<bindings::ib_cq, Data<D>>;
 
-/// Borrows the driver's data of a queue, and names the queue.
+/// Borrows the driver's data of a queue, and its shared part if it is the kernel's.
 ///
 /// # Safety
 ///
 /// `raw` must be a completion queue of a device of `D` that exists during `'a`.
-pub(super) unsafe fn data<'a, D: Driver>(raw: *mut bindings::ib_cq) -> (&'a D::Cq, QueueId) {
+pub(super) unsafe fn data<'a, D: Driver>(
+    raw: *mut bindings::ib_cq,
+) -> (&'a D::Cq, Option<&'a Arc<Shared>>) {
     // SAFETY: `create_cq` has initialised it.
     let data = unsafe { Slot::<D>::data(raw) };
-    (&data.driver, data.anchor.0.facts)
+    (&data.driver, data.kernel())
+}
+
+/// # Safety
+///
+/// As for [`data`].
+unsafe fn poll_driver<D: Driver>(raw: *mut bindings::ib_cq, completions: &mut Completions<'_>) {
+    // SAFETY: Same requirements.
+    unsafe { data::<D>(raw) }.0.poll(completions);
 }
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
@@ -144,13 +209,14 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     }
 }
 
-/// Publishes the size of a new or resized queue.
+/// Tells the core the size of a new or resized queue, which was `asked` to hold so many entries.
 ///
 /// # Safety
 ///
 /// `raw` must be valid, and its size the running callback's to set.
-unsafe fn publish<D: Driver>(raw: *mut bindings::ib_cq, cq: &D::Cq) -> Result {
-    let entries = c_int::try_from(cq.entries())?;
+unsafe fn set_size<D: Driver>(raw: *mut bindings::ib_cq, cq: &D::Cq, asked: u32) -> Result {
+    let entries = Some(cq.entries()).filter(|&entries| entries >= asked);
+    let entries = c_int::try_from(entries.ok_or(EINVAL)?)?;
     // SAFETY: By the safety requirements.
     unsafe { (&raw mut (*raw).cqe).write_volatile(entries) };
     Ok(())
@@ -168,24 +234,52 @@ unsafe extern "C" fn create_cq<D: Driver>(
         // SAFETY: The core passes null or this call's bundle.
         let udata = unsafe { Udata::of_bundle(bundle) };
         // SAFETY: The core passes valid attributes, and a queue whose device is set.
-        let (attributes, device) = unsafe { (&*attributes, device::data::<D>((*raw).device)) };
+        let (attributes, device) = unsafe { (&*attributes, device::shared::<D>((*raw).device)) };
+        let (dev, entries, vector) = (device.dev(), attributes.cqe, attributes.comp_vector);
         if attributes.flags != 0 {
-            return Err(EOPNOTSUPP);
+            return Err(refuse!(
+                dev,
+                EOPNOTSUPP,
+                "a CQ's flags are {:#x}",
+                attributes.flags
+            ));
         }
+        device.check_limit("cqe", entries, device.limits.cq_entries)?;
+        let vectors = u32::from(device.limits.completion_vectors.get());
+        device.check_limit("comp_vector", vector, vectors - 1)?;
         // SAFETY: The call works on `raw`.
         let user = unsafe { udata.user() }?;
-        // SAFETY: The anchor is dropped on failure or by `destroy_cq`, before the queue is freed.
-        let anchor = unsafe { Anchor::new(raw, QueueId::new()) }?;
-        let init = Init {
-            entries: attributes.cqe,
-            vector: attributes.comp_vector,
-            handle: Handle(anchor.0.clone()),
+        let shared = Shared::new(user.is_some())?;
+        let attach = || {
+            let task = shared.clone();
+            shared
+                .notifier
+                .attach(&device.binding, move || task.notify())
         };
-        let cq = Anchored::new(anchor, D::Cq::create(device, init, user));
+        let notifier = user.is_none().then(attach).transpose()?;
+        let init = Init {
+            entries,
+            vector,
+            handle: Handle(shared.clone()),
+        };
+        let cq = try_pin_init!(Data::<D> {
+            shared: Revoker(shared),
+            notifier,
+            driver <- D::Cq::create(&device.driver, init, user),
+        });
         let finish = |new: &Data<D>| {
             // SAFETY: The core reads the size from the new queue.
-            unsafe { publish::<D>(raw, &new.driver) }?;
-            udata.respond(|| new.driver.response())
+            unsafe { set_size::<D>(raw, &new.driver, entries) }?;
+            udata.respond(|| new.driver.response())?;
+            // SAFETY: Nothing fails from here on, so the core calls `destroy_cq` before it frees the
+            // queue. That drops the revoker first.
+            unsafe {
+                new.shared
+                    .0
+                    .set_driver(new.kernel().map(|_| (raw, poll_driver::<D> as PollFn)));
+                new.shared.0.raw.publish(raw);
+            }
+            Ok(())
         };
         // SAFETY: The core allocated `size_ib_cq` bytes, and calls `destroy_cq`.
         unsafe { Slot::<D>::create(raw, cq, finish) }
@@ -200,7 +294,7 @@ unsafe extern "C" fn create_cq<D: Driver>(
 /// Only the core may call this, as `pre_destroy_cq` of a device of `D`.
 unsafe extern "C" fn pre_destroy_cq<D: Driver>(raw: *mut bindings::ib_cq) -> c_int {
     // SAFETY: The core passes a live queue.
-    unsafe { Slot::<D>::data(raw) }.anchor.revoke();
+    unsafe { Slot::<D>::data(raw) }.shared.0.raw.revoke();
     0
 }
 
@@ -216,18 +310,14 @@ unsafe extern "C" fn poll_cq<D: Driver>(
         return 0;
     };
     // SAFETY: The consumer passes a live queue, and lends an array of `room` completions.
-    let ((cq, id), slots) = unsafe {
+    let ((_, kernel), slots) = unsafe {
         (
             data::<D>(raw),
             core::slice::from_raw_parts_mut(slots.cast(), room),
         )
     };
-    let mut completions = Completions::new(id, slots);
-    match (cq.poll(&mut completions), completions.filled()) {
-        (Err(error), 0) => error.to_errno(),
-        // No more than `room`, which was a `c_int`.
-        (_, filled) => filled as c_int,
-    }
+    // CAST: It fills no more than `room`, which was a `c_int`.
+    from_result(|| Ok(kernel.ok_or(EINVAL)?.poll(slots) as c_int))
 }
 
 /// # Safety
@@ -238,13 +328,13 @@ unsafe extern "C" fn req_notify_cq<D: Driver>(
     flags: bindings::ib_cq_notify_flags,
 ) -> c_int {
     // SAFETY: The consumer passes a live queue.
-    let (cq, _) = unsafe { data::<D>(raw) };
+    let (cq, kernel) = unsafe { data::<D>(raw) };
     let arm = match flags & bindings::ib_cq_notify_flags_IB_CQ_SOLICITED_MASK {
         bindings::ib_cq_notify_flags_IB_CQ_SOLICITED => Arm::Solicited,
         _ => Arm::Next,
     };
     let report = flags & bindings::ib_cq_notify_flags_IB_CQ_REPORT_MISSED_EVENTS != 0;
-    from_result(|| Ok((cq.arm(arm)? && report).into()))
+    from_result(|| Ok((kernel.ok_or(EINVAL)?.arm(|| cq.arm(arm)) && report).into()))
 }
 
 /// # Safety
@@ -270,12 +360,19 @@ unsafe extern "C" fn resize_user_cq<D: Driver>(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The core passes a live queue, and this call's buffers.
-        let ((cq, _), udata) = unsafe { (data::<D>(raw), Udata::new(udata)) };
+        let ((cq, _), udata, device) = unsafe {
+            (
+                data::<D>(raw),
+                Udata::new(udata),
+                device::shared::<D>((*raw).device),
+            )
+        };
+        device.check_limit("cqe", entries, device.limits.cq_entries)?;
         // SAFETY: The call works on `raw`.
         let user = unsafe { udata.user() }?.ok_or(EINVAL)?;
         udata.respond(|| ())?;
         cq.resize(entries, user)?;
         // SAFETY: The core reads the new size from the queue.
-        unsafe { publish::<D>(raw, cq) }.map(|()| 0)
+        unsafe { set_size::<D>(raw, cq, entries) }.map(|()| 0)
     })
 }

@@ -3,21 +3,18 @@
 //! Devices, and their registration.
 
 use super::{
-    ah, cq, gid,
-    link::{Anchor, Link},
-    method::Definition,
-    mmap, mr, mw,
-    object::Object,
-    pd, port, qp, srq, ucontext,
-    udata::Udata,
-    umem::Pinner,
+    ah, cq, gid, method::Definition, mmap, mr, mw, object::Object, pd, port, qp,
+    revocable::RevocablePtr, srq, ucontext, udata::Udata, umem::Pinner,
 };
 use crate::{
     binding::{Binding, Registered},
-    bindings, net,
+    bindings,
+    log::refuse,
+    net,
 };
 use core::{marker::PhantomData, ptr::NonNull};
 use kernel::{
+    device::Device,
     error::{from_result, to_result, VTABLE_DEFAULT_ERROR},
     prelude::*,
     str::CString,
@@ -29,6 +26,9 @@ mod limits;
 
 pub use limits::{Feature, Features, Limits, Version};
 
+/// The type of an object that a driver does not have. The device then offers no such object.
+pub enum Unsupported {}
+
 /// The driver's data of a device, and the types of the device's objects.
 #[vtable]
 pub trait Driver: Send + Sync + Sized + 'static {
@@ -36,6 +36,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
     const ABI_VERSION: u32;
     /// The names of the port's hardware counters.
     const COUNTERS: &'static [&'static CStr] = &[];
+    /// The index of the first request in a ring of the kernel.
+    const FIRST_INDEX: u32 = 0;
 
     /// A user context.
     type Context: ucontext::Operations<Self>;
@@ -45,16 +47,16 @@ pub trait Driver: Send + Sync + Sized + 'static {
     type Cq: cq::Operations<Self>;
     /// A queue pair.
     type Qp: qp::Operations<Self>;
-    /// A shared receive queue.
+    /// A shared receive queue, or [`Unsupported`].
     type Srq: srq::Operations<Self>;
     /// A memory region.
     type Mr: mr::Operations<Self>;
-    /// A memory window.
+    /// A memory window, or [`Unsupported`].
     type Mw: mw::Operations<Self>;
     /// An address handle.
     type Ah: ah::Operations<Self>;
 
-    /// What the device can do. This must not change.
+    /// What the device can do. This is asked once.
     fn limits(&self) -> Limits;
 
     /// Enters a GID into the device's table. Never runs twice at once, or beside `delete_gid`.
@@ -78,8 +80,31 @@ pub(super) struct Shared<D> {
     pub(super) driver: D,
     pub(super) netdev: ARef<net::Device>,
     pub(super) counters: KVec<bindings::rdma_stat_desc>,
+    pub(super) limits: Limits,
     method: Definition,
-    binding: Arc<Binding>,
+    pub(super) binding: Arc<Binding>,
+}
+
+impl<D> Shared<D> {
+    /// The parent device, for logging.
+    pub(super) fn dev(&self) -> &Device {
+        self.binding.device()
+    }
+
+    /// Refuses the `value` of a consumer's `field` if it is above `limit`.
+    pub(super) fn check_limit(&self, field: &str, value: u32, limit: u32) -> Result {
+        match value <= limit {
+            true => Ok(()),
+            false => Err(refuse!(
+                self.dev(),
+                EINVAL,
+                "{} {} is above {}",
+                field,
+                value,
+                limit
+            )),
+        }
+    }
 }
 
 type Slot<D> = Object<bindings::ib_device, Shared<D>>;
@@ -103,18 +128,10 @@ pub(super) unsafe fn data<'a, D: Driver>(raw: *mut bindings::ib_device) -> &'a D
 
 /// # Safety
 ///
-/// As for [`shared`].
-pub(super) unsafe fn binding<'a, D: Driver>(raw: *mut bindings::ib_device) -> &'a Arc<Binding> {
-    // SAFETY: Same requirements.
-    &unsafe { shared::<D>(raw) }.binding
-}
-
-/// # Safety
-///
 /// The current task must be in a system call on `raw`, a device of `D`, during `'a`.
 pub(super) unsafe fn pinner<'a, D: Driver>(raw: *mut bindings::ib_device) -> Pinner<'a> {
     // SAFETY: A device stays registered during a system call on it.
-    unsafe { Pinner::new(raw, binding::<D>(raw)) }
+    unsafe { Pinner::new(raw, &shared::<D>(raw).binding) }
 }
 
 /// # Invariants
@@ -169,7 +186,7 @@ impl<D: Driver> Allocation<D> {
         device.node_type = bindings::RDMA_NODE_IB_CA as u8;
         device.node_guid = u64::from_ne_bytes(limits.guid);
         device.phys_port_cnt = port::NUMBER;
-        device.num_comp_vectors = limits.completion_vectors.into();
+        device.num_comp_vectors = limits.completion_vectors.get().into();
         let text = limits.description.to_bytes();
         let room = device.node_desc.len() - 1;
         for (to, from) in device.node_desc.iter_mut().zip(text).take(room) {
@@ -197,13 +214,13 @@ impl<D: Driver> Drop for Allocation<D> {
 ///
 /// The device is registered.
 struct Guard<D: Driver> {
-    anchor: Anchor<bindings::ib_device, ()>,
+    handle: Handle,
     device: Allocation<D>,
 }
 
 impl<D: Driver> Drop for Guard<D> {
     fn drop(&mut self) {
-        self.anchor.revoke();
+        self.handle.0.revoke();
         // SAFETY: The device is registered. This destroys its objects and waits for its callbacks.
         unsafe { bindings::ib_unregister_device(self.device.0.as_ptr()) };
     }
@@ -211,7 +228,7 @@ impl<D: Driver> Drop for Guard<D> {
 
 /// Reports to the consumers of a device, for as long as it is registered.
 #[derive(Clone)]
-pub struct Handle(Arc<Link<bindings::ib_device, ()>>);
+pub struct Handle(Arc<RevocablePtr<bindings::ib_device>>);
 
 impl Handle {
     /// Tells them that the device has failed. Works in any context.
@@ -238,6 +255,8 @@ pub struct Registration {
 impl Registration {
     /// Registers a device whose port is `netdev`. The core puts a number for `%d` in `name`.
     ///
+    /// Fails with `EINVAL` if a limit is zero that consumers divide by.
+    ///
     /// Consumers start to use the device before this returns. RTNL must not be held.
     pub fn new<D: Driver>(
         binding: &Arc<Binding>,
@@ -250,20 +269,19 @@ impl Registration {
         if stem.contains(&b'%') {
             return Err(EINVAL);
         }
-        let mut handle = None;
+        let handle = Handle(Arc::pin_init(RevocablePtr::null(), GFP_KERNEL)?);
         let registered = binding.register(|_| {
-            let (limits, port) = (driver.limits(), netdev.as_raw());
+            let (limits, port) = (driver.limits().checked::<D>()?, netdev.as_raw());
             let mut device = Allocation::new(Shared {
                 driver,
                 netdev,
                 counters: port::describe_counters::<D>()?,
+                limits,
                 method: Definition::new::<D>()?,
                 binding: binding.clone(),
             })?;
             device.describe(binding.raw_device(), &limits);
             let raw = device.0.as_ptr();
-            // SAFETY: The anchor is dropped before the device, here and in `Guard`.
-            let anchor = unsafe { Anchor::new(raw, ()) }?;
             // SAFETY: The device is described, and holds `port`. Its parent stays bound for as
             // long as the guard lives.
             unsafe {
@@ -274,12 +292,16 @@ impl Registration {
                     binding.raw_device(),
                 ))?;
             }
-            handle = Some(Handle(anchor.0.clone()));
+            // SAFETY: The guard revokes the pointer before it frees the device.
+            unsafe { handle.0.publish(raw) };
             // INVARIANT: Just registered.
-            Ok(Guard { anchor, device })
+            Ok(Guard {
+                handle: handle.clone(),
+                device,
+            })
         })?;
         Ok(Self {
-            handle: handle.ok_or(ENODEV)?,
+            handle,
             _registered: registered,
         })
     }
@@ -300,7 +322,7 @@ unsafe extern "C" fn query_device<D: Driver>(
 ) -> c_int {
     // SAFETY: The core passes a live device, zeroed room for the answer, and this call's buffers.
     let (shared, out, udata) = unsafe { (shared::<D>(raw), &mut *out, Udata::new(udata)) };
-    shared.driver.limits().write_to(shared.binding.pci(), out);
+    shared.limits.write_to(shared.binding.pci(), out);
     from_result(|| udata.unused().map(|()| 0))
 }
 
@@ -309,7 +331,7 @@ unsafe extern "C" fn query_device<D: Driver>(
 /// Only the core may call this, as `get_dev_fw_str` of a device of `D`.
 unsafe extern "C" fn get_dev_fw_str<D: Driver>(raw: *mut bindings::ib_device, out: *mut c_char) {
     // SAFETY: The core passes a live device.
-    let version = unsafe { data::<D>(raw) }.limits().firmware;
+    let version = unsafe { shared::<D>(raw) }.limits.firmware;
     let text = CString::try_from_fmt(fmt!(
         "{}.{}.{}",
         version.major,

@@ -3,7 +3,7 @@
 //! Pages that a process may map.
 //!
 //! The core revokes the mappings of BARs when it takes a context away, as when the device is
-//! unregistered. Writes to them then go nowhere. A [`Bulletin`] stays mapped, as it last was.
+//! unregistered. Writes to them then go nowhere. A [`SharedPage`] stays mapped, as it last was.
 
 use crate::{
     bindings,
@@ -24,9 +24,9 @@ use kernel::{
 };
 
 /// A page of memory that the driver writes and processes read.
-pub struct Bulletin(Page);
+pub struct SharedPage(Page);
 
-impl Bulletin {
+impl SharedPage {
     /// A page of zeroes.
     pub fn new() -> Result<Self> {
         Ok(Self(Page::alloc_page(GFP_KERNEL | __GFP_ZERO)?))
@@ -49,8 +49,8 @@ impl Bulletin {
 
 /// What a process finds at a page's offset.
 pub enum Target<'a> {
-    /// A bulletin, read-only.
-    Bulletin(&'a Bulletin),
+    /// A page of memory, read-only.
+    Memory(&'a SharedPage),
     /// The page of a BAR that has this index, uncached.
     Bar(&'a Bar, usize),
     /// The page of a window that has this index, write-combined.
@@ -161,11 +161,10 @@ unsafe extern "C" fn mmap(
         area.try_clear_mayexec().map_err(|_| EPERM)?;
         let (frame, protection) = match entry.owner.target() {
             // Mapped as I/O, RAM would lose its encryption bit and read as ciphertext.
-            Target::Bulletin(bulletin) => {
+            Target::Memory(page) => {
                 area.try_clear_maywrite().map_err(|_| EPERM)?;
                 area.set_dontexpand();
-                area.set_mixedmap()
-                    .vm_insert_page(area.start(), &bulletin.0)?;
+                area.set_mixedmap().vm_insert_page(area.start(), &page.0)?;
                 return Ok(0);
             }
             Target::Bar(bar, index) => (

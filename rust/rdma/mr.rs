@@ -11,8 +11,8 @@ use super::{
     wr::Sge,
     Driver,
 };
-use crate::bindings;
-use core::cell::Cell;
+use crate::{bindings, log::refuse};
+use core::{cell::Cell, marker::PhantomData};
 use kernel::{
     error::{from_result, to_result, VTABLE_DEFAULT_ERROR},
     impl_flags,
@@ -74,10 +74,10 @@ pub struct Scatterlist<'a> {
 type Visitor<'a> = &'a mut dyn FnMut(u64) -> Result;
 type VisitorSlot = Cell<*mut c_void>;
 
-/// How many entries of a [`Scatterlist`] a region covers.
-pub struct Covered(c_int);
+/// How many entries of a [`Scatterlist`] a region covers. It cannot answer for another list.
+pub struct Mapped<'a>(c_int, PhantomData<&'a ()>);
 
-impl Scatterlist<'_> {
+impl<'a> Scatterlist<'a> {
     /// The size of the pages that [`Self::for_each_page`] visits.
     pub fn page_size(&self) -> u32 {
         // SAFETY: The region is valid while it is being mapped.
@@ -85,7 +85,7 @@ impl Scatterlist<'_> {
     }
 
     /// Calls `visit` with the DMA address of each page, up to a gap or until it fails.
-    pub fn for_each_page(self, mut visit: impl FnMut(u64) -> Result) -> Result<Covered> {
+    pub fn for_each_page(self, mut visit: impl FnMut(u64) -> Result) -> Result<Mapped<'a>> {
         let mut visitor: Visitor<'_> = &mut visit;
         self.visitor.set((&raw mut visitor).cast());
         // SAFETY: These are the arguments of the running `map_mr_sg`, and the visitor is in place.
@@ -98,7 +98,7 @@ impl Scatterlist<'_> {
                 Some(visit_page),
             )
         };
-        to_result(covered).map(|()| Covered(covered))
+        to_result(covered).map(|()| Mapped(covered, PhantomData))
     }
 }
 
@@ -186,7 +186,7 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
     }
 
     /// Notes the pages for the next fast registration. Must not sleep.
-    fn map(&self, _list: Scatterlist<'_>) -> Result<Covered> {
+    fn map<'a>(&self, _list: Scatterlist<'a>) -> Result<Mapped<'a>> {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
 }
@@ -217,6 +217,13 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     }
 }
 
+fn check_hints<D: Driver>(device: &device::Shared<D>, hints: *mut bindings::ib_dmah) -> Result {
+    match hints.is_null() {
+        true => Ok(()),
+        false => Err(refuse!(device.dev(), EOPNOTSUPP, "dmah is not supported")),
+    }
+}
+
 /// Allocates the region that `create` returns, as the core expects it or as an error pointer.
 fn allocate<D: Driver>(create: impl FnOnce() -> Result<D::Mr>) -> *mut bindings::ib_mr {
     let room = KBox::<Slot<D>>::new_uninit(GFP_KERNEL).map_err(Error::from);
@@ -239,7 +246,7 @@ unsafe extern "C" fn get_dma_mr<D: Driver>(
 ) -> *mut bindings::ib_mr {
     // SAFETY: The core passes a live domain.
     let (device, pd) = unsafe { pd::data::<D>(pd) };
-    allocate::<D>(|| D::Mr::dma(device, pd, Access::from_raw(access)))
+    allocate::<D>(|| D::Mr::dma(&device.driver, pd, Access::from_raw(access)))
 }
 
 /// # Safety
@@ -250,12 +257,20 @@ unsafe extern "C" fn alloc_mr<D: Driver>(
     kind: bindings::ib_mr_type,
     pages: u32,
 ) -> *mut bindings::ib_mr {
-    if kind != bindings::ib_mr_type_IB_MR_TYPE_MEM_REG {
-        return EOPNOTSUPP.to_ptr();
-    }
     // SAFETY: The core passes a live domain.
     let (device, pd) = unsafe { pd::data::<D>(pd) };
-    allocate::<D>(|| D::Mr::alloc(device, pd, pages))
+    allocate::<D>(|| {
+        if kind != bindings::ib_mr_type_IB_MR_TYPE_MEM_REG {
+            return Err(refuse!(
+                device.dev(),
+                EOPNOTSUPP,
+                "mr_type {} is not supported",
+                kind
+            ));
+        }
+        device.check_limit("max_num_sg", pages, device.limits.fast_registration_pages)?;
+        D::Mr::alloc(&device.driver, pd, pages)
+    })
 }
 
 /// # Safety
@@ -271,7 +286,7 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
     udata: *mut bindings::ib_udata,
 ) -> *mut bindings::ib_mr {
     // The kernel calls this only for on-demand paging.
-    if udata.is_null() || !hints.is_null() {
+    if udata.is_null() {
         return EOPNOTSUPP.to_ptr();
     }
     // SAFETY: The core passes a live domain, and the buffers of the system call that this is in.
@@ -290,8 +305,9 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
     };
     allocate::<D>(|| {
         udata.unused()?;
+        check_hints(device, hints)?;
         D::Mr::register(
-            device,
+            &device.driver,
             pd,
             Memory { range, pinner },
             Access::from_raw(access),
@@ -312,9 +328,6 @@ unsafe extern "C" fn reg_user_mr_dmabuf<D: Driver>(
     hints: *mut bindings::ib_dmah,
     _: *mut bindings::uverbs_attr_bundle,
 ) -> *mut bindings::ib_mr {
-    if !hints.is_null() {
-        return EOPNOTSUPP.to_ptr();
-    }
     // SAFETY: The core passes a live domain, and calls this only in a system call.
     let ((device, pd), pinner) =
         unsafe { (pd::data::<D>(raw_pd), device::pinner::<D>((*raw_pd).device)) };
@@ -325,8 +338,9 @@ unsafe extern "C" fn reg_user_mr_dmabuf<D: Driver>(
         iova,
     };
     allocate::<D>(|| {
+        check_hints(device, hints)?;
         D::Mr::register(
-            device,
+            &device.driver,
             pd,
             Memory { range, pinner },
             Access::from_raw(access),
@@ -347,9 +361,6 @@ unsafe extern "C" fn advise_mr<D: Driver>(
     count: u32,
     _: *mut bindings::uverbs_attr_bundle,
 ) -> c_int {
-    if advice > bindings::ib_uverbs_advise_mr_advice_IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT {
-        return EOPNOTSUPP.to_errno();
-    }
     // SAFETY: The core passes a live domain, and its own copy of a list that is not empty.
     let ((device, pd), parts) = unsafe {
         (
@@ -357,7 +368,10 @@ unsafe extern "C" fn advise_mr<D: Driver>(
             core::slice::from_raw_parts(list.cast::<Sge>(), count as usize),
         )
     };
-    let prefetch = |part: &Sge| D::Mr::prefetch(device, pd, *part);
+    if advice > bindings::ib_uverbs_advise_mr_advice_IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT {
+        return refuse!(device.dev(), EOPNOTSUPP, "advice {} is unknown", advice).to_errno();
+    }
+    let prefetch = |part: &Sge| D::Mr::prefetch(&device.driver, pd, *part);
     let mut parts = parts.iter().filter(|part| part.length() != 0);
     from_result(|| parts.try_for_each(prefetch).map(|()| 0))
 }
@@ -432,6 +446,12 @@ unsafe extern "C" fn map_mr_sg<D: Driver>(
 ///
 /// `mr` must be a live region of a process. Others may use `uobject` for something else.
 unsafe fn is_aborted(mr: *const bindings::ib_mr) -> bool {
+    // The core passes no reason to a driver.
+    assert_linux_series!(
+        7,
+        3,
+        "check that only `rdma_alloc_commit_uobject` lists a uobject"
+    );
     // SAFETY: By the caller's promise. A region of a process keeps its `uobject`, which joins the
     // file's list when it is committed, and leaves it only after the region is gone.
     unsafe {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory windows.
+//! Memory windows. A driver that has none names [`Unsupported`] as their type.
 
-use super::{object::Object, pd, udata::Udata, Driver};
+use super::{object::Object, pd, udata::Udata, Driver, Unsupported};
 use crate::bindings;
 use kernel::{error::from_result, prelude::*};
 
@@ -18,6 +18,9 @@ c_enum! {
 
 /// The driver's data of a memory window.
 pub trait Operations<D: Driver>: Send + Sync + Sized {
+    /// Only [`Unsupported`] clears this.
+    const IS_SUPPORTED: bool = true;
+
     /// Allocates an unbound window.
     fn alloc(device: &D, pd: &D::Pd, kind: Type) -> impl PinInit<Self, Error>;
 
@@ -25,9 +28,24 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
     fn key(&self) -> u32;
 }
 
+impl<D: Driver> Operations<D> for Unsupported {
+    const IS_SUPPORTED: bool = false;
+
+    fn alloc(_: &D, _: &D::Pd, _: Type) -> impl PinInit<Self, Error> {
+        Err(EOPNOTSUPP)
+    }
+
+    fn key(&self) -> u32 {
+        match *self {}
+    }
+}
+
 type Slot<D> = Object<bindings::ib_mw, <D as Driver>::Mw>;
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
+    if !D::Mw::IS_SUPPORTED {
+        return;
+    }
     ops.size_ib_mw = Slot::<D>::SIZE;
     ops.alloc_mw = Some(alloc_mw::<D>);
     ops.dealloc_mw = Some(dealloc_mw::<D>);
@@ -45,7 +63,7 @@ unsafe extern "C" fn alloc_mw<D: Driver>(
         unsafe { Udata::new(udata) }.unused()?;
         // SAFETY: The core has set the window's type and its domain, which it holds.
         let ((device, pd), kind) = unsafe { (pd::data::<D>((*raw).pd), (*raw).type_) };
-        let mw = D::Mw::alloc(device, pd, kind.try_into()?);
+        let mw = D::Mw::alloc(&device.driver, pd, kind.try_into()?);
         // SAFETY: The core allocated `size_ib_mw` bytes, and calls `dealloc_mw`. Nothing else
         // knows of the window yet.
         unsafe {

@@ -14,14 +14,16 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
 
 type Slot<D> = Object<bindings::ib_pd, <D as Driver>::Pd>;
 
-/// Borrows the driver's data of a domain and of its device.
+/// Borrows a domain's device, and the driver's data of the domain.
 ///
 /// # Safety
 ///
 /// `raw` must be a domain of a device of `D` that stays allocated during `'a`.
-pub(super) unsafe fn data<'a, D: Driver>(raw: *mut bindings::ib_pd) -> (&'a D, &'a D::Pd) {
+pub(super) unsafe fn data<'a, D: Driver>(
+    raw: *mut bindings::ib_pd,
+) -> (&'a device::Shared<D>, &'a D::Pd) {
     // SAFETY: `alloc_pd` has initialised the domain, and its device outlives it.
-    unsafe { (device::data::<D>((*raw).device), Slot::<D>::data(raw)) }
+    unsafe { (device::shared::<D>((*raw).device), Slot::<D>::data(raw)) }
 }
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {

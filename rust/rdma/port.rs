@@ -58,10 +58,7 @@ pub struct Limits {
 
 /// The largest path MTU that the port allows at present.
 pub(super) fn active_mtu<D: Driver>(device: &device::Shared<D>) -> Mtu {
-    let (most, fitting) = (
-        device.driver.limits().port.mtu,
-        Mtu::fitting(device.netdev.mtu()),
-    );
+    let (most, fitting) = (device.limits.port.mtu, Mtu::fitting(device.netdev.mtu()));
     core::cmp::min_by_key(most, fitting, |mtu| mtu.bytes())
 }
 
@@ -85,7 +82,7 @@ unsafe extern "C" fn get_port_immutable<D: Driver>(
     out: *mut bindings::ib_port_immutable,
 ) -> c_int {
     // SAFETY: The core passes a live device.
-    let limits = unsafe { device::data::<D>(raw) }.limits().port;
+    let limits = unsafe { device::shared::<D>(raw) }.limits.port;
     let immutable = bindings::ib_port_immutable {
         pkey_tbl_len: 1,
         gid_tbl_len: limits.gids.into(),
@@ -107,7 +104,7 @@ unsafe extern "C" fn query_port<D: Driver>(
 ) -> c_int {
     // SAFETY: The core passes a live device, and zeroed room for the answer.
     let (shared, out) = unsafe { (device::shared::<D>(raw), &mut *out) };
-    let (limits, netdev) = (shared.driver.limits().port, &shared.netdev);
+    let (limits, netdev) = (shared.limits.port, &shared.netdev);
     (out.state, out.phys_state) = match (netdev.is_running(), netdev.has_carrier()) {
         (true, true) => (
             bindings::ib_port_state_IB_PORT_ACTIVE,

@@ -1,63 +1,53 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Queue pairs.
+//!
+//! # Examples
+//!
+//! When its device dies, a driver has only to say so for each queue pair of the kernel. Their
+//! requests then complete, as do those that are posted later.
+//!
+//! ```
+//! use kext::rdma::{device, qp};
+//!
+//! fn device_died(device: &device::Handle, qps: &[qp::Handle]) {
+//!     qps.iter().for_each(qp::Handle::set_lost);
+//!     device.fatal_error();
+//! }
+//! ```
+
+mod attributes;
+mod events;
+mod handle;
+mod kernel_qp;
+
+pub use attributes::{Attributes, Capacity, Changes, State, Type};
+pub use events::Event;
+pub use handle::Handle;
+pub(super) use kernel_qp::Tables;
 
 use super::{
     cq, device,
     gid::{self, Gid},
-    link::{Anchor, Link, QueueId},
     object::{self, Object},
     pd, port, srq,
     udata::Udata,
-    wr::{Receives, Sending, Sends},
-    Details, Driver, Request, Response, User,
+    wq,
+    wr::{ReceiveQueue, SendQueue},
+    Driver, DriverAttributes, Request, Response, User,
 };
-use crate::{binding::Registered, bindings};
+use crate::{binding::Registered, bindings, log::refuse, trace};
+use handle::Shared;
 use kernel::{
     error::{from_result, VTABLE_DEFAULT_ERROR},
+    new_mutex,
     prelude::*,
-    sync::Arc,
+    sync::{Arc, Mutex, SetOnce},
 };
+use kernel_qp::{KernelQp, Memberships};
 
-mod attributes;
-mod events;
-
-pub use attributes::{Attributes, Capacity, Changes, State, Type};
-pub use events::Event;
-
-/// A work queue and the completion queue that its requests complete on.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Route {
-    queue: QueueId,
-    cq: QueueId,
-}
-
-struct Facts {
-    kind: Type,
-    signal_all: bool,
-    send: Route,
-    receive: Route,
-    events: events::Pending,
-}
-
-/// Reports to the consumer of a queue pair, for as long as the queue pair exists.
-#[derive(Clone)]
-pub struct Handle(Arc<Link<bindings::ib_qp, Facts>>);
-
-impl Handle {
-    /// Has a work item report `event`. Works in any context, and under any lock.
-    pub fn event(&self, event: Event) {
-        self.0.facts.events.add(event);
-    }
-
-    /// The queue pair, if it exists and completes the requests of `queue` on `cq`.
-    pub(super) fn completing(&self, queue: QueueId, cq: QueueId) -> Option<*mut bindings::ib_qp> {
-        let routes = [self.0.facts.send, self.0.facts.receive];
-        self.0
-            .address()
-            .filter(|_| routes.contains(&Route { queue, cq }))
-    }
-}
+/// The bits of a queue pair's number. Other drivers ignore any above these.
+pub const NUMBER_MASK: u32 = (1 << 24) - 1;
 
 /// What a new queue pair must be.
 pub struct Init<'a, D: Driver> {
@@ -73,8 +63,6 @@ pub struct Init<'a, D: Driver> {
     pub srq: Option<&'a D::Srq>,
     /// The least that its queues must hold.
     pub capacity: Capacity,
-    /// Whether every send completes, signaled or not.
-    pub signal_all: bool,
     /// The way to its consumer.
     pub handle: Handle,
 }
@@ -105,22 +93,27 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
     /// Describes the new queue pair to its process.
     fn response(&self) -> Self::Response;
 
-    /// Applies all of `changes` and `extras`, or none.
+    /// Applies all of `changes` and `extras`, or none. After a move to the reset state the device
+    /// must write no further completion of an earlier request.
     fn modify(&self, changes: &Changes<'_>, extras: Self::Extras) -> Result;
 
     /// Its present attributes.
     fn query(&self) -> Result<Attributes>;
 
     /// Adds what the standard attributes do not say to `rdma -dd resource show qp`. May sleep.
-    fn describe(&self, _details: &mut Details<'_>) -> Result {
+    fn describe(&self, _attributes: &mut DriverAttributes<'_>) -> Result {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
 
-    /// Posts to a send queue of the kernel, up to the first request that fails. Must not sleep.
-    fn post_send(&self, requests: &mut Sends<D>) -> Result;
+    /// Its send queue, if it is the kernel's.
+    fn send_queue(&self) -> Option<&impl SendQueue<D>>;
 
-    /// The same for a receive queue.
-    fn post_receive(&self, requests: &mut Receives) -> Result;
+    /// Its receive queue, if it is the kernel's and has no shared one.
+    fn receive_queue(&self) -> Option<&impl ReceiveQueue>;
+
+    /// Has the device write no more completions for it, before it is dropped. Its completion queues
+    /// know it by its number until then, so that must stay taken.
+    fn stop(&self);
 
     /// Joins a multicast group, possibly once more.
     fn attach(&self, _group: Gid) -> Result {
@@ -135,12 +128,29 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
 }
 
 /// The Rust side of a queue pair. Its consumer hears no more once the driver's data is dropped.
-#[pin_data]
+#[pin_data(PinnedDrop)]
 struct Data<D: Driver> {
-    _delivery: Registered,
-    anchor: Anchor<bindings::ib_qp, Facts>,
+    shared: Arc<Shared>,
+    delivery: Option<Registered>,
+    /// Set for a queue pair of the kernel.
+    memberships: SetOnce<Memberships>,
+    kind: Type,
+    signal_all: bool,
+    /// Keeps the tables' state that of the driver.
+    #[pin]
+    modifying: Mutex<()>,
     #[pin]
     driver: D::Qp,
+}
+
+#[pinned_drop]
+impl<D: Driver> PinnedDrop for Data<D> {
+    fn drop(self: Pin<&mut Self>) {
+        let this = self.project();
+        this.shared.raw.revoke();
+        *this.delivery = None;
+        this.driver.stop();
+    }
 }
 
 type Slot<D> = Object<bindings::ib_qp, Data<D>>;
@@ -148,10 +158,9 @@ type Slot<D> = Object<bindings::ib_qp, Data<D>>;
 /// # Safety
 ///
 /// `raw` must be a queue pair of a device of `D` that exists during `'a`.
-unsafe fn data<'a, D: Driver>(raw: *mut bindings::ib_qp) -> (&'a D::Qp, &'a Facts) {
-    // SAFETY: `create_qp` has initialised it.
-    let data = unsafe { Slot::<D>::data(raw) };
-    (&data.driver, &data.anchor.0.facts)
+unsafe fn data<'a, D: Driver>(raw: *mut bindings::ib_qp) -> (&'a Data<D>, &'a device::Shared<D>) {
+    // SAFETY: `create_qp` has initialised it, and its device outlives it.
+    unsafe { (Slot::<D>::data(raw), device::shared::<D>((*raw).device)) }
 }
 
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
@@ -172,13 +181,29 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
 }
 
 /// Refuses what [`Init`] cannot express.
-fn check(attributes: &bindings::ib_qp_init_attr) -> Result<Type> {
-    let kind = Type::try_from(attributes.qp_type).map_err(|_| EOPNOTSUPP)?;
-    if attributes.create_flags != 0 || !attributes.rwq_ind_tbl.is_null() {
-        return Err(EOPNOTSUPP);
+fn check<D: Driver>(device: &device::Shared<D>, init: &bindings::ib_qp_init_attr) -> Result<Type> {
+    let (dev, limits, cap) = (device.dev(), &device.limits, &init.cap);
+    let kind = Type::try_from(init.qp_type)
+        .map_err(|_| refuse!(dev, EOPNOTSUPP, "qp_type {} is not supported", init.qp_type))?;
+    if init.create_flags != 0 {
+        return Err(refuse!(
+            dev,
+            EOPNOTSUPP,
+            "create_flags are {:#x}",
+            init.create_flags
+        ));
     }
-    if attributes.send_cq.is_null() || attributes.recv_cq.is_null() {
-        return Err(EINVAL);
+    if !init.rwq_ind_tbl.is_null() {
+        return Err(refuse!(dev, EOPNOTSUPP, "rwq_ind_tbl is not supported"));
+    }
+    if init.send_cq.is_null() || init.recv_cq.is_null() {
+        return Err(refuse!(dev, EINVAL, "send_cq or recv_cq is missing"));
+    }
+    device.check_limit("max_send_wr", cap.max_send_wr, limits.qp_requests)?;
+    device.check_limit("max_send_sge", cap.max_send_sge, limits.send_sges)?;
+    if init.srq.is_null() {
+        device.check_limit("max_recv_wr", cap.max_recv_wr, limits.qp_requests)?;
+        device.check_limit("max_recv_sge", cap.max_recv_sge, limits.receive_sges)?;
     }
     Ok(kind)
 }
@@ -193,11 +218,17 @@ unsafe extern "C" fn create_qp<D: Driver>(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The core passes this call's buffers, and lends the attributes.
-        let (udata, attributes) = unsafe { (Udata::new(udata), &mut *attributes) };
-        let kind = check(attributes)?;
+        let (udata, attributes, device) = unsafe {
+            (
+                Udata::new(udata),
+                &mut *attributes,
+                device::shared::<D>((*raw).device),
+            )
+        };
+        let kind = check(device, attributes)?;
         // SAFETY: A queue pair of these types has a domain. The core holds it and the queues that
         // the attributes name, all of this device.
-        let ((device, pd), (send_cq, send_cq_id), (receive_cq, receive_cq_id), srq) = unsafe {
+        let ((_, pd), (send_cq, sends), (receive_cq, receives), srq) = unsafe {
             (
                 pd::data::<D>((*raw).pd),
                 cq::data::<D>(attributes.send_cq),
@@ -205,46 +236,56 @@ unsafe extern "C" fn create_qp<D: Driver>(
                 (!attributes.srq.is_null()).then(|| srq::data::<D>(attributes.srq)),
             )
         };
-        let signal_all = attributes.sq_sig_type == bindings::ib_sig_type_IB_SIGNAL_ALL_WR;
-        let facts = Facts {
-            kind,
-            signal_all,
-            send: Route {
-                queue: QueueId::new(),
-                cq: send_cq_id,
-            },
-            receive: Route {
-                queue: srq.map_or_else(QueueId::new, |(_, id)| id),
-                cq: receive_cq_id,
-            },
-            events: events::Pending::new()?,
-        };
         // SAFETY: The call works on `raw`.
         let user = unsafe { udata.user() }?;
-        // SAFETY: The anchor is dropped on failure or by `destroy_qp`, before `raw` is freed.
-        let anchor = unsafe { Anchor::new(raw, facts) }?;
-        // SAFETY: The device is registered, and the delivery is dropped no later than the anchor.
-        let delivery = unsafe { events::deliver(device::binding::<D>((*raw).device), &anchor.0) }?;
+        // A queue pair of the kernel has only queues of the kernel.
+        let new_kernel_qp = || {
+            let srq = srq.map(|(_, table)| table.cloned().ok_or(EINVAL));
+            let tables = Tables::new(kind, D::FIRST_INDEX, srq.transpose()?)?;
+            let (sends, receives) = sends.zip(receives).ok_or(EINVAL)?;
+            Ok::<_, Error>(KernelQp::new(tables, sends, receives))
+        };
+        let shared = Shared::new(user.is_none().then(new_kernel_qp).transpose()?)?;
+        // SAFETY: `Data` drops the delivery, before the core frees the queue pair.
+        let delivery = unsafe { events::deliver(&device.binding, &shared) }?;
+        let (asked, has_srq) = (Capacity::from_raw(&attributes.cap), srq.is_some());
+        let signal_all = attributes.sq_sig_type == bindings::ib_sig_type_IB_SIGNAL_ALL_WR;
         let init = Init {
             kind,
             pd,
             send_cq,
             receive_cq,
             srq: srq.map(|(srq, _)| srq),
-            capacity: Capacity::from_raw(&attributes.cap),
-            signal_all,
-            handle: Handle(anchor.0.clone()),
+            capacity: asked,
+            handle: Handle(shared.clone()),
         };
         let qp = try_pin_init!(Data::<D> {
-            _delivery: delivery,
-            anchor,
-            driver <- D::Qp::create(device, init, user),
+            shared,
+            delivery: Some(delivery),
+            memberships: SetOnce::new(),
+            kind,
+            signal_all,
+            modifying <- new_mutex!(()),
+            driver <- D::Qp::create(&device.driver, init, user),
         });
         let publish = |new: &Data<D>| {
-            // SAFETY: The number is this callback's to set.
-            unsafe { (*raw).qp_num = new.driver.number() };
-            new.driver.capacity().write_to(&mut attributes.cap);
-            udata.respond(|| new.driver.response())
+            let (number, capacity) = (new.driver.number(), new.driver.capacity());
+            if number > NUMBER_MASK || !capacity.covers(asked, has_srq) {
+                return Err(EINVAL);
+            }
+            if let Some(kernel) = &new.shared.kernel {
+                new.memberships
+                    .populate(kernel.join_cqs(raw, number, capacity)?);
+            }
+            capacity.write_to(&mut attributes.cap);
+            udata.respond(|| new.driver.response())?;
+            // SAFETY: The number is this callback's to set. Nothing fails from here on, so the core
+            // calls `destroy_qp`, which revokes the pointer, before it frees the queue pair.
+            unsafe {
+                (*raw).qp_num = number;
+                new.shared.raw.publish(raw);
+            }
+            Ok(())
         };
         // SAFETY: The core allocated `size_ib_qp` bytes, and calls `destroy_qp`.
         unsafe { Slot::<D>::create(raw, qp, publish) }
@@ -262,17 +303,21 @@ unsafe extern "C" fn modify_qp<D: Driver>(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The core passes a live queue pair, and this call's buffers.
-        let ((qp, facts), udata) = unsafe { (data::<D>(raw), Udata::new(udata)) };
+        let ((qp, device), udata) = unsafe { (data::<D>(raw), Udata::new(udata)) };
         let extras = udata.optional_request()?;
         udata.respond(|| ())?;
         // SAFETY: These are the attributes and the mask of this call.
-        let changes = unsafe { Changes::from_raw(facts.kind, attributes, mask as u32) }?;
-        // SAFETY: A queue pair's device is one of `D`, and outlives it.
-        let active = port::active_mtu(unsafe { device::shared::<D>((*raw).device) });
-        if changes.mtu.is_some_and(|mtu| mtu.bytes() > active.bytes()) {
-            return Err(EINVAL);
+        let changes = unsafe { Changes::from_raw(device.dev(), qp.kind, attributes, mask as u32) }?;
+        changes.check_limits(device)?;
+        let _modifying = qp.modifying.lock();
+        qp.driver.modify(&changes, extras)?;
+        if let Some(state) = changes.state {
+            if let Some(kernel) = &qp.shared.kernel {
+                kernel.enter_state(state);
+            }
+            trace::qp_state(device.dev(), qp.driver.number(), fmt!("{:?}", state));
         }
-        qp.modify(&changes, extras).map(|()| 0)
+        Ok(0)
     })
 }
 
@@ -287,13 +332,13 @@ unsafe extern "C" fn query_qp<D: Driver>(
 ) -> c_int {
     from_result(|| {
         // SAFETY: The core passes a live queue pair.
-        let (qp, facts) = unsafe { data::<D>(raw) };
-        let attributes = qp.query()?.to_raw(qp.capacity());
+        let (qp, _) = unsafe { data::<D>(raw) };
+        let attributes = qp.driver.query()?.to_raw(qp.driver.capacity());
         let mut init: bindings::ib_qp_init_attr = pin_init::zeroed();
         init.cap = attributes.cap;
-        init.qp_type = facts.kind as u32;
+        init.qp_type = qp.kind as u32;
         init.port_num = port::NUMBER;
-        init.sq_sig_type = if facts.signal_all {
+        init.sq_sig_type = if qp.signal_all {
             bindings::ib_sig_type_IB_SIGNAL_ALL_WR
         } else {
             bindings::ib_sig_type_IB_SIGNAL_REQ_WR
@@ -323,7 +368,8 @@ unsafe extern "C" fn describe<D: Driver>(
     // it destroys one.
     let (qp, _) = unsafe { data::<D>(raw) };
     // SAFETY: This is the message of this call.
-    from_result(|| unsafe { Details::fill(message, |details| qp.describe(details)) }.map(|()| 0))
+    let filled = unsafe { DriverAttributes::fill(message, |list| qp.driver.describe(list)) };
+    from_result(|| filled.map(|()| 0))
 }
 
 /// # Safety
@@ -335,14 +381,13 @@ unsafe extern "C" fn post_send<D: Driver>(
     refused: *mut *const bindings::ib_send_wr,
 ) -> c_int {
     // SAFETY: The consumer passes a live queue pair.
-    let (qp, facts) = unsafe { data::<D>(raw) };
-    let kind = Sending::new(facts.kind);
+    let (qp, device) = unsafe { data::<D>(raw) };
+    let table = qp.shared.kernel.as_ref().map(|kernel| &kernel.tables.send);
+    let (queue, kind) = (table.zip(qp.driver.send_queue()), (qp.kind, qp.signal_all));
     // SAFETY: The consumer posts these requests to this queue.
-    unsafe {
-        Sends::serve(first, refused, facts.send.queue, kind, |list| {
-            qp.post_send(list)
-        })
-    }
+    let (status, is_lost) = unsafe { wq::post_sends(device.dev(), queue, kind, (first, refused)) };
+    qp.shared.announce_if(is_lost);
+    status
 }
 
 /// # Safety
@@ -354,13 +399,17 @@ unsafe extern "C" fn post_recv<D: Driver>(
     refused: *mut *const bindings::ib_recv_wr,
 ) -> c_int {
     // SAFETY: The consumer passes a live queue pair.
-    let (qp, facts) = unsafe { data::<D>(raw) };
+    let (qp, device) = unsafe { data::<D>(raw) };
+    let table = qp
+        .shared
+        .kernel
+        .as_ref()
+        .map(|kernel| &kernel.tables.receive);
+    let queue = table.zip(qp.driver.receive_queue());
     // SAFETY: The consumer posts these requests to this queue.
-    unsafe {
-        Receives::serve(first, refused, facts.receive.queue, (), |list| {
-            qp.post_receive(list)
-        })
-    }
+    let (status, is_lost) = unsafe { wq::post_receives(device.dev(), queue, (first, refused)) };
+    qp.shared.announce_if(is_lost);
+    status
 }
 
 /// # Safety
@@ -374,9 +423,9 @@ unsafe extern "C" fn change_group<D: Driver, const ATTACH: bool>(
     // SAFETY: The core passes a live queue pair, and a GID that it may have cast from bytes.
     let ((qp, _), group) = unsafe { (data::<D>(raw), gid::from_raw(group.read_unaligned())) };
     let changed = if ATTACH {
-        qp.attach(group)
+        qp.driver.attach(group)
     } else {
-        qp.detach(group)
+        qp.driver.detach(group)
     };
     from_result(|| changed.map(|()| 0))
 }

@@ -5,7 +5,7 @@
 //! C header: [`include/rdma/ib_umem.h`](srctree/include/rdma/ib_umem.h)
 
 use super::mr::Access;
-use crate::{binding::Binding, bindings};
+use crate::{binding::Binding, bindings, log::refuse};
 use core::{marker::PhantomData, ptr::NonNull};
 use kernel::{
     device::Device,
@@ -45,9 +45,14 @@ impl<'a> Pinner<'a> {
     /// The device will know the first byte as `iova`, and the memory as blocks of the largest size
     /// that suits both. `block_sizes` has a bit set for each size that it supports.
     pub fn pin(self, range: Range, access: Access, block_sizes: u64) -> Result<Umem> {
+        let dev = self.binding.device();
         // Choosing the size of block stores the iova, by which the core later counts the pages.
         if (range.address ^ range.iova) % u64::try_from(PAGE_SIZE)? != 0 {
-            return Err(EINVAL);
+            return Err(refuse!(
+                dev,
+                EINVAL,
+                "iova and address differ within a page"
+            ));
         }
         let (address, length) = (range.address.try_into()?, range.length.try_into()?);
         let sizes = usize::try_from(block_sizes)?;
@@ -56,14 +61,24 @@ impl<'a> Pinner<'a> {
         // descriptors. A dma-buf's structure has the umem inside, and is released through that.
         let raw = unsafe {
             match range.dmabuf {
-                None => from_err_ptr(bindings::ib_umem_get_va(device, address, length, access))?,
+                None => from_err_ptr(bindings::ib_umem_get_va(device, address, length, access)),
                 Some(fd) => {
                     let got =
                         bindings::ib_umem_dmabuf_get_pinned(device, address, length, fd, access);
-                    &raw mut (*from_err_ptr(got)?).umem
+                    from_err_ptr(got).map(|got| &raw mut (*got).umem)
                 }
             }
         };
+        let raw = raw.map_err(|error| {
+            refuse!(
+                dev,
+                error,
+                "cannot pin length {} at address {:#x}: {:?}",
+                length,
+                address,
+                error
+            )
+        })?;
         // SAFETY: An `ib_device` embeds a `struct device`, whose count keeps it allocated.
         let owner =
             unsafe { Device::get_device((&raw mut (*self.device).__bindgen_anon_1).cast()) };
@@ -81,7 +96,12 @@ impl<'a> Pinner<'a> {
             _ => unsafe { bindings::ib_umem_find_best_pgsz(raw, sizes, range.iova) },
         };
         if umem.block_size == 0 {
-            return Err(EINVAL);
+            return Err(refuse!(
+                dev,
+                EINVAL,
+                "no size of page suits iova {:#x}",
+                range.iova
+            ));
         }
         Ok(umem)
     }

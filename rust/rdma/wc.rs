@@ -2,16 +2,13 @@
 
 //! Work completions.
 
-use super::{link::QueueId, port, qp, wr::Ticket};
+use super::port;
 use crate::bindings;
-use core::mem::MaybeUninit;
 use kernel::prelude::*;
 
 c_enum! {
-    /// How a work request ended.
-    pub enum Status {
-        /// It was carried out.
-        Success = ib_wc_status_IB_WC_SUCCESS,
+    /// Why a work request has failed.
+    pub enum Failure {
         /// The message is too long, for the port or for the receive buffer.
         LocalLength = ib_wc_status_IB_WC_LOC_LEN_ERR,
         /// It is not valid for its queue pair.
@@ -42,7 +39,7 @@ c_enum! {
 }
 
 c_enum! {
-    /// What a completed work request did.
+    /// What a request on a send queue does.
     pub enum Opcode {
         /// A send.
         Send = ib_wc_opcode_IB_WC_SEND,
@@ -58,10 +55,6 @@ c_enum! {
         LocalInvalidate = ib_wc_opcode_IB_WC_LOCAL_INV,
         /// A fast registration.
         Register = ib_wc_opcode_IB_WC_REG_MR,
-        /// A receive that a send consumed.
-        Receive = ib_wc_opcode_IB_WC_RECV,
-        /// A receive that an RDMA write with immediate data consumed.
-        ReceiveWrite = ib_wc_opcode_IB_WC_RECV_RDMA_WITH_IMM,
     }
 }
 
@@ -89,46 +82,127 @@ pub struct Origin {
     pub service_level: u8,
 }
 
-/// The outcome of a work request.
+/// What has consumed a receive.
 #[derive(Clone, Copy)]
-pub struct Completion {
-    /// How it ended. Unless it succeeded, consumers ignore the other fields.
-    pub status: Status,
-    /// What it did.
-    pub opcode: Opcode,
-    /// The bytes received or read.
-    pub length: u32,
-    /// What came with a received message.
-    pub extra: Extra,
-    /// The sender of a received datagram.
-    pub origin: Option<Origin>,
+pub enum Message {
+    /// A send.
+    Send {
+        /// The bytes in the buffer.
+        length: u32,
+        /// What came with it.
+        extra: Extra,
+        /// Its sender, exactly if it is a datagram.
+        origin: Option<Origin>,
+    },
+    /// An RDMA write with immediate data.
+    Write {
+        /// The bytes that it wrote. The consumer is told of no more than its receive could hold.
+        length: u32,
+        /// That data, in the order of the wire.
+        immediate: [u8; 4],
+    },
 }
 
-impl Completion {
-    fn to_raw(self, wr_id: u64, qp: *mut bindings::ib_qp) -> bindings::ib_wc {
+/// How a work request has ended.
+#[derive(Clone, Copy)]
+pub enum Outcome {
+    /// A request on a send queue was carried out, with this many bytes in its buffer.
+    Done(Opcode, u32),
+    /// A message has arrived.
+    Received(Message),
+    /// It was not carried out.
+    Failed(Failure),
+}
+
+/// One of a queue pair's two work queues.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    /// The send queue.
+    Send,
+    /// The receive queue, or the shared one that stands in for it.
+    Receive,
+}
+
+/// What a device says in an entry of a completion queue. Nothing in it is trusted.
+#[derive(Clone, Copy)]
+pub struct Completion {
+    /// The queue pair's number.
+    pub qp: u32,
+    /// Its queue.
+    pub side: Side,
+    /// The request's index, or its tag if it was posted to a shared receive queue.
+    pub index: u32,
+    /// How the request has ended.
+    pub outcome: Outcome,
+}
+
+/// A [`Completion`] that no outstanding request can have. It has changed nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mismatch;
+
+/// A request that has ended, as its consumer will hear of it.
+#[derive(Clone, Copy)]
+pub(super) struct Finished {
+    pub(super) wr_id: u64,
+    /// `None` for a receive.
+    pub(super) opcode: Option<Opcode>,
+    pub(super) outcome: Outcome,
+}
+
+impl Finished {
+    pub(super) fn to_raw(self, qp: *mut bindings::ib_qp) -> bindings::ib_wc {
         let mut raw: bindings::ib_wc = pin_init::zeroed();
-        raw.__bindgen_anon_1.wr_id = wr_id;
+        raw.__bindgen_anon_1.wr_id = self.wr_id;
         raw.qp = qp;
-        raw.status = self.status as u32;
-        raw.opcode = self.opcode as u32;
-        raw.byte_len = self.length;
         raw.port_num = port::NUMBER;
-        let mut flags = match self.extra {
-            Extra::None => 0,
-            Extra::Immediate(data) => {
+        raw.status = bindings::ib_wc_status_IB_WC_SUCCESS;
+        raw.opcode = self
+            .opcode
+            .map_or(bindings::ib_wc_opcode_IB_WC_RECV, |opcode| opcode as u32);
+        match self.outcome {
+            Outcome::Done(_, length) => raw.byte_len = length,
+            Outcome::Received(message) => raw.wc_flags = message.write_to(&mut raw) as c_int,
+            Outcome::Failed(failure) => raw.status = failure as u32,
+        }
+        raw
+    }
+}
+
+impl Message {
+    /// Returns the flags that say which fields it set.
+    fn write_to(self, raw: &mut bindings::ib_wc) -> u32 {
+        match self {
+            Self::Send {
+                length,
+                extra,
+                origin,
+            } => {
+                raw.byte_len = length;
+                extra.write_to(raw) | origin.map_or(0, |origin| origin.write_to(raw))
+            }
+            Self::Write { length, immediate } => {
+                raw.opcode = bindings::ib_wc_opcode_IB_WC_RECV_RDMA_WITH_IMM;
+                raw.byte_len = length;
+                Extra::Immediate(immediate).write_to(raw)
+            }
+        }
+    }
+}
+
+impl Extra {
+    /// Returns the flags that say which fields it set.
+    fn write_to(self, raw: &mut bindings::ib_wc) -> u32 {
+        match self {
+            Self::None => 0,
+            Self::Immediate(data) => {
                 raw.ex.imm_data = u32::from_ne_bytes(data);
                 bindings::ib_wc_flags_IB_WC_WITH_IMM
             }
-            Extra::Invalidate(key) => {
+            Self::Invalidate(key) => {
                 raw.ex.invalidate_rkey = key;
                 bindings::ib_wc_flags_IB_WC_WITH_INVALIDATE
             }
-        };
-        if let Some(origin) = self.origin {
-            flags |= origin.write_to(&mut raw);
         }
-        raw.wc_flags = flags as c_int;
-        raw
     }
 }
 
@@ -149,43 +223,5 @@ impl Origin {
             flags |= bindings::ib_wc_flags_IB_WC_WITH_VLAN;
         }
         flags
-    }
-}
-
-/// The array that a consumer polls completions into.
-pub struct Completions<'a> {
-    cq: QueueId,
-    slots: &'a mut [MaybeUninit<bindings::ib_wc>],
-    filled: usize,
-}
-
-impl<'a> Completions<'a> {
-    pub(super) fn new(cq: QueueId, slots: &'a mut [MaybeUninit<bindings::ib_wc>]) -> Self {
-        Self {
-            cq,
-            slots,
-            filled: 0,
-        }
-    }
-
-    pub(super) fn filled(&self) -> usize {
-        self.filled
-    }
-
-    /// Whether the consumer has all that it asked for.
-    pub fn is_full(&self) -> bool {
-        self.filled == self.slots.len()
-    }
-
-    /// Completes the request that `ticket` stands for.
-    ///
-    /// Nothing is reported if the array is full, if `qp` has been destroyed, or unless the request
-    /// was posted to a queue of `qp` that completes on this completion queue.
-    pub fn push(&mut self, qp: &qp::Handle, ticket: Ticket, completion: Completion) {
-        let qp = qp.completing(ticket.queue(), self.cq);
-        if let (Some(qp), Some(slot)) = (qp, self.slots.get_mut(self.filled)) {
-            slot.write(completion.to_raw(ticket.into_wr_id(), qp));
-            self.filled += 1;
-        }
     }
 }

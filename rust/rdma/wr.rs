@@ -1,40 +1,48 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Work requests that the kernel posts.
+//!
+//! A driver sees each request once, to write it to its ring, and never its `wr_id`.
+//!
+//! # Examples
+//!
+//! ```
+//! use kernel::prelude::*;
+//! use kext::{dma, pci::Bar, rdma::wr::{Receive, ReceiveQueue}};
+//!
+//! /// 256 entries, each of one address.
+//! struct Ring {
+//!     entries: dma::Buffer,
+//!     doorbells: Bar,
+//! }
+//!
+//! impl ReceiveQueue for Ring {
+//!     fn write(&self, request: &Receive<'_>) -> Result {
+//!         let [buffer] = request.sges else {
+//!             return Err(EINVAL);
+//!         };
+//!         let position = (request.index % 256) as usize;
+//!         self.entries.write(position * size_of::<u64>(), &buffer.address())
+//!     }
+//!
+//!     fn ring_doorbell(&self, producer: u32) {
+//!         self.doorbells.write32(0, producer);
+//!     }
+//! }
+//! ```
 
 use super::{
-    ah,
-    link::QueueId,
-    mr, qp,
+    ah, mr, qp,
     wc::{Extra, Opcode},
     Driver,
 };
-use crate::bindings;
-use core::marker::PhantomData;
-use kernel::prelude::*;
-
-/// The right to complete one work request; see [`Completions::push`].
-///
-/// [`Completions::push`]: super::wc::Completions::push
-pub struct Ticket {
-    wr_id: u64,
-    queue: QueueId,
-}
-
-impl Ticket {
-    pub(super) fn queue(&self) -> QueueId {
-        self.queue
-    }
-
-    pub(super) fn into_wr_id(self) -> u64 {
-        self.wr_id
-    }
-}
+use crate::{bindings, log::refuse};
+use kernel::{device::Device, prelude::*};
 
 /// A piece of a message in local memory.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(transparent)]
-pub struct Sge(bindings::ib_sge);
+pub struct Sge(pub(super) bindings::ib_sge);
 
 impl Sge {
     /// Its address in the region that [`Self::key`] names.
@@ -53,14 +61,24 @@ impl Sge {
     }
 }
 
+/// The bytes in a buffer, or `u32::MAX` if it has more.
+pub(super) fn total_length(sges: &[Sge]) -> u32 {
+    sges.iter().map(Sge::length).fold(0, u32::saturating_add)
+}
+
 /// # Safety
 ///
 /// If `count` is positive, `list` must hold as many entries during `'a`.
-unsafe fn sges<'a>(list: *const bindings::ib_sge, count: c_int) -> Result<&'a [Sge]> {
-    match usize::try_from(count)? {
-        0 => Ok(&[]),
+pub(super) unsafe fn sges<'a>(
+    dev: &Device,
+    list: *const bindings::ib_sge,
+    count: c_int,
+) -> Result<&'a [Sge]> {
+    match usize::try_from(count) {
+        Err(_) => Err(refuse!(dev, EINVAL, "num_sge {} is negative", count)),
+        Ok(0) => Ok(&[]),
         // SAFETY: By the safety requirements, and since `Sge` is transparent.
-        count => Ok(unsafe { core::slice::from_raw_parts(list.cast(), count) }),
+        Ok(count) => Ok(unsafe { core::slice::from_raw_parts(list.cast(), count) }),
     }
 }
 
@@ -110,7 +128,7 @@ pub enum Operation<'a, D: Driver> {
 
 impl<D: Driver> Operation<'_, D> {
     /// What its completion says that it did.
-    pub fn opcode(&self) -> Opcode {
+    pub(super) fn opcode(&self) -> Opcode {
         match self {
             Self::Send(..) => Opcode::Send,
             Self::Write(..) => Opcode::Write,
@@ -123,215 +141,155 @@ impl<D: Driver> Operation<'_, D> {
     }
 }
 
-/// A C work request, which is one of a list.
-pub trait Listed: Sized {
-    /// The one that follows, or null.
-    fn next(&self) -> *const Self;
-    /// The consumer's cookie.
-    fn wr_id(&self) -> u64;
+/// A driver's send queue. Its methods are called with interrupts off, one at a time.
+pub trait SendQueue<D: Driver> {
+    /// Writes `request` to the ring at `index`. The request that was there has completed.
+    ///
+    /// Indices count from [`Driver::FIRST_INDEX`], and again from there after the reset state.
+    fn write(&self, index: u32, request: &Send<'_, D>) -> Result;
+
+    /// Tells the device of the requests before index `producer`.
+    fn ring_doorbell(&self, producer: u32);
 }
 
-macro_rules! impl_listed {
-    ($($raw:ident),+) => {$(
-        impl Listed for bindings::$raw {
-            fn next(&self) -> *const Self {
-                self.next
-            }
+/// A driver's receive queue, shared or not. The rules of [`SendQueue`] apply.
+pub trait ReceiveQueue {
+    /// Writes `request` to the ring.
+    fn write(&self, request: &Receive<'_>) -> Result;
 
-            fn wr_id(&self) -> u64 {
-                // SAFETY: Consumers zero or fill the union, and any bytes make a `u64`.
-                unsafe { self.__bindgen_anon_1.wr_id }
-            }
-        }
-    )+};
+    /// Tells the device of the requests before index `producer`.
+    fn ring_doorbell(&self, producer: u32);
 }
 
-impl_listed!(ib_send_wr, ib_recv_wr);
-
-/// The requests of a post that the driver has not accepted yet. `K` is what they share.
-///
-/// # Invariants
-///
-/// `front` is null or heads a valid list of requests, which is unchanged while `self` lives.
-pub struct List<W, K> {
-    front: *const W,
-    queue: QueueId,
-    kind: K,
-}
-
-/// The first request of a [`List`].
-///
-/// # Invariants
-///
-/// The list is not empty.
-pub struct Front<'a, W, K>(&'a mut List<W, K>);
-
-/// What the requests for a send queue share.
-pub struct Sending<D>(qp::Type, PhantomData<fn(D)>);
-
-/// Requests for a send queue.
-pub type Sends<D> = List<bindings::ib_send_wr, Sending<D>>;
-/// A request for a send queue.
-pub type Send<'a, D> = Front<'a, bindings::ib_send_wr, Sending<D>>;
-/// Requests for a receive queue.
-pub type Receives = List<bindings::ib_recv_wr, ()>;
 /// A request for a receive queue.
-pub type Receive<'a> = Front<'a, bindings::ib_recv_wr, ()>;
-
-impl<D> Sending<D> {
-    pub(super) fn new(kind: qp::Type) -> Self {
-        Self(kind, PhantomData)
-    }
-}
-
-impl<W: Listed, K> List<W, K> {
-    /// The first request that has not been accepted.
-    pub fn front(&mut self) -> Option<Front<'_, W, K>> {
-        // INVARIANT: Checked here.
-        (!self.front.is_null()).then_some(Front(self))
-    }
-
-    /// Lets `post` accept requests, and reports the first that it did not.
-    ///
-    /// # Safety
-    ///
-    /// `first` and `refused` must be what a consumer posts to `queue`, which `kind` describes.
-    pub(super) unsafe fn serve(
-        first: *const W,
-        refused: *mut *const W,
-        queue: QueueId,
-        kind: K,
-        post: impl FnOnce(&mut Self) -> Result,
-    ) -> c_int {
-        // INVARIANT: The consumer lends the list for the call, and `post` cannot keep it.
-        let mut list = Self {
-            front: first,
-            queue,
-            kind,
-        };
-        let result = post(&mut list);
-        if list.front.is_null() {
-            return 0;
-        }
-        // SAFETY: The core never passes a null `bad_wr`.
-        unsafe { refused.write(list.front) };
-        result.err().unwrap_or(EINVAL).to_errno()
-    }
-}
-
-impl<W: Listed, K> Front<'_, W, K> {
-    fn raw(&self) -> &W {
-        // SAFETY: By the invariants of both types.
-        unsafe { &*self.0.front }
-    }
-
-    /// Takes the request on. The consumer is told that it was posted.
-    pub fn accept(self) -> Ticket {
-        let ticket = Ticket {
-            wr_id: self.raw().wr_id(),
-            queue: self.0.queue,
-        };
-        // INVARIANT: The rest of a valid list is one too.
-        self.0.front = self.raw().next();
-        ticket
-    }
-}
-
-impl Receive<'_> {
+pub struct Receive<'a> {
+    /// Its place in the ring.
+    pub index: u32,
+    /// What its completion must name it by in a shared queue, and zero in any other. It is less
+    /// than the queue's capacity.
+    pub tag: u32,
     /// Where the message is to go.
-    pub fn sges(&self) -> Result<&[Sge]> {
-        // SAFETY: The list is part of the request.
-        unsafe { sges(self.raw().sg_list, self.raw().num_sge) }
-    }
+    pub sges: &'a [Sge],
 }
 
-impl<D: Driver> Send<'_, D> {
-    fn has(&self, flag: bindings::ib_send_flags) -> bool {
-        self.raw().send_flags & flag != 0
-    }
+/// The local buffer of a request on a send queue.
+pub enum Payload<'a> {
+    /// Registered memory.
+    Gather(&'a [Sge]),
+    /// Bytes to copy into the ring.
+    Inline(InlineData<'a>),
+}
 
-    /// Whether it is to complete even if it succeeds.
-    pub fn is_signaled(&self) -> bool {
-        self.has(bindings::ib_send_flags_IB_SEND_SIGNALED)
-    }
+/// The pieces of an inline payload.
+///
+/// # Invariants
+///
+/// The entries hold the kernel addresses of bytes that are valid and unchanged during `'a`.
+#[derive(Clone, Copy)]
+pub struct InlineData<'a>(&'a [Sge]);
 
-    /// Whether it asks for an event at the receiver.
-    pub fn is_solicited(&self) -> bool {
-        self.has(bindings::ib_send_flags_IB_SEND_SOLICITED)
-    }
-
-    /// Whether it must wait for earlier reads and atomics.
-    pub fn is_fenced(&self) -> bool {
-        self.has(bindings::ib_send_flags_IB_SEND_FENCE)
-    }
-
-    /// Whether it has a buffer at all: consumers need not initialise what an operation ignores.
-    fn moves_data(&self) -> bool {
-        !matches!(
-            self.raw().opcode,
-            bindings::ib_wr_opcode_IB_WR_LOCAL_INV | bindings::ib_wr_opcode_IB_WR_REG_MR
-        )
-    }
-
-    /// The local buffer.
-    pub fn sges(&self) -> Result<&[Sge]> {
-        let count = if self.moves_data() {
-            self.raw().num_sge
-        } else {
-            0
-        };
-        // SAFETY: The list is part of the request.
-        unsafe { sges(self.raw().sg_list, count) }
-    }
-
-    /// The pieces of the payload, if it must be copied before the post returns.
-    pub fn inline_data(&self) -> Result<Option<impl Iterator<Item = &[u8]> + Clone>> {
-        let has_payload = matches!(
-            self.operation()?,
-            Operation::Send(..) | Operation::Write(..)
-        );
-        if !has_payload || !self.has(bindings::ib_send_flags_IB_SEND_INLINE) {
-            return Ok(None);
-        }
-        let pieces = self.sges()?.iter().filter(|sge| sge.length() != 0);
-        Ok(Some(pieces.map(|sge| {
-            // SAFETY: The entries of an inline request hold kernel addresses, and the consumer
-            // lends their bytes for the call.
+impl<'a> InlineData<'a> {
+    /// Those that are not empty, in order.
+    pub fn pieces(self) -> impl Iterator<Item = &'a [u8]> {
+        self.0.iter().filter(|sge| sge.length() != 0).map(|sge| {
+            // SAFETY: By the invariants.
             unsafe {
                 core::slice::from_raw_parts(sge.address() as *const u8, sge.length() as usize)
             }
-        })))
+        })
     }
+}
 
+/// A request for a send queue.
+pub struct Send<'a, D: Driver> {
+    /// What it asks for.
+    pub operation: Operation<'a, D>,
+    /// Its local buffer. An atomic uses only the first eight bytes.
+    pub payload: Payload<'a>,
+    /// Whether it is to complete even if it succeeds.
+    pub signaled: bool,
+    /// Whether it asks for an event at the receiver.
+    pub solicited: bool,
+    /// Whether it must wait for earlier reads and atomics.
+    pub fenced: bool,
+}
+
+impl<'a, D: Driver> Send<'a, D> {
     /// # Safety
     ///
-    /// The opcode and the queue pair's type must say that the request is the start of a `T`.
-    unsafe fn extended<T>(&self) -> &T {
+    /// `raw` must be what a consumer posts, during `'a`, to a queue pair of type `kind` on a device
+    /// of `D`.
+    pub(super) unsafe fn from_raw(
+        dev: &Device,
+        raw: *const bindings::ib_send_wr,
+        kind: qp::Type,
+        signal_all: bool,
+    ) -> Result<Self> {
         // SAFETY: By the safety requirements.
-        unsafe { &*self.0.front.cast() }
+        let (wr, operation) = unsafe { (&*raw, Operation::from_raw(dev, raw, kind)?) };
+        let has = |flag| wr.send_flags & flag != 0;
+        let buffer = match operation {
+            // Consumers need not initialise what an operation ignores.
+            Operation::LocalInvalidate(_) | Operation::Register(_) => &[],
+            // SAFETY: The list is part of the request.
+            _ => unsafe { sges(dev, wr.sg_list, wr.num_sge) }?,
+        };
+        let is_inline = has(bindings::ib_send_flags_IB_SEND_INLINE)
+            && matches!(operation, Operation::Send(..) | Operation::Write(..));
+        Ok(Self {
+            operation,
+            payload: match is_inline {
+                // INVARIANT: That is what the flag means, and the consumer lends the bytes.
+                true => Payload::Inline(InlineData(buffer)),
+                false => Payload::Gather(buffer),
+            },
+            signaled: signal_all || has(bindings::ib_send_flags_IB_SEND_SIGNALED),
+            solicited: has(bindings::ib_send_flags_IB_SEND_SOLICITED),
+            fenced: has(bindings::ib_send_flags_IB_SEND_FENCE),
+        })
     }
 
-    fn send(&self, extra: Extra) -> Operation<'_, D> {
-        let destination = self.0.kind.0.is_datagram().then(|| {
-            // SAFETY: This is a send on a datagram queue pair.
-            let wr = unsafe { self.extended::<bindings::ib_ud_wr>() };
-            Destination {
-                // SAFETY: A consumer names a live handle of the same device.
-                ah: unsafe { ah::Slot::<D>::data(wr.ah) },
-                qpn: wr.remote_qpn,
-                qkey: wr.remote_qkey,
+    /// The bytes of its buffer that it uses.
+    pub fn length(&self) -> u32 {
+        let (Payload::Gather(sges) | Payload::Inline(InlineData(sges))) = self.payload;
+        match self.operation {
+            Operation::CompareSwap { .. } | Operation::FetchAdd(..) => {
+                total_length(sges).min(u64::BITS / u8::BITS)
             }
-        });
-        Operation::Send(extra, destination)
+            _ => total_length(sges),
+        }
     }
+}
 
-    /// What it asks for; `EINVAL` if that has no [`Operation`].
-    pub fn operation(&self) -> Result<Operation<'_, D>> {
-        // SAFETY: Both members of the union are plain 32-bit words.
-        let word = || unsafe { self.raw().ex.imm_data };
+impl<D: Driver> Operation<'_, D> {
+    /// # Safety
+    ///
+    /// As for [`Send::from_raw`].
+    unsafe fn from_raw(
+        dev: &Device,
+        raw: *const bindings::ib_send_wr,
+        kind: qp::Type,
+    ) -> Result<Self> {
+        // SAFETY: The request is valid, and both members of the union are plain 32-bit words.
+        let (opcode, word) = (unsafe { (*raw).opcode }, || unsafe { (*raw).ex.imm_data });
+        let send = |extra| {
+            let destination = kind.is_datagram().then(|| {
+                // SAFETY: This is a send on a datagram queue pair, which names a live handle of the
+                // same device.
+                unsafe {
+                    let wr = &*raw.cast::<bindings::ib_ud_wr>();
+                    Destination {
+                        ah: ah::Slot::<D>::data(wr.ah),
+                        qpn: wr.remote_qpn & qp::NUMBER_MASK,
+                        qkey: wr.remote_qkey,
+                    }
+                }
+            });
+            Self::Send(extra, destination)
+        };
         let remote = || {
             // SAFETY: Called only for reads and writes.
-            let wr = unsafe { self.extended::<bindings::ib_rdma_wr>() };
+            let wr = unsafe { &*raw.cast::<bindings::ib_rdma_wr>() };
             Remote {
                 address: wr.remote_addr,
                 key: wr.rkey,
@@ -339,27 +297,27 @@ impl<D: Driver> Send<'_, D> {
         };
         let atomic = || {
             // SAFETY: Called only for atomics.
-            let wr = unsafe { self.extended::<bindings::ib_atomic_wr>() };
+            let wr = unsafe { &*raw.cast::<bindings::ib_atomic_wr>() };
             let remote = Remote {
                 address: wr.remote_addr,
                 key: wr.rkey,
             };
             (remote, wr.compare_add, wr.swap)
         };
-        Ok(match self.raw().opcode {
-            bindings::ib_wr_opcode_IB_WR_SEND => self.send(Extra::None),
+        Ok(match opcode {
+            bindings::ib_wr_opcode_IB_WR_SEND => send(Extra::None),
             bindings::ib_wr_opcode_IB_WR_SEND_WITH_IMM => {
-                self.send(Extra::Immediate(word().to_ne_bytes()))
+                send(Extra::Immediate(word().to_ne_bytes()))
             }
-            bindings::ib_wr_opcode_IB_WR_SEND_WITH_INV => self.send(Extra::Invalidate(word())),
-            bindings::ib_wr_opcode_IB_WR_RDMA_WRITE => Operation::Write(remote(), None),
+            bindings::ib_wr_opcode_IB_WR_SEND_WITH_INV => send(Extra::Invalidate(word())),
+            bindings::ib_wr_opcode_IB_WR_RDMA_WRITE => Self::Write(remote(), None),
             bindings::ib_wr_opcode_IB_WR_RDMA_WRITE_WITH_IMM => {
-                Operation::Write(remote(), Some(word().to_ne_bytes()))
+                Self::Write(remote(), Some(word().to_ne_bytes()))
             }
-            bindings::ib_wr_opcode_IB_WR_RDMA_READ => Operation::Read(remote()),
+            bindings::ib_wr_opcode_IB_WR_RDMA_READ => Self::Read(remote()),
             bindings::ib_wr_opcode_IB_WR_ATOMIC_CMP_AND_SWP => {
                 let (remote, compare, swap) = atomic();
-                Operation::CompareSwap {
+                Self::CompareSwap {
                     remote,
                     compare,
                     swap,
@@ -367,14 +325,14 @@ impl<D: Driver> Send<'_, D> {
             }
             bindings::ib_wr_opcode_IB_WR_ATOMIC_FETCH_AND_ADD => {
                 let (remote, add, _) = atomic();
-                Operation::FetchAdd(remote, add)
+                Self::FetchAdd(remote, add)
             }
-            bindings::ib_wr_opcode_IB_WR_LOCAL_INV => Operation::LocalInvalidate(word()),
+            bindings::ib_wr_opcode_IB_WR_LOCAL_INV => Self::LocalInvalidate(word()),
             bindings::ib_wr_opcode_IB_WR_REG_MR => {
                 // SAFETY: This is a registration, which names a live region of the same device.
-                Operation::Register(unsafe { mr::FastRegistration::from_raw(self.extended()) })
+                Self::Register(unsafe { mr::FastRegistration::from_raw(&*raw.cast()) })
             }
-            _ => return Err(EINVAL),
+            _ => return Err(refuse!(dev, EINVAL, "opcode {} is not supported", opcode)),
         })
     }
 }

@@ -4,13 +4,13 @@
 
 use super::{
     debugfs,
+    events::EventTable,
     history::History,
     identity::{self, Identity},
-    monitor::{Listeners, Signals},
-    queue::QueueNumbers,
-    routes::Routes,
-    vector::{Handler, Parts},
-    AtomicGeneration, Doorbells, Generation, Numbers, Ring, Vector,
+    monitor::{DeferredWork, Listeners},
+    queue::QueueIds,
+    vector::{Handler, VectorSpec},
+    AtomicGeneration, Doorbells, Generation, IdAllocator, Registers, Ring, Vector,
 };
 use kernel::{
     device::Device,
@@ -28,7 +28,7 @@ use kext::{
 use scenic_abi::{
     doorbell::RECORDS_PER_PAGE,
     eqe::Eqe,
-    registers::{Capabilities, Features, DOORBELL_BAR, PUSH_BAR, REGISTER_BAR},
+    registers::{Capabilities, Features, DOORBELL_BAR, PUSH_BAR},
     PAGE_SIZE,
 };
 
@@ -41,7 +41,7 @@ pub(crate) struct Card {
     identity: Identity,
     /// A live one ends only after DMA has stopped.
     generation: AtomicGeneration,
-    pub(super) registers: Bar,
+    pub(super) registers: Registers,
     #[pin]
     pub(super) mailbox: Mutex<DeviceOwned<Buffer>>,
     #[pin]
@@ -49,25 +49,25 @@ pub(crate) struct Card {
     doorbells: Arc<Doorbells>,
     push_window: Option<Arc<Window>>,
     vectors: KVec<Arc<Vector>>,
-    pub(super) numbers: QueueNumbers,
+    pub(super) numbers: QueueIds,
     /// Whether a peer has been seen to offer its memory to the kernel's consumers.
     pub(super) has_peer_memory: AtomicFlag,
     spare_doorbell_pages: u32,
-    pub(super) routes: Arc<Routes>,
-    pub(super) signals: Arc<Signals>,
+    pub(super) event_table: Arc<EventTable>,
+    pub(super) deferred: Arc<DeferredWork>,
     #[pin]
     pub(super) listeners: Mutex<Listeners>,
 }
 
 /// Keeps a card's interrupts and its monitor running. Dropping it leaves the card reset and dead.
-pub(crate) struct Running {
+pub(crate) struct ActiveCard {
     card: Arc<Card>,
     _debugfs: Registered,
     _monitor: Registered,
     _interrupts: Registered,
 }
 
-impl Running {
+impl ActiveCard {
     /// Checks, resets and starts the card, with up to `vectors` vectors.
     pub(crate) fn probe(binding: &Arc<Binding>, vectors: u32) -> Result<Self> {
         let (card, interrupts) = Card::new(binding, vectors)?;
@@ -75,7 +75,7 @@ impl Running {
         let running = Self {
             _debugfs: debugfs::register(&card)?,
             _monitor: card
-                .signals
+                .deferred
                 .monitor
                 .attach(binding, move || watched.monitor())?,
             _interrupts: interrupts,
@@ -90,7 +90,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for ActiveCard {
     fn drop(&mut self) {
         if self.card.stop() {
             // A failure is logged, and harmless now that DMA has stopped.
@@ -103,7 +103,7 @@ impl Card {
     /// Makes a card that is dead until it is started, and requests its interrupts.
     fn new(binding: &Arc<Binding>, wanted_vectors: u32) -> Result<(Arc<Self>, Registered)> {
         let dev = binding.device();
-        let registers = Bar::map(binding, REGISTER_BAR, c"scenic registers")?;
+        let registers = Registers::map(binding)?;
         let identity = Identity::reset_and_read(dev, &registers)?;
         let doorbell_bar = Arc::new(
             Bar::map(binding, DOORBELL_BAR, c"scenic doorbells")?,
@@ -124,24 +124,24 @@ impl Card {
             .then(claim)
             .transpose()?;
         let own_queues = caps.eqs + caps.ethernet_qps + identity.ethernet_cqs();
-        let pages = Numbers::new(0, caps.doorbell_pages)?;
+        let pages = IdAllocator::new(0, caps.doorbell_pages)?;
         let doorbells = Doorbells::with_room(doorbell_bar, pages, own_queues)?;
         let spare_doorbell_pages = caps.doorbell_pages - own_queues.div_ceil(RECORDS_PER_PAGE);
-        let (routes, signals) = (Routes::new(caps)?, Signals::new()?);
+        let (event_table, deferred) = (EventTable::new(caps)?, DeferredWork::new()?);
 
         let eq = Eqe::ring(EQ_DEPTH.min(caps.completion_depth)).ok_or(EINVAL)?;
         let mut vectors = KVec::new();
         let interrupts =
             irq::request_msix(binding, 1, wanted_vectors.min(caps.eqs), |index, irq| {
                 let cpu = irq::spread(binding, index)?;
-                let vector = Vector::new(Parts {
+                let vector = Vector::new(VectorSpec {
                     index,
                     irq,
                     cpu,
                     ring: DeviceOwned::new(binding, Ring::allocate(binding, eq)?),
                     doorbell: doorbells.take()?,
-                    routes: routes.clone(),
-                    signals: signals.clone(),
+                    event_table: event_table.clone(),
+                    deferred: deferred.clone(),
                 })?;
                 vectors.push(vector.clone(), GFP_KERNEL)?;
                 Ok(irq::Request {
@@ -153,7 +153,7 @@ impl Card {
             .inspect_err(|error| dev_err!(dev, "cannot set up MSI-X vectors: {:?}\n", error))?;
 
         let mailbox = DeviceOwned::new(binding, Buffer::new(binding, PAGE_SIZE)?);
-        let numbers = QueueNumbers::new(&identity)?;
+        let numbers = QueueIds::new(&identity)?;
         let card = pin_init!(Self {
             binding: binding.clone(),
             identity,
@@ -167,8 +167,8 @@ impl Card {
             numbers,
             has_peer_memory: AtomicFlag::new(false),
             spare_doorbell_pages,
-            routes,
-            signals,
+            event_table,
+            deferred,
             listeners <- new_mutex!(Listeners::default()),
         });
         Ok((Arc::pin_init(card, GFP_KERNEL)?, interrupts))
@@ -180,8 +180,8 @@ impl Card {
         let mailbox = self.mailbox.lock();
         self.set_mailbox(&mailbox)?;
         self.binding.start_dma()?;
-        *self.signals.fault.lock() = None;
-        listeners.know_of_death = false;
+        *self.deferred.fault.lock() = None;
+        listeners.failure_notified = false;
         self.generation.advance(true);
         drop((mailbox, listeners));
 
@@ -189,7 +189,7 @@ impl Card {
         self.vectors
             .iter()
             .try_for_each(|vector| vector.start(self))?;
-        self.signals.link_changed();
+        self.deferred.link_changed();
         Ok(())
     }
 
@@ -203,7 +203,7 @@ impl Card {
     pub(crate) fn halt(&self) {
         self.stop();
         drop(self.mailbox.lock());
-        self.announce_death();
+        self.notify_failure();
     }
 
     /// Resets a halted card and starts it again. Every queue and key is gone from it.
@@ -282,21 +282,15 @@ impl Card {
 
     /// Triggered when a vector has moved to another CPU.
     pub(crate) fn vector_moved(&self) -> &Work {
-        &self.signals.moved
+        &self.deferred.moved
     }
 
     /// Triggered when the card has died, and by whoever has started it again.
     pub(crate) fn health_changed(&self) -> &Work {
-        &self.signals.health
+        &self.deferred.health
     }
 
-    /// Reads a register. A vanished card gives all ones.
-    pub(crate) fn read32(&self, offset: usize) -> u32 {
-        self.registers.read32(offset)
-    }
-
-    /// Reads a 64-bit counter. A vanished card gives all ones.
-    pub(crate) fn read64(&self, offset: usize) -> u64 {
-        self.registers.read64(offset)
+    pub(crate) fn registers(&self) -> &Registers {
+        &self.registers
     }
 }

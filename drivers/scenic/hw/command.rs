@@ -2,16 +2,20 @@
 
 //! The command channel (§3): one command at a time, through one mailbox.
 
-use super::{history::Record, Card, Generation};
+use super::{
+    history::{Record, StatusName},
+    Card, Generation,
+};
 use kernel::{
     io::poll::read_poll_timeout,
     prelude::*,
     time::{Delta, Instant, Monotonic},
 };
-use kext::dma;
+use kext::{dev_dbg, dma, trace};
 use scenic_abi::{
     command::{Command, Opcode, Status, TIMEOUT_MS},
-    registers::{COMMAND_STATUS, MAILBOX_HIGH, MAILBOX_LOW},
+    mmio::WriteOnly,
+    registers::typed::{command_doorbell, Words, COMMAND_STATUS, MAILBOX_HIGH, MAILBOX_LOW},
     PAGE_SIZE,
 };
 
@@ -68,7 +72,7 @@ impl Card {
     }
 
     /// Runs a command whose body may be a secret, and leaves nothing of that in the mailbox.
-    pub(crate) fn confide<C: Command<Reply = ()>>(
+    pub(crate) fn command_with_secret<C: Command<Reply = ()>>(
         &self,
         generation: Generation,
         object: u32,
@@ -96,13 +100,17 @@ impl Card {
     }
 
     /// Writes a register that holds a setting. Like a command, this fails on a dead card.
-    pub(crate) fn set_register(&self, offset: usize, value: u32) -> Result<(), CommandError> {
+    pub(crate) fn set_register(
+        &self,
+        register: WriteOnly<Words, u32>,
+        value: u32,
+    ) -> Result<(), CommandError> {
         // The mailbox keeps the write from landing in the middle of a reset.
         let _mailbox = self.mailbox.lock();
         if self.is_dead() {
             return Err(CommandError::Dead);
         }
-        self.registers.write32(offset, value);
+        self.registers.write(register, value);
         Ok(())
     }
 
@@ -117,11 +125,29 @@ impl Card {
         }
         let start = Instant::<Monotonic>::now();
         let outcome = self.execute(opcode, object);
+        let duration = start.elapsed();
+        let (dev, name) = (self.device(), StatusName(outcome));
+        trace::command(
+            dev,
+            fmt!("{:?}", opcode),
+            object,
+            fmt!("{:?}", name),
+            duration,
+        );
+        if let Err(CommandError::Refused(status)) = outcome {
+            dev_dbg!(
+                dev,
+                "the card refuses {:?} on object {}: {:?}\n",
+                opcode,
+                object,
+                status
+            );
+        }
         self.history.lock().add(Record {
             opcode,
             object,
             outcome,
-            duration: start.elapsed(),
+            duration,
         });
         outcome
     }
@@ -131,9 +157,14 @@ impl Card {
         let start = opcode
             .start(object)
             .ok_or(CommandError::Refused(Status::BadObject))?;
-        self.registers.write32(opcode.register(), start);
+        self.registers.write(command_doorbell(opcode), start);
         let status = read_poll_timeout(
-            || Ok(Status::from_raw(self.read32(COMMAND_STATUS))),
+            || {
+                Ok(self
+                    .registers
+                    .read(COMMAND_STATUS)
+                    .and_then(Status::from_raw))
+            },
             |&status| status != Some(Status::Running) || self.is_dead(),
             POLL_INTERVAL,
             Delta::from_millis(TIMEOUT_MS.into()),
@@ -159,9 +190,9 @@ impl Card {
     pub(super) fn set_mailbox(&self, mailbox: &dma::Buffer) -> Result {
         let address = mailbox.address(0)?;
         // CAST: Each register takes one half.
-        self.registers.write32(MAILBOX_LOW, address as u32);
+        self.registers.write(MAILBOX_LOW, address as u32);
         self.registers
-            .write32(MAILBOX_HIGH, (address >> u32::BITS) as u32);
+            .write(MAILBOX_HIGH, (address >> u32::BITS) as u32);
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 //! The card's commands and queues in debugfs. The format is for people, and may change.
 
-use super::{routes::Target, Card};
+use super::{events::Target, Card};
 use kernel::{
     prelude::*,
     seq_file::{seq_print, SeqFile},
@@ -36,7 +36,7 @@ fn show_queues(card: &Card, out: &SeqFile) {
         let (index, cpu, events) = (vector.index(), vector.cpu(), vector.events());
         seq_print!(out, "eq {} events={} cpu={}\n", index, events, cpu);
     }
-    for (target, events) in card.routes.all(card.caps()) {
+    for (target, events) in card.event_table.all(card.caps()) {
         match target {
             Target::Cq(number) => seq_print!(out, "cq {} events={}", number, events),
             Target::Srq(number) => seq_print!(out, "srq {} events={}", number, events),

@@ -2,7 +2,7 @@
 
 //! Doorbell pages and records in BAR0 (§5).
 
-use super::{Card, Number, Numbers};
+use super::{Card, Id, IdAllocator};
 use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
@@ -17,8 +17,8 @@ use scenic_abi::{
 /// goes to another owner only after its last mapping is gone.
 pub(crate) struct DoorbellPage {
     bar: Arc<Bar>,
-    index: Number,
-    records: Arc<Numbers>,
+    index: Id,
+    records: Arc<IdAllocator>,
     _permit: KBox<dyn Send + Sync>,
 }
 
@@ -55,7 +55,7 @@ impl DoorbellPage {
 #[pin_data]
 pub(crate) struct Doorbells {
     bar: Arc<Bar>,
-    free_pages: Arc<Numbers>,
+    free_pages: Arc<IdAllocator>,
     #[pin]
     pages: Mutex<KVec<Arc<DoorbellPage>>>,
 }
@@ -70,7 +70,7 @@ impl Doorbells {
     /// An owner that is sure of `records` records, whatever others take.
     pub(super) fn with_room(
         bar: Arc<Bar>,
-        free_pages: Arc<Numbers>,
+        free_pages: Arc<IdAllocator>,
         records: u32,
     ) -> Result<Arc<Self>> {
         let owner = pin_init!(Self {
@@ -90,7 +90,7 @@ impl Doorbells {
         let page = DoorbellPage {
             bar: self.bar.clone(),
             index: self.free_pages.take()?,
-            records: Numbers::new(0, RECORDS_PER_PAGE)?,
+            records: IdAllocator::new(0, RECORDS_PER_PAGE)?,
             _permit: KBox::new(permit, GFP_KERNEL)?,
         };
         page.clear();
@@ -123,7 +123,7 @@ impl Doorbells {
 /// One queue's record.
 pub(crate) struct Doorbell {
     record: Record,
-    _position: Number,
+    _position: Id,
     page: Arc<DoorbellPage>,
 }
 

@@ -4,6 +4,7 @@
 
 use super::CommandError;
 use kernel::{
+    fmt,
     seq_file::{seq_print, SeqFile},
     time::Delta,
 };
@@ -17,6 +18,19 @@ pub(super) struct Record {
     pub(super) object: u32,
     pub(super) outcome: Result<(), CommandError>,
     pub(super) duration: Delta,
+}
+
+/// Prints how a command has ended.
+pub(super) struct StatusName(pub(super) Result<(), CommandError>);
+
+impl fmt::Debug for StatusName {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Ok(()) => out.write_str("Success"),
+            Err(CommandError::Refused(status)) => status.fmt(out),
+            Err(CommandError::Dead) => out.write_str("none"),
+        }
+    }
 }
 
 /// It outlasts resets, so it shows what led up to one.
@@ -46,12 +60,8 @@ impl History {
                 continue;
             };
             let (opcode, object) = (record.opcode, record.object);
-            seq_print!(out, "{} {:?} object={} status=", number, opcode, object);
-            match record.outcome {
-                Ok(()) => seq_print!(out, "Success"),
-                Err(CommandError::Refused(status)) => seq_print!(out, "{:?}", status),
-                Err(CommandError::Dead) => seq_print!(out, "none"),
-            }
+            seq_print!(out, "{} {:?} object={}", number, opcode, object);
+            seq_print!(out, " status={:?}", StatusName(record.outcome));
             seq_print!(out, " us={}\n", record.duration.as_micros_ceil());
         }
     }

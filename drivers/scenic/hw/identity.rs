@@ -2,11 +2,15 @@
 
 //! Recognising and resetting a card (§2).
 
+use super::Registers;
 use kernel::{device::Device, io::poll::read_poll_timeout, prelude::*, time::Delta};
 use kext::pci::Bar;
 use scenic_abi::{
     command::compute::MAX_UNITS,
-    registers::{self as reg, Capabilities, CardStatus, Control, Version},
+    registers::{
+        mac_from_words, typed as reg, Capabilities, CardStatus, Control, Version, MAGIC_VALUE,
+        RESET_TIMEOUT_MS,
+    },
     Mac, PAGE_SIZE,
 };
 
@@ -31,18 +35,18 @@ pub(crate) struct Identity {
 impl Identity {
     /// Checks that the card is one that we can drive, resets it, and reads its description.
     /// A refusal logs its cause.
-    pub(super) fn reset_and_read(dev: &Device, registers: &Bar) -> Result<Self> {
+    pub(super) fn reset_and_read(dev: &Device, registers: &Registers) -> Result<Self> {
         // Nothing is written to a device until it is known to be ours.
-        let interface = recognise(dev, registers)?;
+        let interface = identify(dev, registers)?;
         reset(dev, registers)?;
         Ok(Self {
             interface,
-            firmware: Version::from_raw(registers.read32(reg::FIRMWARE_VERSION)),
-            mac: reg::mac_from_words(
-                registers.read32(reg::MAC_LOW),
-                registers.read32(reg::MAC_HIGH),
+            firmware: registers.read(reg::FIRMWARE_VERSION).ok_or(ENODEV)?,
+            mac: mac_from_words(
+                registers.read(reg::MAC_LOW).ok_or(ENODEV)?,
+                registers.read(reg::MAC_HIGH).ok_or(ENODEV)?,
             ),
-            caps: Capabilities::read(|offset| Ok::<_, Error>(registers.read32(offset)))?,
+            caps: registers.capabilities()?,
         })
     }
 
@@ -91,16 +95,15 @@ impl Identity {
     }
 }
 
-fn recognise(dev: &Device, registers: &Bar) -> Result<Version> {
-    let magic = registers.read32(reg::MAGIC);
-    if magic == reg::ALL_ONES {
+fn identify(dev: &Device, registers: &Registers) -> Result<Version> {
+    let Some(magic) = registers.read(reg::MAGIC) else {
         dev_err!(
             dev,
             "the card does not answer: its registers read as all ones\n"
         );
         return Err(ENODEV);
-    }
-    if magic != reg::MAGIC_VALUE {
+    };
+    if magic != MAGIC_VALUE {
         dev_err!(
             dev,
             "this is not a SCENIC card: its magic number is {:#010x}\n",
@@ -108,7 +111,7 @@ fn recognise(dev: &Device, registers: &Bar) -> Result<Version> {
         );
         return Err(ENODEV);
     }
-    let version = Version::from_raw(registers.read32(reg::VERSION));
+    let version = registers.read(reg::VERSION).ok_or(ENODEV)?;
     if version.major != Version::CURRENT.major {
         dev_err!(
             dev,
@@ -123,16 +126,15 @@ fn recognise(dev: &Device, registers: &Bar) -> Result<Version> {
 }
 
 /// Whether the card is present and takes commands.
-pub(super) fn is_ready(registers: &Bar) -> bool {
-    // A vanished card reads as all ones, which includes `FAILED`.
-    let status = CardStatus(registers.read32(reg::STATUS));
-    status.contains(CardStatus::READY) && !status.contains(CardStatus::FAILED)
+pub(super) fn is_ready(registers: &Registers) -> bool {
+    let status = registers.read(reg::STATUS);
+    status.is_some_and(|it| it.contains(CardStatus::READY) && !it.contains(CardStatus::FAILED))
 }
 
 /// Makes the card forget every object and address (§2.2).
-pub(super) fn reset(dev: &Device, registers: &Bar) -> Result {
-    registers.write32(reg::CONTROL, Control::RESET.0);
-    let timeout = Delta::from_millis(reg::RESET_TIMEOUT_MS.into());
+pub(super) fn reset(dev: &Device, registers: &Registers) -> Result {
+    registers.write(reg::CONTROL, Control::RESET);
+    let timeout = Delta::from_millis(RESET_TIMEOUT_MS.into());
     read_poll_timeout(
         || Ok(is_ready(registers)),
         |&ready| ready,

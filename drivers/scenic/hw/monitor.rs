@@ -11,7 +11,10 @@ use kernel::{
     },
     time::Delta,
 };
-use kext::work::{new_work, Work};
+use kext::{
+    trace,
+    work::{new_work, Work},
+};
 
 /// How often the card is asked whether it is still there. A dead one raises no interrupt.
 const WATCH_INTERVAL: Delta = Delta::from_secs(1);
@@ -48,12 +51,12 @@ impl Drop for Subscription {
 pub(super) struct Listeners {
     all: KVec<Arc<dyn Listener>>,
     /// Whether they know that the card is dead.
-    pub(super) know_of_death: bool,
+    pub(super) failure_notified: bool,
 }
 
 /// What any context can ask of process context.
 #[pin_data]
-pub(super) struct Signals {
+pub(super) struct DeferredWork {
     /// Runs [`Card::monitor`].
     pub(super) monitor: Work,
     /// Triggered when a vector has moved to another CPU.
@@ -66,16 +69,16 @@ pub(super) struct Signals {
     pub(super) fault: SpinLockIrq<Option<&'static CStr>>,
 }
 
-impl Signals {
+impl DeferredWork {
     pub(super) fn new() -> Result<Arc<Self>> {
-        let signals = try_pin_init!(Self {
+        let deferred = try_pin_init!(Self {
             monitor: new_work!()?,
             moved: new_work!()?,
             health: new_work!()?,
             link_changed: AtomicFlag::new(false),
             fault <- new_spinlock_irq!(None),
         });
-        Arc::pin_init(signals, GFP_KERNEL)
+        Arc::pin_init(deferred, GFP_KERNEL)
     }
 
     pub(super) fn link_changed(&self) {
@@ -104,19 +107,20 @@ impl Card {
 
     /// Has the card declared dead and reset, because of `what` it did. Works in any context.
     pub(crate) fn report_fault(&self, what: &'static CStr) {
-        self.signals.fault(what);
+        self.deferred.fault(what);
     }
 
     /// Why the card died, unless it is alive or was stopped on purpose.
     pub(crate) fn fault(&self) -> Option<&'static CStr> {
-        self.signals.fault.lock().filter(|_| self.is_dead())
+        self.deferred.fault.lock().filter(|_| self.is_dead())
     }
 
     /// Declares the card dead, because of `what` it did. Its DMA has stopped on return.
     pub(super) fn fail(&self, what: &'static CStr) {
         if self.stop() {
             dev_err!(self.device(), "the card has failed: {}\n", what);
-            self.signals.fault(what);
+            trace::reset(self.device(), fmt!("failed: {}", what));
+            self.deferred.fault(what);
         }
     }
 
@@ -124,13 +128,13 @@ impl Card {
     pub(super) fn monitor(&self) {
         self.check();
         if self.is_dead() {
-            self.announce_death();
-            self.signals.health.schedule();
+            self.notify_failure();
+            self.deferred.health.schedule();
             return;
         }
         for vector in self.vectors() {
             vector.follow_affinity();
-            if vector.catch_lost_interrupt() {
+            if vector.recover_lost_interrupt() {
                 dev_warn!(
                     self.device(),
                     "vector {} lost an interrupt\n",
@@ -139,20 +143,20 @@ impl Card {
             }
         }
         self.watch_peers();
-        let link_changed = self.signals.link_changed.xchg(false, Full);
+        let link_changed = self.deferred.link_changed.xchg(false, Full);
         for listener in &self.listeners.lock().all {
             if link_changed {
                 listener.link_changed();
             }
             listener.watch();
         }
-        self.signals.monitor.schedule_after(WATCH_INTERVAL);
+        self.deferred.monitor.schedule_after(WATCH_INTERVAL);
     }
 
     fn check(&self) {
         // The mailbox keeps a reset from being mistaken for a failure.
         let _mailbox = self.mailbox.lock();
-        let reported = *self.signals.fault.lock();
+        let reported = *self.deferred.fault.lock();
         match reported {
             _ if self.is_dead() => {}
             Some(what) => self.fail(what),
@@ -162,12 +166,13 @@ impl Card {
     }
 
     /// Tells the listeners, once, if the card is dead.
-    pub(super) fn announce_death(&self) {
+    pub(super) fn notify_failure(&self) {
         let mut listeners = self.listeners.lock();
-        if self.is_dead() && !core::mem::replace(&mut listeners.know_of_death, true) {
+        if self.is_dead() && !core::mem::replace(&mut listeners.failure_notified, true) {
             for listener in &listeners.all {
                 listener.died();
             }
+            trace::reset(self.device(), fmt!("flushed"));
         }
     }
 }

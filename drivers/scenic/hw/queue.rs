@@ -9,8 +9,8 @@
 //! A queue keeps all that when the card loses it, so it can be restored under the same number.
 
 use super::{
-    identity::Identity, ring::Described, routes::Target, AtomicGeneration, Card, CommandError,
-    Doorbell, Events, Generation, Number, Numbers, RingMemory, Vector,
+    events::Target, identity::Identity, ring::RingArgument, AtomicGeneration, Card, CommandError,
+    Doorbell, EventHandler, Generation, Id, IdAllocator, RingMemory, Vector,
 };
 use kernel::{
     prelude::*,
@@ -23,29 +23,28 @@ use scenic_abi::{
         Command,
     },
     memory::CacheHint,
-    ring::FIRST_INDEX,
 };
 
 /// The numbers of every kind of queue.
-pub(super) struct QueueNumbers {
-    ethernet_cqs: Arc<Numbers>,
-    rdma_cqs: Arc<Numbers>,
-    ethernet_qps: Arc<Numbers>,
-    rdma_qps: Arc<Numbers>,
-    gsi_qp: Arc<Numbers>,
-    srqs: Arc<Numbers>,
+pub(super) struct QueueIds {
+    ethernet_cqs: Arc<IdAllocator>,
+    rdma_cqs: Arc<IdAllocator>,
+    ethernet_qps: Arc<IdAllocator>,
+    rdma_qps: Arc<IdAllocator>,
+    gsi_qp: Arc<IdAllocator>,
+    srqs: Arc<IdAllocator>,
 }
 
-impl QueueNumbers {
+impl QueueIds {
     pub(super) fn new(identity: &Identity) -> Result<Self> {
         let (caps, ethernet_cqs) = (&identity.caps, identity.ethernet_cqs());
         Ok(Self {
-            ethernet_cqs: Numbers::new(0, ethernet_cqs)?,
-            rdma_cqs: Numbers::new(ethernet_cqs, caps.cqs.saturating_sub(ethernet_cqs))?,
-            ethernet_qps: Numbers::new(FIRST_ETHERNET_QP, caps.ethernet_qps)?,
-            rdma_qps: Numbers::new(FIRST_RDMA_QP, caps.qps)?,
-            gsi_qp: Numbers::new(GSI_QP, 1)?,
-            srqs: Numbers::new(0, caps.srqs)?,
+            ethernet_cqs: IdAllocator::new(0, ethernet_cqs)?,
+            rdma_cqs: IdAllocator::new(ethernet_cqs, caps.cqs.saturating_sub(ethernet_cqs))?,
+            ethernet_qps: IdAllocator::new(FIRST_ETHERNET_QP, caps.ethernet_qps)?,
+            rdma_qps: IdAllocator::new(FIRST_RDMA_QP, caps.qps)?,
+            gsi_qp: IdAllocator::new(GSI_QP, 1)?,
+            srqs: IdAllocator::new(0, caps.srqs)?,
         })
     }
 }
@@ -67,25 +66,25 @@ struct Queue {
     /// The one in which it was last on the card.
     generation: AtomicGeneration,
     doorbell: Arc<Doorbell>,
-    number: Arc<Number>,
+    number: Id,
 }
 
 impl Queue {
     /// Takes a number, and routes its events. The card does not know the queue yet.
     fn reserve(
         card: &Arc<Card>,
-        numbers: &Arc<Numbers>,
+        numbers: &Arc<IdAllocator>,
         kind: fn(u32) -> Target,
         vector: Option<&Arc<Vector>>,
         doorbell: Arc<Doorbell>,
-        events: Arc<dyn Events>,
+        events: Arc<dyn EventHandler>,
     ) -> Result<Self> {
-        let number = Arc::new(numbers.take()?, GFP_KERNEL)?;
+        let number = numbers.take()?;
         let target = kind(number.get());
         Ok(Self {
             card: card.clone(),
             target,
-            cookie: card.routes.add(target, events)?,
+            cookie: card.event_table.add(target, events)?,
             vector: vector.cloned(),
             generation: AtomicGeneration::new(Generation::NONE),
             doorbell,
@@ -106,7 +105,7 @@ impl Queue {
             Ok(())
         };
         match &self.vector {
-            Some(vector) => vector.add_follower(self.target, load),
+            Some(vector) => vector.add_queue(self.target, load),
             None => load(CacheHint::default()),
         }
     }
@@ -122,12 +121,11 @@ impl Queue {
         self.card
             .command_in(self.generation.get(), self.number.get(), command)
     }
-}
 
-impl Drop for Queue {
-    fn drop(&mut self) {
+    /// Takes it off the card, if it is there. This is a fence.
+    fn unload(&self) {
         if let Some(vector) = &self.vector {
-            vector.remove_follower(self.target);
+            vector.remove_queue(self.target);
         }
         let (card, generation) = (&self.card, self.generation.get());
         match self.target {
@@ -135,7 +133,14 @@ impl Drop for Queue {
             Target::Qp(number) => card.destroy_in(generation, number, &DestroyQp {}),
             Target::Srq(number) => card.destroy_in(generation, number, &DestroySrq {}),
         }
-        card.routes.remove(self.target);
+        self.generation.set(Generation::NONE);
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.unload();
+        self.card.event_table.remove(self.target);
     }
 }
 
@@ -155,7 +160,7 @@ pub(crate) struct CqSpec {
     /// An index into [`Card::vectors`].
     pub(crate) vector: u32,
     pub(crate) moderation: Moderation,
-    pub(crate) events: Arc<dyn Events>,
+    pub(crate) events: Arc<dyn EventHandler>,
 }
 
 pub(crate) struct Cq {
@@ -204,7 +209,7 @@ impl Cq {
     /// Puts a new or lost CQ on the card. Its ring must be clear.
     pub(crate) fn load(&self, generation: Generation) -> Result {
         let (queue, settings) = (&self.queue, self.settings.lock());
-        let ring = Described::new(&queue.card, &*settings.ring)?;
+        let ring = RingArgument::new(&queue.card, &*settings.ring)?;
         queue.load(generation, |hint| CreateCq {
             ring: ring.descriptor,
             doorbell: queue.doorbell.record(),
@@ -235,7 +240,7 @@ impl Cq {
     /// Moves the CQ to `ring`. On success the card has let go of the old one, whose pending
     /// entries the caller carries over.
     pub(crate) fn resize(&self, ring: Arc<dyn RingMemory>) -> Result {
-        let described = Described::new(&self.queue.card, &*ring)?;
+        let described = RingArgument::new(&self.queue.card, &*ring)?;
         let mut settings = self.settings.lock();
         self.queue.command(&ResizeCq {
             ring: described.descriptor,
@@ -263,7 +268,7 @@ pub(crate) struct QpSpec<'a> {
     pub(crate) receive_cq: &'a Cq,
     pub(crate) srq: Option<&'a Srq>,
     pub(crate) doorbell: Arc<Doorbell>,
-    pub(crate) events: Arc<dyn Events>,
+    pub(crate) events: Arc<dyn EventHandler>,
 }
 
 pub(crate) struct Qp {
@@ -313,22 +318,15 @@ impl Qp {
             context,
             rings: [spec.send_ring, spec.receive_ring],
         };
-        let loaded = qp.load(generation, [FIRST_INDEX; 2]);
+        let loaded = qp.load(generation);
         qp.queue.created(loaded, generation, spec.gsi)?;
         Ok(qp)
     }
 
-    /// Puts a new or lost QP on the card, in RESET, with its two rings starting at these indices.
-    pub(crate) fn load(&self, generation: Generation, [send, receive]: [u32; 2]) -> Result {
-        let describe = |ring: &Option<Arc<dyn RingMemory>>, first_index| {
-            let mut described = Described::optional(&self.queue.card, ring.as_deref())?;
-            if ring.is_some() {
-                described.descriptor.first_index = first_index;
-            }
-            Ok::<_, Error>(described)
-        };
-        let send_ring = describe(&self.rings[0], send)?;
-        let receive_ring = describe(&self.rings[1], receive)?;
+    /// Puts a new or lost QP on the card, in RESET.
+    pub(crate) fn load(&self, generation: Generation) -> Result {
+        let send_ring = RingArgument::optional(self.card(), self.rings[0].as_deref())?;
+        let receive_ring = RingArgument::optional(self.card(), self.rings[1].as_deref())?;
         self.queue.load(generation, |hint| CreateQp {
             send_ring: send_ring.descriptor,
             receive_ring: receive_ring.descriptor,
@@ -345,9 +343,13 @@ impl Qp {
         self.queue.command(command)
     }
 
-    /// The QP's number, which no other QP gets for as long as this is held.
-    pub(crate) fn hold_number(&self) -> Arc<Number> {
-        self.queue.number.clone()
+    /// Takes it off the card before it is dropped. It keeps its number.
+    pub(crate) fn unload(&self) {
+        self.queue.unload();
+    }
+
+    pub(crate) fn card(&self) -> &Card {
+        &self.queue.card
     }
 
     pub(crate) fn number(&self) -> u32 {
@@ -359,7 +361,7 @@ pub(crate) struct SrqSpec {
     pub(crate) pd: u32,
     pub(crate) ring: Arc<dyn RingMemory>,
     pub(crate) doorbell: Arc<Doorbell>,
-    pub(crate) events: Arc<dyn Events>,
+    pub(crate) events: Arc<dyn EventHandler>,
 }
 
 pub(crate) struct Srq {
@@ -383,7 +385,7 @@ impl Srq {
     /// Puts a new or lost SRQ on the card.
     pub(crate) fn load(&self, generation: Generation) -> Result {
         let queue = &self.queue;
-        let ring = Described::new(&queue.card, &*self.ring)?;
+        let ring = RingArgument::new(&queue.card, &*self.ring)?;
         queue.load(generation, |_| CreateSrq {
             ring: ring.descriptor,
             doorbell: queue.doorbell.record(),

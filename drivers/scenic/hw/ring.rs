@@ -80,12 +80,12 @@ pub(crate) trait RingMemory: Send + Sync {
 
 /// A ring as a context names it, with the page list that the command needs.
 #[derive(Default)]
-pub(super) struct Described {
+pub(super) struct RingArgument {
     pub(super) descriptor: RingDescriptor,
     _list: Option<PageList>,
 }
 
-impl Described {
+impl RingArgument {
     pub(super) fn new(card: &Card, ring: &dyn RingMemory) -> Result<Self> {
         let list = ring.page_list(card)?;
         Ok(Self {

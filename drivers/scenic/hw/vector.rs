@@ -3,9 +3,9 @@
 //! An MSI-X vector with its EQ (§6.1), and the cache hint of the queues that it serves (§4.3).
 
 use super::{
-    monitor::Signals,
-    ring::Described,
-    routes::{Routes, Target},
+    events::{EventTable, Target},
+    monitor::DeferredWork,
+    ring::RingArgument,
     Card, CommandError, Doorbell, Ring,
 };
 use kernel::{
@@ -39,8 +39,8 @@ pub(crate) struct Vector {
     cpu: Atomic<u32>,
     ring: DeviceOwned<Ring>,
     doorbell: Arc<Doorbell>,
-    routes: Arc<Routes>,
-    signals: Arc<Signals>,
+    event_table: Arc<EventTable>,
+    deferred: Arc<DeferredWork>,
     #[pin]
     reader: SpinLockIrq<Reader>,
     #[pin]
@@ -63,34 +63,34 @@ impl Reader {
 /// A hint, and the queues whose contexts carry it.
 struct Steering {
     hint: CacheHint,
-    followers: RBTree<Target, ()>,
+    queues: RBTree<Target, ()>,
 }
 
 /// What a [`Vector`] is made of.
-pub(super) struct Parts {
+pub(super) struct VectorSpec {
     pub(super) index: u32,
     pub(super) irq: u32,
     pub(super) cpu: CpuId,
     pub(super) ring: DeviceOwned<Ring>,
     pub(super) doorbell: Arc<Doorbell>,
-    pub(super) routes: Arc<Routes>,
-    pub(super) signals: Arc<Signals>,
+    pub(super) event_table: Arc<EventTable>,
+    pub(super) deferred: Arc<DeferredWork>,
 }
 
 impl Vector {
-    pub(super) fn new(parts: Parts) -> Result<Arc<Self>> {
+    pub(super) fn new(parts: VectorSpec) -> Result<Arc<Self>> {
         let vector = pin_init!(Self {
             index: parts.index,
             irq: parts.irq,
             cpu: Atomic::new(parts.cpu.as_u32()),
             ring: parts.ring,
             doorbell: parts.doorbell,
-            routes: parts.routes,
-            signals: parts.signals,
+            event_table: parts.event_table,
+            deferred: parts.deferred,
             reader <- new_spinlock_irq!(Reader::START),
             steering <- new_mutex!(Steering {
                 hint: CacheHint::default(),
-                followers: RBTree::new(),
+                queues: RBTree::new(),
             }),
         });
         Arc::pin_init(vector, GFP_KERNEL)
@@ -111,7 +111,7 @@ impl Vector {
             return self.cpu.load(Relaxed);
         };
         if self.cpu.xchg(cpu, Relaxed) != cpu {
-            self.signals.moved.schedule();
+            self.deferred.moved.schedule();
         }
         cpu
     }
@@ -138,10 +138,10 @@ impl Vector {
         *reader = Reader::START;
         drop(reader);
 
-        let ring = Described::new(card, &*self.ring)?;
+        let ring = RingArgument::new(card, &*self.ring)?;
         let mut steering = self.steering.lock();
         // The card has lost them all. Those that are restored follow anew.
-        steering.followers = RBTree::new();
+        steering.queues = RBTree::new();
         let context = CreateEq {
             ring: ring.descriptor,
             doorbell: self.doorbell.record(),
@@ -153,7 +153,7 @@ impl Vector {
     }
 
     /// Creates `target` through `create`, which is given the hint, and keeps that hint current.
-    pub(super) fn add_follower(
+    pub(super) fn add_queue(
         &self,
         target: Target,
         create: impl FnOnce(CacheHint) -> Result,
@@ -161,12 +161,12 @@ impl Vector {
         let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
         let mut steering = self.steering.lock();
         create(steering.hint)?;
-        steering.followers.insert(node.into_node(target, ()));
+        steering.queues.insert(node.into_node(target, ()));
         Ok(())
     }
 
-    pub(super) fn remove_follower(&self, target: Target) {
-        self.steering.lock().followers.remove(&target);
+    pub(super) fn remove_queue(&self, target: Target) {
+        self.steering.lock().queues.remove(&target);
     }
 
     /// Gives `hint` to the EQ and to every queue on it. A dead card gets it when it starts again.
@@ -175,12 +175,12 @@ impl Vector {
         if core::mem::replace(&mut steering.hint, hint) == hint {
             return;
         }
-        let followers = steering.followers.keys().map(|&target| match target {
+        let queues = steering.queues.keys().map(|&target| match target {
             Target::Cq(number) => card.command(number, &HintCq { hint }),
             Target::Qp(number) => card.command(number, &HintQp { hint }),
             Target::Srq(_) => Ok(()),
         });
-        let results = Iterator::chain(followers, [card.command(self.index, &HintEq { hint })]);
+        let results = Iterator::chain(queues, [card.command(self.index, &HintEq { hint })]);
         let refused = results.filter(|result| matches!(result, Err(CommandError::Refused(_))));
         match refused.count() {
             0 => {}
@@ -189,7 +189,7 @@ impl Vector {
     }
 
     /// Delivers the events if one has been waiting since the last call, and tells whether so.
-    pub(super) fn catch_lost_interrupt(&self) -> bool {
+    pub(super) fn recover_lost_interrupt(&self) -> bool {
         let mut reader = self.reader.lock();
         let waiting = self
             .ring
@@ -220,11 +220,11 @@ impl Vector {
 
     fn deliver(&self, eqe: &Eqe) {
         let Some(kind) = EventKind::from_raw(eqe.kind) else {
-            return self.signals.fault(c"it wrote an event of no known kind");
+            return self.deferred.fault(c"it wrote an event of no known kind");
         };
         match Target::of(kind, eqe.object) {
-            Some(target) => self.routes.deliver(target, kind, eqe),
-            None => self.signals.link_changed(),
+            Some(target) => self.event_table.deliver(target, kind, eqe),
+            None => self.deferred.link_changed(),
         }
     }
 }

@@ -16,7 +16,7 @@ use super::{
     tx::TxQueue,
     Nic,
 };
-use crate::hw::{Card, Events, Qp, QpSpec};
+use crate::hw::{Card, EventHandler, Qp, QpSpec};
 use kernel::{prelude::*, sync::Arc};
 use kext::net::{
     channel::Builder, dim::Dim, ethtool::queues::Rings, napi::Trigger, skb::MAX_BUFFERS, Channel,
@@ -51,7 +51,7 @@ struct Interrupt {
     card: Arc<Card>,
 }
 
-impl Events for Interrupt {
+impl EventHandler for Interrupt {
     fn event(&self, kind: EventKind) {
         match kind {
             EventKind::Completion => self.napi.schedule(),

@@ -2,7 +2,7 @@
 
 //! Reading a CQ (§6.2, §6.3) whose requests are all signalled, and so complete one by one.
 
-use crate::hw::{Card, Cq, CqSpec, Doorbell, Events, Ring, Traffic};
+use crate::hw::{Card, Cq, CqSpec, Doorbell, EventHandler, Ring, Traffic};
 use kernel::{prelude::*, sync::Arc};
 use scenic_abi::{
     command::queue::Moderation,
@@ -32,7 +32,7 @@ impl CqReader {
         entries: u32,
         vector: u32,
         moderation: Moderation,
-        events: Arc<dyn Events>,
+        events: Arc<dyn EventHandler>,
     ) -> Result<(Cq, Self)> {
         let reader = Self {
             ring: Ring::new(card, Cqe::ring(entries).ok_or(EINVAL)?)?,

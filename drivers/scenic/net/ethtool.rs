@@ -23,7 +23,7 @@ use scenic_abi::{
         ethernet,
         queue::Nop,
     },
-    registers::{Capabilities, Version, ALL_ONES, CAPABILITIES, LINK_SPEED},
+    registers::{typed::LINK_SPEED, Capabilities, Version, CAPABILITIES},
 };
 
 impl Queues for Nic {
@@ -88,10 +88,7 @@ impl Nic {
 
 impl Link for Nic {
     fn speed(&self) -> Result<u32> {
-        match self.card.read32(LINK_SPEED) {
-            ALL_ONES => Err(ENODEV),
-            speed => Ok(speed),
-        }
+        self.card.registers().read(LINK_SPEED).ok_or(ENODEV)
     }
 
     fn pause(&self) -> Pause {
@@ -295,9 +292,7 @@ impl Diagnostics for Nic {
     }
 
     fn read_registers(&self, words: &mut [u32]) -> u32 {
-        for (word, offset) in words.iter_mut().zip((0..).step_by(size_of::<u32>())) {
-            *word = self.card.read32(offset);
-        }
+        self.card.registers().dump(words);
         self.card.identity().interface.raw()
     }
 }

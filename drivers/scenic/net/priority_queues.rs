@@ -20,7 +20,10 @@ use scenic_abi::{
         dcb::{SetDcb, Trust, DSCP_VALUES, PRIORITIES},
         qp::MAX_TAGS,
     },
-    registers::{Features, ALL_ONES, PAUSED, TX_PKT_CNT},
+    registers::{
+        typed::{PAUSED, TX_PKT_CNT},
+        Features,
+    },
 };
 
 /// The default priority never has a dedicated queue.
@@ -197,13 +200,12 @@ impl Classifier {
         let Rules {
             queues, starvable, ..
         } = self.rules();
-        let mut waiting = match card.read32(PAUSED) {
-            ALL_ONES => return,
-            // CAST: The low byte has the peer's pauses.
-            paused => paused as u8,
+        let Some(paused) = card.registers().read(PAUSED) else {
+            return;
         };
+        let mut waiting = paused.by_peer();
         if starvable != 0 {
-            let sent = card.read64(TX_PKT_CNT);
+            let sent = card.registers().count(TX_PKT_CNT).unwrap_or(0);
             if self.sent.xchg(sent, Relaxed) != sent {
                 waiting |= starvable;
             }

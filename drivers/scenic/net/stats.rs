@@ -11,7 +11,7 @@ use kernel::{
     },
 };
 use kext::net::stats::{LinkStats, RxQueueStats, TxQueueStats};
-use scenic_abi::registers::RX_DROP_CNT;
+use scenic_abi::registers::typed::RX_DROP_CNT;
 
 /// A counter with one writer at a time, which therefore needs no locked instruction.
 pub(super) struct Counter(Atomic<u64>);
@@ -117,8 +117,8 @@ impl Stats {
     }
 
     fn missed(&self, card: &Card) -> u64 {
-        let count = card.read64(RX_DROP_CNT);
-        if count != u64::MAX && count > self.missed.load(Relaxed) && !card.is_dead() {
+        let count = card.registers().count(RX_DROP_CNT).unwrap_or(0);
+        if count > self.missed.load(Relaxed) && !card.is_dead() {
             self.missed.store(count, Relaxed);
         }
         self.missed_before_reset

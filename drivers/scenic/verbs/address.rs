@@ -3,10 +3,14 @@
 //! Address vectors and GID entries (§8.2). An address handle is only a vector that software keeps.
 
 use super::Device;
+use crate::hw::Card;
 use kernel::prelude::*;
-use kext::rdma::{
-    ah::{self, Address, Path},
-    gid,
+use kext::{
+    log::refuse,
+    rdma::{
+        ah::{self, Address, Path},
+        gid,
+    },
 };
 use scenic_abi::{
     command::qp::{SetGid, MAX_TAGS},
@@ -18,11 +22,19 @@ use scenic_abi::{
 const PRIORITY_MASK: u8 = 7;
 
 /// The vector for packets along `path`, from the first of `qps` to the second.
-pub(super) fn vector(path: &Path<'_>, (local, remote): (u32, u32)) -> Result<AddressVector> {
+pub(super) fn vector(
+    card: &Card,
+    path: &Path<'_>,
+    (local, remote): (u32, u32),
+) -> Result<AddressVector> {
     let address = &path.address;
     let is_ipv4 = |gid: gid::Gid| gid.to_ipv4_mapped().is_some();
     if is_ipv4(address.gid) != is_ipv4(path.source.gid()) {
-        return Err(EINVAL);
+        return Err(refuse!(
+            card.device(),
+            EINVAL,
+            "dgid and sgid_index differ in their IP version"
+        ));
     }
     // Bonds and bridges change without a word to the GID table.
     if !path
@@ -31,7 +43,11 @@ pub(super) fn vector(path: &Path<'_>, (local, remote): (u32, u32)) -> Result<Add
         .stack
         .is_ok_and(|stack| stack.is_open)
     {
-        return Err(ENETUNREACH);
+        return Err(refuse!(
+            card.device(),
+            ENETUNREACH,
+            "the interface of sgid_index does not lead to the port now"
+        ));
     }
     Ok(AddressVector {
         gid: address.gid.octets(),
@@ -76,8 +92,8 @@ pub(crate) struct Ah {
 impl ah::Operations<Device> for Ah {
     type Response = AhResponse;
 
-    fn create(_: &Device, path: Path<'_>) -> Result<Self> {
-        let mut vector = vector(&path, (0, 0))?;
+    fn create(device: &Device, path: Path<'_>) -> Result<Self> {
+        let mut vector = vector(&device.card, &path, (0, 0))?;
         // A handle serves any QPs, so without a label the card derives each datagram's port.
         if vector.flow_label == 0 {
             vector.source_port = 0;

@@ -3,14 +3,15 @@
 //! Completion queues (§6.2).
 
 use super::{
-    context::{OwnedDoorbell, Owner},
-    datapath::Poller,
+    datapath::CqRing,
+    doorbell::QueueDoorbell,
+    object_list::ListEntry,
+    owner::Owner,
     pinned::PinnedRing,
     quota::{Amounts, Charge, Resource},
-    registry::Listed,
     Device,
 };
-use crate::hw::{self, Card, CqSpec, Events, Generation, Ring, RingMemory, Traffic};
+use crate::hw::{self, Card, CqSpec, EventHandler, Generation, Ring, RingMemory, Traffic};
 use kernel::{
     prelude::*,
     sync::{
@@ -19,11 +20,10 @@ use kernel::{
     },
 };
 use kext::{
-    binding::Registered,
+    log::refuse,
     rdma::{
-        cq::{self, Arm, Handle, Init},
+        cq::{self, Arm, Completions, Handle, Init},
         mr::Right,
-        wc::Completions,
     },
 };
 use scenic_abi::{
@@ -36,7 +36,7 @@ use scenic_abi::{
 
 type User<'a> = kext::rdma::User<'a, Device, RingRequest>;
 
-impl Events for Handle {
+impl EventHandler for Handle {
     fn event(&self, kind: EventKind) {
         match kind {
             EventKind::Completion => self.completion(),
@@ -52,47 +52,39 @@ pub(crate) struct Shared {
 }
 
 enum Consumer {
-    Kernel {
-        poller: Arc<Poller>,
-        _notifying: Registered,
-    },
+    Kernel(Pin<KBox<CqRing>>),
     Process(Handle),
 }
 
 impl Shared {
-    fn poller(&self) -> Result<&Arc<Poller>> {
+    fn ring(&self) -> Option<&CqRing> {
         match &self.consumer {
-            Consumer::Kernel { poller, .. } => Ok(poller),
-            Consumer::Process(_) => Err(EINVAL),
+            Consumer::Kernel(ring) => Some(ring),
+            Consumer::Process(_) => None,
         }
     }
 
-    /// Raises an event in the card's place. Only the card knew whether a process had armed its CQ.
+    /// Wakes a process, whose provider then flushes the CQ. Only the card knew whether it was armed.
     pub(super) fn notify(&self) {
-        match &self.consumer {
-            Consumer::Kernel { poller, .. } => poller.notify(),
-            Consumer::Process(handle) => handle.completion(),
-        }
-    }
-
-    pub(super) fn watch(&self) {
-        if let Consumer::Kernel { poller, .. } = &self.consumer {
-            poller.watch_flushes();
+        if let Consumer::Process(handle) = &self.consumer {
+            handle.completion();
         }
     }
 
     pub(super) fn restore(&self, now: Generation) -> Result {
-        if !self.queue.generation().ended_by(now) {
-            return Ok(());
+        match self.ring() {
+            Some(ring) if self.queue.generation().ended_by(now) => {
+                ring.restore(|| self.queue.load(now))
+            }
+            _ => Ok(()),
         }
-        self.poller()?.restore(now, || self.queue.load(now))
     }
 }
 
 pub(crate) struct Cq {
-    shared: Listed<Shared>,
+    shared: ListEntry<Shared>,
     card: Arc<Card>,
-    doorbell: OwnedDoorbell,
+    doorbell: QueueDoorbell,
     entries: Atomic<u32>,
     _charge: Charge,
 }
@@ -100,14 +92,24 @@ pub(crate) struct Cq {
 /// The smallest ring for `entries` completions, if the card takes one so large.
 fn smallest_ring(card: &Card, entries: u32) -> Result<Geometry> {
     let fits = |ring: &Geometry| ring.depth() <= card.caps().completion_depth;
-    Cqe::ring(entries).filter(fits).ok_or(EINVAL)
+    let ring = Cqe::ring(entries).filter(fits);
+    ring.ok_or_else(|| refuse!(card.device(), EINVAL, "no ring holds cqe {}", entries))
 }
 
 /// Pins the ring that a process has brought for `entries` completions.
 fn pin_ring(card: &Card, entries: u32, user: &User<'_>) -> Result<Arc<dyn RingMemory>> {
-    let brought = user.request.ring.geometry().ok_or(EINVAL)?;
-    if brought.depth() < entries || brought != smallest_ring(card, brought.depth())? {
-        return Err(EINVAL);
+    let brought = user
+        .request
+        .ring
+        .geometry()
+        .filter(|ring| ring.depth() >= entries);
+    if brought.is_none_or(|ring| Ok(ring) != smallest_ring(card, ring.depth())) {
+        return Err(refuse!(
+            card.device(),
+            EINVAL,
+            "the provider's ring does not fit cqe {}",
+            entries
+        ));
     }
     PinnedRing::pin(
         &user.context.owner.quota,
@@ -130,7 +132,7 @@ impl Cq {
         let entries = Atomic::new(ring.geometry().depth());
         let amounts = Amounts::queue(Resource::Cqs, &own_ring)?;
         let charge = Owner::of(device, user.as_ref()).quota.charge(amounts)?;
-        let doorbell = OwnedDoorbell::take(device, user.as_ref())?;
+        let doorbell = QueueDoorbell::take(device, user.as_ref())?;
         let spec = CqSpec {
             traffic: match user {
                 None => Traffic::KernelRdma,
@@ -143,19 +145,14 @@ impl Cq {
             events: Arc::new(init.handle.clone(), GFP_KERNEL)?,
         };
         let recovery = &device.recovery;
-        let registry = match own_ring {
+        let list = match own_ring {
             Some(_) => &recovery.kernel_cqs,
             None => &recovery.user_cqs,
         };
-        let shared = registry.add(|| {
+        let shared = list.add(|| {
             let queue = hw::Cq::create(card, spec)?;
             let consumer = match own_ring {
-                Some(ring) => {
-                    let doorbell = doorbell.doorbell.clone();
-                    let (poller, _notifying) =
-                        Poller::start(card, queue.generation(), ring, doorbell, init.handle)?;
-                    Consumer::Kernel { poller, _notifying }
-                }
+                Some(ring) => Consumer::Kernel(CqRing::new(card, ring, doorbell.doorbell.clone())?),
                 None => Consumer::Process(init.handle),
             };
             Ok(Arc::new(Shared { queue, consumer }, GFP_KERNEL)?)
@@ -175,11 +172,6 @@ impl Cq {
 
     pub(super) fn queue(&self) -> &hw::Cq {
         &self.shared.queue
-    }
-
-    /// The data path; `EINVAL` if the queue is a process's.
-    pub(super) fn poller(&self) -> Result<&Arc<Poller>> {
-        self.shared.poller()
     }
 }
 
@@ -201,12 +193,14 @@ impl cq::Operations<Device> for Cq {
             .response(self.queue().number(), self.queue().generation())
     }
 
-    fn poll(&self, completions: &mut Completions<'_>) -> Result {
-        self.poller().map(|poller| poller.poll(completions))
+    fn poll(&self, completions: &mut Completions<'_>) {
+        if let Some(ring) = self.shared.ring() {
+            ring.poll(completions);
+        }
     }
 
-    fn arm(&self, arm: Arm) -> Result<bool> {
-        self.poller().map(|poller| poller.arm(arm))
+    fn arm(&self, arm: Arm) -> bool {
+        self.shared.ring().is_some_and(|ring| ring.arm(arm))
     }
 
     fn moderate(&self, count: u16, period_us: u16) -> Result {

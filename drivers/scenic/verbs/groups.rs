@@ -9,7 +9,7 @@ use kernel::{
 };
 use kext::rdma::gid::Gid;
 
-struct Joined {
+struct GroupTable {
     /// The number of QPs in each group.
     members: RBTree<Gid, u32>,
     groups: u32,
@@ -21,12 +21,12 @@ pub(super) struct Groups {
     max_groups: u32,
     max_members: u32,
     #[pin]
-    joined: Mutex<Joined>,
+    joined: Mutex<GroupTable>,
 }
 
 impl Groups {
     pub(super) fn new(max_groups: u32, max_members: u32) -> Result<Arc<Self>> {
-        let joined = Joined {
+        let joined = GroupTable {
             members: RBTree::new(),
             groups: 0,
         };
@@ -39,7 +39,7 @@ impl Groups {
     }
 
     /// Counts one more QP in `group`, or fails with `ENOMEM`.
-    pub(super) fn join(self: &Arc<Self>, group: Gid) -> Result<Place> {
+    pub(super) fn join(self: &Arc<Self>, group: Gid) -> Result<Membership> {
         let joined = &mut *self.joined.lock();
         match joined.members.get_mut(&group) {
             Some(members) if *members < self.max_members => *members += 1,
@@ -49,7 +49,7 @@ impl Groups {
             }
             _ => return Err(ENOMEM),
         }
-        Ok(Place {
+        Ok(Membership {
             groups: self.clone(),
             group,
         })
@@ -57,12 +57,12 @@ impl Groups {
 }
 
 /// A QP's place in a group, which is counted until this is dropped.
-pub(super) struct Place {
+pub(super) struct Membership {
     groups: Arc<Groups>,
     group: Gid,
 }
 
-impl Drop for Place {
+impl Drop for Membership {
     fn drop(&mut self) {
         let joined = &mut *self.groups.joined.lock();
         match joined.members.get_mut(&self.group) {

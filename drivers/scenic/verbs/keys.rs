@@ -7,14 +7,14 @@ mod fast;
 pub(super) use fast::{fast_register, FastRegion};
 
 use super::{
-    context::Pd,
     limits::PAGE_SIZES,
+    object_list::ListEntry,
+    pd::Pd,
     pinned::PinnedMemory,
     quota::{Amounts, Charge, Resource},
-    registry::Listed,
     Device,
 };
-use crate::hw::{AtomicGeneration, Card, CommandError, Generation, Number, Numbers, PageList};
+use crate::hw::{AtomicGeneration, Card, CommandError, Generation, Id, IdAllocator, PageList};
 use kernel::{
     prelude::*,
     sync::{
@@ -22,10 +22,13 @@ use kernel::{
         Arc,
     },
 };
-use kext::rdma::{
-    mr::{self, Access, Covered, Memory, Right, Scatterlist},
-    mw,
-    wr::Sge,
+use kext::{
+    log::refuse,
+    rdma::{
+        mr::{self, Access, Mapped, Memory, Right, Scatterlist},
+        mw,
+        wr::Sge,
+    },
 };
 use scenic_abi::{
     command::{
@@ -39,10 +42,14 @@ use scenic_abi::{
 };
 
 /// The card's form of `access`, whose bits are the same.
-pub(super) fn card_access(access: Access) -> Result<memory::Access> {
+pub(super) fn card_access(card: &Card, access: Access) -> Result<memory::Access> {
     // The card cannot make a write durable (§9.6). The core checks that for processes only.
     if access.contains(Right::FlushPersistent) {
-        return Err(EOPNOTSUPP);
+        return Err(refuse!(
+            card.device(),
+            EOPNOTSUPP,
+            "access has FLUSH_PERSISTENT"
+        ));
     }
     // A region is addressed from zero through its iova, and a QP has no such right.
     Ok(memory::Access(
@@ -53,7 +60,7 @@ pub(super) fn card_access(access: Access) -> Result<memory::Access> {
 /// The keys of a device.
 pub(super) struct Keys {
     card: Arc<Card>,
-    indices: Arc<Numbers>,
+    indices: Arc<IdAllocator>,
     /// Varies the low byte, so that a stale key is unlikely to fit its index's next user.
     issued: Atomic<u32>,
 }
@@ -62,7 +69,7 @@ impl Keys {
     pub(super) fn new(card: &Arc<Card>) -> Result<Self> {
         Ok(Self {
             card: card.clone(),
-            indices: Numbers::new(1, card.caps().keys.saturating_sub(1))?,
+            indices: IdAllocator::new(1, card.caps().keys.saturating_sub(1))?,
             issued: Atomic::new(0),
         })
     }
@@ -92,7 +99,7 @@ impl Keys {
 /// An entry of the card's key table. Dropping it is a fence for the memory that it names.
 pub(crate) struct Key {
     card: Arc<Card>,
-    index: Number,
+    index: Id,
     variant: u8,
     /// The one in which it is on the card, if it has not been destroyed.
     generation: AtomicGeneration,
@@ -167,7 +174,7 @@ impl Translation {
                 .ok_or(EINVAL)?
                 .try_into()?,
             pd: pd.number(),
-            access: card_access(access)?,
+            access: card_access(card, access)?,
             page_shift: page_size.trailing_zeros().try_into()?,
             ..Default::default()
         };
@@ -189,7 +196,7 @@ pub(crate) enum Mr {
         memory: PinnedMemory,
         access: Access,
     },
-    Fast(Listed<FastRegion>),
+    Fast(ListEntry<FastRegion>),
 }
 
 #[vtable]
@@ -209,10 +216,14 @@ impl mr::Operations<Device> for Mr {
         })
     }
 
-    fn dma(_: &Device, _: &Pd, access: Access) -> Result<Self> {
+    fn dma(device: &Device, _: &Pd, access: Access) -> Result<Self> {
         // No peer may use the physical key.
         if access & !Right::LocalWrite != Access::empty() {
-            return Err(EOPNOTSUPP);
+            return Err(refuse!(
+                device.card.device(),
+                EOPNOTSUPP,
+                "access of a DMA region is remote"
+            ));
         }
         Ok(Self::Physical)
     }
@@ -255,7 +266,7 @@ impl mr::Operations<Device> for Mr {
         }
         let region = Region {
             pd: pd.number(),
-            access: card_access(new_access)?,
+            access: card_access(&key.card, new_access)?,
             variant: key.variant,
             ..new.as_ref().map(|new| new.region).unwrap_or_default()
         };
@@ -284,7 +295,7 @@ impl mr::Operations<Device> for Mr {
         FastRegion::new(device, pd, pages).map(Self::Fast)
     }
 
-    fn map(&self, memory: Scatterlist<'_>) -> Result<Covered> {
+    fn map<'a>(&self, memory: Scatterlist<'a>) -> Result<Mapped<'a>> {
         match self {
             Self::Fast(region) => region.map(memory),
             Self::Physical | Self::Pinned { .. } => Err(EINVAL),

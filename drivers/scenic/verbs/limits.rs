@@ -5,6 +5,7 @@
 
 use super::quota::{for_context, for_processes, Amounts, Resource};
 use crate::hw::Card;
+use core::num::NonZeroU16;
 use kext::rdma::{
     device::{Feature, Limits, Version},
     port::{self, Mtu},
@@ -49,6 +50,7 @@ pub(super) fn of(card: &Card) -> Limits {
     let keys = share.get(Resource::Keys);
     // A program takes this for what it may join by itself.
     let (groups, members) = (for_context(multicast_groups(card)), multicast_members(card));
+    let vectors = card.vectors().len().try_into().unwrap_or(u16::MAX);
     Limits {
         description: c"SCENIC RoCEv2 SmartNIC",
         guid: guid(identity.mac),
@@ -68,7 +70,7 @@ pub(super) fn of(card: &Card) -> Limits {
             mtu: Mtu::Bytes4096,
             message_size: caps.message_size,
         },
-        completion_vectors: card.vectors().len().try_into().unwrap_or(u16::MAX),
+        completion_vectors: NonZeroU16::new(vectors).unwrap_or(NonZeroU16::MIN),
         pds: share.get(Resource::Pds),
         qps: share.get(Resource::Qps),
         qp_requests: caps.work_depth,

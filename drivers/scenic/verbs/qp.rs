@@ -5,30 +5,34 @@
 mod attributes;
 mod multicast;
 mod offload;
-mod restore;
+mod recovery;
 mod shape;
 
 use super::{
-    context::{OwnedDoorbell, Owner},
-    datapath::KernelQp,
+    datapath::WqeWriter,
+    doorbell::QueueDoorbell,
+    object_list::ListEntry,
+    owner::Owner,
     quota::{Amounts, Charge, Quota, Resource},
-    registry::Listed,
-    work_ring::{Need, WorkRing},
+    work_queue::{RingSize, WorkQueueMemory},
     Device,
 };
 use crate::{
     compute::Claims,
-    hw::{self, Card, CommandError, Events, QpSpec},
+    hw::{self, Card, CommandError, EventHandler, QpSpec},
 };
 use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
 };
-use kext::rdma::{
-    gid::Gid,
-    qp::{self, Attributes, Capacity, Changes, Event, Handle, State, Type},
-    wr::{Receives, Sends},
-    Details,
+use kext::{
+    log::refuse,
+    rdma::{
+        gid::Gid,
+        qp::{self, Attributes, Capacity, Changes, Event, Handle, State, Type},
+        wr::{ReceiveQueue, SendQueue},
+        DriverAttributes,
+    },
 };
 use multicast::Attachments;
 use scenic_abi::{
@@ -38,9 +42,9 @@ use scenic_abi::{
 };
 
 type User<'a> = kext::rdma::User<'a, Device, QpRequest>;
-pub(super) type Init<'a> = qp::Init<'a, Device>;
+type Init<'a> = qp::Init<'a, Device>;
 
-impl Events for Handle {
+impl EventHandler for Handle {
     fn event(&self, kind: EventKind) {
         let event = match kind {
             EventKind::QpRequestError => Event::InvalidRequest,
@@ -63,9 +67,9 @@ fn card_type(kind: Type) -> QpType {
 }
 
 /// The rings of a new QP.
-pub(super) struct Rings {
-    pub(super) send: Option<WorkRing>,
-    pub(super) receive: Option<WorkRing>,
+struct Rings {
+    send: Option<WorkQueueMemory>,
+    receive: Option<WorkQueueMemory>,
 }
 
 impl Rings {
@@ -75,23 +79,27 @@ impl Rings {
         init: &Init<'_>,
         user: Option<&User<'_>>,
     ) -> Result<Self> {
-        let sends = Need {
+        let sends = RingSize {
             sends: Some(card_type(init.kind)),
             requests: init.capacity.sends,
             segments: init.capacity.send_sges,
             inline: init.capacity.inline_bytes,
         };
-        let receives = Need::receives(init.capacity.receives, init.capacity.receive_sges);
+        let receives = RingSize::receives(init.capacity.receives, init.capacity.receive_sges);
         let brought = user.map(|user| (user.pinner, user.request.receive));
         Ok(Self {
             receive: match init.srq {
-                None => WorkRing::optional(card, quota, receives, brought)?,
+                None => WorkQueueMemory::optional(card, quota, receives, brought)?,
                 Some(_) if brought.is_some_and(|(_, ring)| !ring.is_absent()) => {
-                    return Err(EINVAL)
+                    return Err(refuse!(
+                        card.device(),
+                        EINVAL,
+                        "the provider brings a ring beside srq"
+                    ))
                 }
                 Some(_) => None,
             },
-            send: WorkRing::optional(
+            send: WorkQueueMemory::optional(
                 card,
                 quota,
                 sends,
@@ -108,8 +116,8 @@ impl Rings {
     fn capacity(&self) -> Capacity {
         let (send, receive) = (self.send.as_ref(), self.receive.as_ref());
         Capacity {
-            sends: send.map_or(0, WorkRing::depth),
-            receives: receive.map_or(0, WorkRing::depth),
+            sends: send.map_or(0, WorkQueueMemory::depth),
+            receives: receive.map_or(0, WorkQueueMemory::depth),
             send_sges: send.map_or(0, |ring| ring.shape.max_segments()),
             receive_sges: receive.map_or(0, |ring| ring.shape.max_segments()),
             inline_bytes: send.map_or(0, |ring| ring.shape.max_inline()),
@@ -120,24 +128,24 @@ impl Rings {
 /// The part of a QP that recovery reaches too.
 #[pin_data]
 pub(crate) struct Shared {
-    /// First, so that the card has written its last completion before `kernel` purges them.
     queue: hw::Qp,
-    /// The data path, if the consumer is in the kernel.
-    kernel: Option<KernelQp>,
+    kind: Type,
+    handle: Handle,
+    /// Its rings, if they are the kernel's.
+    send: Option<WqeWriter>,
+    receive: Option<WqeWriter>,
     #[pin]
     attributes: Mutex<Attributes>,
 }
 
 pub(crate) struct Qp {
-    shared: Listed<Shared>,
-    kind: Type,
+    shared: ListEntry<Shared>,
     card: Arc<Card>,
-    doorbell: OwnedDoorbell,
+    doorbell: QueueDoorbell,
     /// The units of its process.
     claims: Option<Arc<Claims>>,
     capacity: Capacity,
-    /// Whom to tell that a dead card takes no more from the SRQ, if there is one.
-    srq_consumer: Option<Handle>,
+    has_srq: bool,
     groups: Pin<KBox<Attachments>>,
     _charge: Charge,
 }
@@ -148,7 +156,7 @@ impl Qp {
         let quota = &Owner::of(device, user.as_ref()).quota;
         let rings = Rings::new(&card, quota, &init, user.as_ref())?;
         let charge = quota.charge(rings.amounts()?)?;
-        let mut doorbell = OwnedDoorbell::take(device, user.as_ref())?;
+        let mut doorbell = QueueDoorbell::take(device, user.as_ref())?;
         if let (Some(user), Type::Rc | Type::Uc) = (&user, init.kind) {
             doorbell.add_push_slot(&card, user)?;
         }
@@ -163,35 +171,40 @@ impl Qp {
             receive_ring: rings.receive.as_ref().map(|ring| ring.memory.clone()),
             send_cq: init.send_cq.queue(),
             receive_cq: init.receive_cq.queue(),
-            srq: init.srq.map(|srq| srq.queue()),
+            srq: init.srq.map(|srq| srq.hw()),
             doorbell: doorbell.doorbell.clone(),
             events: Arc::new(init.handle.clone(), GFP_KERNEL)?,
         };
+        let [send, receive] = [&rings.send, &rings.receive]
+            .map(|ring| WqeWriter::new(&card, ring.as_ref()?, &doorbell.doorbell));
+        let (kind, handle) = (init.kind, init.handle);
         let create = || {
             let queue = hw::Qp::create(&card, spec)?;
-            let kernel = user
-                .is_none()
-                .then(|| KernelQp::new(&queue, &init, &rings, &doorbell.doorbell))
-                .transpose()?;
+            // QP1 may start out lost.
+            if queue.generation().ended_by(card.generation()) {
+                handle.set_lost();
+            }
             let shared = pin_init!(Shared {
                 queue,
-                kernel,
+                kind,
+                handle,
+                send,
+                receive,
                 attributes <- new_mutex!(Attributes::RESET),
             });
             Arc::pin_init(shared, GFP_KERNEL)
         };
         Ok(Self {
             groups: Attachments::new(device, user.as_ref().map(|user| user.context))?,
-            shared: match init.kind {
-                Type::Gsi => device.recovery.gsi_qps.add(create)?,
-                _ => Listed::nowhere(create()?),
+            shared: match user {
+                None => device.recovery.kernel_qps.add(create)?,
+                Some(_) => ListEntry::unlisted(create()?),
             },
-            kind: init.kind,
             card,
             doorbell,
             claims,
             capacity: rings.capacity(),
-            srq_consumer: init.srq.and(Some(init.handle)),
+            has_srq: init.srq.is_some(),
             _charge: charge,
         })
     }
@@ -200,46 +213,36 @@ impl Qp {
         &self.shared.queue
     }
 
-    fn kernel(&self) -> Result<&KernelQp> {
-        self.shared.kernel.as_ref().ok_or(EINVAL)
+    fn is_gsi(&self) -> bool {
+        self.shared.kind == Type::Gsi
     }
 
     fn is_lost(&self) -> bool {
         self.queue().generation().ended_by(self.card.generation())
     }
 
-    /// Runs `post`. The requests of a lost QP then end at once.
-    fn post(&self, post: impl FnOnce(&KernelQp) -> Result) -> Result {
-        let kernel = self.kernel()?;
-        let result = post(kernel);
-        if self.is_lost() {
-            kernel.finish_if_lost();
-        }
-        result
-    }
-
     /// Brings `known` up to date. A lost QP is in the error state, unless it will be restored.
     fn refresh(&self, known: &mut Attributes) -> Result {
         match self.queue().command(&QueryQp {}) {
-            Err(CommandError::Dead) if known.state == State::Reset || self.kind == Type::Gsi => {}
+            Err(CommandError::Dead) if known.state == State::Reset || self.is_gsi() => {}
             Err(CommandError::Dead) => known.state = State::Error,
             // Its flushed receives lead to a reset, which must restore the consumer's state.
-            Ok(reply) if self.kind == Type::Gsi && reply.state == QpState::Err.raw() => {}
+            Ok(reply) if self.is_gsi() && reply.state == QpState::Err.raw() => {}
             reply => attributes::refresh(known, &reply?)?,
         }
         Ok(())
     }
 
-    /// Has the card make `changes`. On a dead one, consumers must still be able to wind a QP up,
+    /// Has the card make `changes`. On a dead one, consumers must still be able to shut a QP down,
     /// and to set QP1 up.
     fn apply(&self, changes: &Changes<'_>, new: &Attributes) -> Result {
-        let command = attributes::command(self.queue().number(), changes, new)?;
+        let command = attributes::command(&self.card, self.queue().number(), changes, new)?;
         match (self.queue().command(&command), new.state) {
             (Err(CommandError::Dead), State::Reset) => {}
-            (Err(CommandError::Dead), _) if self.kind == Type::Gsi => {}
+            (Err(CommandError::Dead), _) if self.is_gsi() => {}
             (Err(CommandError::Dead), State::Error) => {
-                if let Some(consumer) = &self.srq_consumer {
-                    consumer.event(Event::LastReceiveReached);
+                if self.has_srq {
+                    self.shared.handle.event(Event::LastReceiveReached);
                 }
             }
             (result, _) => result?,
@@ -277,11 +280,11 @@ impl qp::Operations<Device> for Qp {
 
     fn modify(&self, changes: &Changes<'_>, extras: ModifyQpRequest) -> Result {
         let (card, queue) = (&self.card, self.queue());
-        let winds_up = matches!(changes.state, Some(State::Reset | State::Error));
-        if self.is_lost() && !winds_up && self.kind != Type::Gsi {
+        let shuts_down = matches!(changes.state, Some(State::Reset | State::Error));
+        if self.is_lost() && !shuts_down && !self.is_gsi() {
             return Err(CommandError::Dead.into());
         }
-        if offload::apply(queue, self.claims.as_deref(), changes, extras)? {
+        if offload::apply(card, queue, self.claims.as_deref(), changes, extras)? {
             return Ok(());
         }
         let shape = shape::command(card, changes, &extras)?;
@@ -293,7 +296,7 @@ impl qp::Operations<Device> for Qp {
             return Ok(());
         }
         // A QP that sends may have moved to SQE or ERR by itself, which decides what is allowed.
-        if matches!(known.state, State::Rts | State::Sqd) && !winds_up {
+        if matches!(known.state, State::Rts | State::Sqd) && !shuts_down {
             self.refresh(&mut known)?;
         }
         let new = match changes.next_state(known.state)? {
@@ -314,10 +317,6 @@ impl qp::Operations<Device> for Qp {
             }
         })?;
         *known = new;
-        if let Ok(kernel) = self.kernel() {
-            kernel.enter(new.state);
-            kernel.finish_if_lost();
-        }
         Ok(())
     }
 
@@ -327,17 +326,21 @@ impl qp::Operations<Device> for Qp {
         Ok(*known)
     }
 
-    fn describe(&self, details: &mut Details<'_>) -> Result {
+    fn describe(&self, details: &mut DriverAttributes<'_>) -> Result {
         shape::describe(&self.card, self.queue().number(), details)?;
         offload::describe(&self.card, self.queue().number(), details)
     }
 
-    fn post_send(&self, requests: &mut Sends<Device>) -> Result {
-        self.post(|kernel| kernel.post_sends(requests))
+    fn send_queue(&self) -> Option<&impl SendQueue<Device>> {
+        self.shared.send.as_ref()
     }
 
-    fn post_receive(&self, requests: &mut Receives) -> Result {
-        self.post(|kernel| kernel.post_receives(requests))
+    fn receive_queue(&self) -> Option<&impl ReceiveQueue> {
+        self.shared.receive.as_ref()
+    }
+
+    fn stop(&self) {
+        self.queue().unload();
     }
 
     fn attach(&self, group: Gid) -> Result {

@@ -12,6 +12,7 @@ use kernel::{
     prelude::*,
     sync::{new_spinlock, Arc, SpinLock},
 };
+use kext::log::refuse;
 use scenic_abi::doorbell::RECORDS_PER_PAGE;
 
 /// One in so many entries of the translation table is kept for Ethernet.
@@ -31,7 +32,7 @@ pub(super) fn for_context(share: u32) -> u32 {
     share.div_ceil(CONTEXT_ONE_IN)
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Resource {
     Pds,
     Qps,
@@ -45,12 +46,17 @@ pub(super) enum Resource {
     DmabufPages,
 }
 
+const RESOURCES: [Resource; 8] = {
+    use Resource::*;
+    [Pds, Qps, Cqs, Srqs, Keys, DoorbellPages, Pages, DmabufPages]
+};
+
 /// A number for each [`Resource`].
 #[derive(Clone, Copy)]
-pub(super) struct Amounts([u32; Resource::DmabufPages as usize + 1]);
+pub(super) struct Amounts([u32; RESOURCES.len()]);
 
 impl Amounts {
-    pub(super) const NONE: Self = Self([0; Resource::DmabufPages as usize + 1]);
+    pub(super) const NONE: Self = Self([0; RESOURCES.len()]);
 
     pub(super) fn one(resource: Resource) -> Self {
         Self::NONE.with(resource, 1)
@@ -117,16 +123,18 @@ impl Amounts {
             .with(Resource::DmabufPages, part(Resource::Pages))
     }
 
-    fn checked_sub(mut self, other: &Self) -> Option<Self> {
-        for (amount, less) in self.0.iter_mut().zip(other.0) {
-            *amount = amount.checked_sub(less)?;
-        }
-        Some(self)
+    /// Fails with a resource of which there is too little.
+    fn checked_sub(self, other: &Self) -> Result<Self, Resource> {
+        RESOURCES.into_iter().try_fold(self, |left, resource| {
+            let amount = left.get(resource).checked_sub(other.get(resource));
+            Ok(left.with(resource, amount.ok_or(resource)?))
+        })
     }
 }
 
 #[pin_data]
 pub(super) struct Quota {
+    card: Arc<Card>,
     parent: Option<Arc<Quota>>,
     #[pin]
     free: SpinLock<Amounts>,
@@ -134,8 +142,13 @@ pub(super) struct Quota {
 
 impl Quota {
     /// A quota of `limits`, whose charges also count against `parent`.
-    pub(super) fn new(parent: Option<&Arc<Self>>, limits: Amounts) -> Result<Arc<Self>> {
+    pub(super) fn new(
+        card: &Arc<Card>,
+        parent: Option<&Arc<Self>>,
+        limits: Amounts,
+    ) -> Result<Arc<Self>> {
         let quota = pin_init!(Self {
+            card: card.clone(),
             parent: parent.cloned(),
             free <- new_spinlock!(limits),
         });
@@ -145,10 +158,15 @@ impl Quota {
     /// Takes all of `amounts`, or fails with `ENOMEM`. Only for process context.
     pub(super) fn charge(self: &Arc<Self>, amounts: Amounts) -> Result<Charge> {
         for (level, quota) in self.levels().enumerate() {
-            if !quota.take(&amounts) {
+            if let Err(resource) = quota.take(&amounts) {
                 let taken = self.levels().take(level);
-                taken.for_each(|quota| quota.give_back(&amounts));
-                return Err(ENOMEM);
+                taken.for_each(|quota| quota.uncharge(&amounts));
+                return Err(refuse!(
+                    self.card.device(),
+                    ENOMEM,
+                    "the quota of {:?} is used up",
+                    resource
+                ));
             }
         }
         Ok(Charge {
@@ -161,13 +179,13 @@ impl Quota {
         core::iter::successors(Some(self), |quota| quota.parent.as_deref())
     }
 
-    fn take(&self, amounts: &Amounts) -> bool {
+    fn take(&self, amounts: &Amounts) -> Result<(), Resource> {
         let mut free = self.free.lock();
-        let left = free.checked_sub(amounts);
-        left.map(|left| *free = left).is_some()
+        *free = free.checked_sub(amounts)?;
+        Ok(())
     }
 
-    fn give_back(&self, amounts: &Amounts) {
+    fn uncharge(&self, amounts: &Amounts) {
         for (free, amount) in self.free.lock().0.iter_mut().zip(amounts.0) {
             *free += amount;
         }
@@ -183,7 +201,7 @@ pub(crate) struct Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         for quota in self.quota.levels() {
-            quota.give_back(&self.amounts);
+            quota.uncharge(&self.amounts);
         }
     }
 }

@@ -6,7 +6,7 @@
 //! exists: the core's pool of CQs, SRQs, fast regions and QP1. Those are restored. Every other QP,
 //! and all that a process has on the card, stays lost.
 
-use super::{cq, gids::Gids, keys::FastRegion, qp, registry::Registry, srq, status::Status};
+use super::{cq, gids::Gids, keys::FastRegion, object_list::ObjectList, qp, srq, status::Status};
 use crate::hw::{Card, Listener};
 use kernel::{
     prelude::*,
@@ -18,12 +18,12 @@ pub(super) struct Recovery {
     card: Arc<Card>,
     pub(super) device: SetOnce<device::Handle>,
     pub(super) gids: Pin<KBox<Gids>>,
-    pub(super) status_pages: Arc<Registry<Status>>,
-    pub(super) user_cqs: Arc<Registry<cq::Shared>>,
-    pub(super) kernel_cqs: Arc<Registry<cq::Shared>>,
-    pub(super) kernel_srqs: Arc<Registry<srq::Shared>>,
-    pub(super) gsi_qps: Arc<Registry<qp::Shared>>,
-    pub(super) fast_regions: Arc<Registry<FastRegion>>,
+    pub(super) status_pages: Arc<ObjectList<Status>>,
+    pub(super) user_cqs: Arc<ObjectList<cq::Shared>>,
+    pub(super) kernel_cqs: Arc<ObjectList<cq::Shared>>,
+    pub(super) kernel_srqs: Arc<ObjectList<srq::Shared>>,
+    pub(super) kernel_qps: Arc<ObjectList<qp::Shared>>,
+    pub(super) fast_regions: Arc<ObjectList<FastRegion>>,
 }
 
 impl Recovery {
@@ -32,12 +32,12 @@ impl Recovery {
             card: card.clone(),
             device: SetOnce::new(),
             gids: Gids::new(card)?,
-            status_pages: Registry::new()?,
-            user_cqs: Registry::new()?,
-            kernel_cqs: Registry::new()?,
-            kernel_srqs: Registry::new()?,
-            gsi_qps: Registry::new()?,
-            fast_regions: Registry::new()?,
+            status_pages: ObjectList::new()?,
+            user_cqs: ObjectList::new()?,
+            kernel_cqs: ObjectList::new()?,
+            kernel_srqs: ObjectList::new()?,
+            kernel_qps: ObjectList::new()?,
+            fast_regions: ObjectList::new()?,
         };
         Ok(Arc::new(recovery, GFP_KERNEL)?)
     }
@@ -46,10 +46,11 @@ impl Recovery {
     pub(super) fn restore(&self) -> Result {
         let now = self.card.generation();
         self.gids.replay()?;
-        // The CQs' last entries tell which receives the next two must post again.
         self.kernel_cqs.try_for_each(|cq| cq.restore(now))?;
-        self.kernel_srqs.try_for_each(|srq| srq.restore(now))?;
-        self.gsi_qps.try_for_each(|qp| qp.restore(now))?;
+        self.kernel_srqs
+            .try_for_each(|srq| srq.restore(&self.card, now))?;
+        self.kernel_qps
+            .try_for_each(|qp| qp.restore(&self.card, now))?;
         self.fast_regions
             .try_for_each(|region| region.restore(now))?;
         self.status_pages.for_each(Status::refresh);
@@ -59,13 +60,14 @@ impl Recovery {
 
 impl Listener for Recovery {
     fn watch(&self) {
-        self.kernel_cqs.for_each(cq::Shared::watch);
+        self.kernel_qps.for_each(|qp| qp.check_flush(&self.card));
     }
 
     fn died(&self) {
         self.status_pages.for_each(Status::refresh);
         self.user_cqs.for_each(cq::Shared::notify);
-        self.kernel_cqs.for_each(cq::Shared::notify);
+        self.kernel_srqs.for_each(srq::Shared::set_lost);
+        self.kernel_qps.for_each(qp::Shared::set_lost);
         if let Some(device) = self.device.as_ref() {
             device.fatal_error();
         }

@@ -3,14 +3,15 @@
 //! Shared receive queues (§8.5).
 
 use super::{
-    context::{OwnedDoorbell, Owner},
-    datapath::SharedQueue,
+    datapath::WqeWriter,
+    doorbell::QueueDoorbell,
+    object_list::ListEntry,
+    owner::Owner,
     quota::{Amounts, Charge, Resource},
-    registry::Listed,
-    work_ring::{Need, WorkRing},
+    work_queue::{RingSize, WorkQueueMemory},
     Device,
 };
-use crate::hw::{self, Events, Generation, SrqSpec};
+use crate::hw::{self, Card, EventHandler, Generation, SrqSpec};
 use kernel::{
     prelude::*,
     sync::{
@@ -20,7 +21,7 @@ use kernel::{
 };
 use kext::rdma::{
     srq::{self, Capacity, Event, Handle, Init},
-    wr::Receives,
+    wr::ReceiveQueue,
 };
 use scenic_abi::{
     command::queue::{ArmSrq, QuerySrq},
@@ -30,7 +31,7 @@ use scenic_abi::{
 
 type User<'a> = kext::rdma::User<'a, Device, RingRequest>;
 
-impl Events for Handle {
+impl EventHandler for Handle {
     fn event(&self, kind: EventKind) {
         let event = match kind {
             EventKind::SrqLimit => Event::LimitReached,
@@ -44,53 +45,57 @@ impl Events for Handle {
 pub(crate) struct Shared {
     queue: hw::Srq,
     /// The data path, if the consumer is in the kernel.
-    kernel: Option<Arc<SharedQueue>>,
+    writer: Option<WqeWriter>,
+    handle: Handle,
     /// The last that was set. If it had been reached, a restored SRQ may report that once more.
     limit: Atomic<u32>,
 }
 
 impl Shared {
-    pub(super) fn restore(&self, now: Generation) -> Result {
+    pub(super) fn set_lost(&self) {
+        self.handle.set_lost();
+    }
+
+    pub(super) fn restore(&self, card: &Card, now: Generation) -> Result {
         if !self.queue.generation().ended_by(now) {
             return Ok(());
         }
-        let kernel = self.kernel.as_ref().ok_or(EINVAL)?;
-        kernel.restore(|| self.queue.load(now))?;
+        self.queue.load(now)?;
+        self.handle.restore(self.writer.as_ref().ok_or(EINVAL)?)?;
+        // The card may have died again just before that.
+        if card.generation() != now {
+            self.set_lost();
+        }
         let limit = self.limit.load(Relaxed);
         Ok(self.queue.command(&ArmSrq { limit })?)
     }
 }
 
 pub(crate) struct Srq {
-    shared: Listed<Shared>,
-    doorbell: OwnedDoorbell,
+    shared: ListEntry<Shared>,
+    doorbell: QueueDoorbell,
     capacity: Capacity,
     _charge: Charge,
 }
 
 impl Srq {
     fn new(device: &Device, init: Init<'_, Device>, user: Option<User<'_>>) -> Result<Self> {
-        if init.capacity.receives == 0 {
-            return Err(EINVAL);
-        }
-        let need = Need::receives(init.capacity.receives, init.capacity.sges);
+        let need = RingSize::receives(init.capacity.receives, init.capacity.sges);
         let brought = user.as_ref().map(|user| (user.pinner, user.request.ring));
         let quota = &Owner::of(device, user.as_ref()).quota;
-        let ring = WorkRing::new(&device.card, quota, need, brought)?;
+        let ring = WorkQueueMemory::new(&device.card, quota, need, brought)?;
         let charge = quota.charge(Amounts::queue(Resource::Srqs, &ring.own)?)?;
-        let doorbell = OwnedDoorbell::take(device, user.as_ref())?;
-        let kernel = user
-            .is_none()
-            .then(|| SharedQueue::shared(&ring, &doorbell.doorbell));
+        let doorbell = QueueDoorbell::take(device, user.as_ref())?;
         let spec = SrqSpec {
             pd: init.pd.number(),
             ring: ring.memory.clone(),
             doorbell: doorbell.doorbell.clone(),
-            events: Arc::new(init.handle, GFP_KERNEL)?,
+            events: Arc::new(init.handle.clone(), GFP_KERNEL)?,
         };
         let create = || {
             let shared = Shared {
-                kernel: kernel.transpose()?,
+                writer: WqeWriter::new(&device.card, &ring, &doorbell.doorbell),
+                handle: init.handle,
                 queue: hw::Srq::create(&device.card, spec)?,
                 limit: Atomic::new(0),
             };
@@ -99,7 +104,7 @@ impl Srq {
         Ok(Self {
             shared: match user {
                 None => device.recovery.kernel_srqs.add(create)?,
-                Some(_) => Listed::nowhere(create()?),
+                Some(_) => ListEntry::unlisted(create()?),
             },
             _charge: charge,
             doorbell,
@@ -110,13 +115,8 @@ impl Srq {
         })
     }
 
-    pub(super) fn queue(&self) -> &hw::Srq {
+    pub(super) fn hw(&self) -> &hw::Srq {
         &self.shared.queue
-    }
-
-    /// The data path; `EINVAL` if the queue is a process's.
-    pub(super) fn kernel(&self) -> Result<&Arc<SharedQueue>> {
-        self.shared.kernel.as_ref().ok_or(EINVAL)
     }
 }
 
@@ -138,23 +138,20 @@ impl srq::Operations<Device> for Srq {
 
     fn response(&self) -> QueueResponse {
         self.doorbell
-            .response(self.queue().number(), self.queue().generation())
+            .response(self.hw().number(), self.hw().generation())
     }
 
     fn set_limit(&self, limit: u32) -> Result {
-        if limit > self.capacity.receives {
-            return Err(EINVAL);
-        }
-        self.queue().command(&ArmSrq { limit })?;
+        self.hw().command(&ArmSrq { limit })?;
         self.shared.limit.store(limit, Relaxed);
         Ok(())
     }
 
     fn limit(&self) -> Result<u32> {
-        Ok(self.queue().command(&QuerySrq {})?.limit)
+        Ok(self.hw().command(&QuerySrq {})?.limit)
     }
 
-    fn post(&self, requests: &mut Receives) -> Result {
-        self.kernel()?.post_receives(requests)
+    fn queue(&self) -> Option<&impl ReceiveQueue> {
+        self.shared.writer.as_ref()
     }
 }

@@ -2,14 +2,14 @@
 
 //! The [`StatusPage`], from which a process learns the card's limits and whether it has died.
 
-use super::registry::{Listed, Registry};
+use super::object_list::{ListEntry, ObjectList};
 use crate::hw::Card;
 use core::mem::offset_of;
 use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
 };
-use kext::rdma::mmap::{Bulletin, Mappable, Mappings, Target};
+use kext::rdma::mmap::{Mappable, Mappings, SharedPage, Target};
 use scenic_abi::{
     registers::Features,
     uverbs::{Offers, StatusPage, STATUS_PAGE_OFFSET},
@@ -19,7 +19,7 @@ const GENERATION: usize = offset_of!(StatusPage, generation);
 
 #[pin_data]
 pub(super) struct Status {
-    page: Bulletin,
+    page: SharedPage,
     /// `None` once the context has gone. The lock keeps an old generation from being written last.
     #[pin]
     card: Mutex<Option<Arc<Card>>>,
@@ -39,7 +39,7 @@ impl Status {
                 offers,
                 compute_units: card.compute_units(),
             });
-        let page = Bulletin::new()?;
+        let page = SharedPage::new()?;
         page.write(0, &words);
         let status = pin_init!(Self {
             page,
@@ -58,19 +58,19 @@ impl Status {
 
 impl Mappable for Status {
     fn target(&self) -> Target<'_> {
-        Target::Bulletin(&self.page)
+        Target::Memory(&self.page)
     }
 }
 
 /// The page of one context. The process may keep it mapped when the kernel takes the context away,
 /// so dropping this shows a dead card. The context's queues must be gone by then.
-pub(super) struct ContextStatus(Listed<Status>);
+pub(super) struct ContextStatus(ListEntry<Status>);
 
 impl ContextStatus {
     /// Makes the first page of `mappings`.
     pub(super) fn new(
         card: &Arc<Card>,
-        all: &Arc<Registry<Status>>,
+        all: &Arc<ObjectList<Status>>,
         mappings: &Mappings,
     ) -> Result<Self> {
         const_assert!(STATUS_PAGE_OFFSET == 0);

@@ -2,7 +2,11 @@
 
 //! What a device can do.
 
-use crate::{bindings, rdma::port};
+use crate::{
+    bindings,
+    rdma::{mr, mw, port, srq, Driver},
+};
+use core::num::NonZeroU16;
 use kernel::{impl_flags, pci, prelude::*};
 
 impl_flags!(
@@ -52,8 +56,8 @@ pub struct Limits {
     pub features: Features,
     /// Its port.
     pub port: port::Limits,
-    /// Completion vectors.
-    pub completion_vectors: u16,
+    /// Completion vectors. The core divides by their number.
+    pub completion_vectors: NonZeroU16,
     /// Protection domains.
     pub pds: u32,
     /// Queue pairs.
@@ -103,6 +107,33 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Takes away what `D` does not implement, and refuses a zero that consumers divide by.
+    pub(super) fn checked<D: Driver>(mut self) -> Result<Self> {
+        if !<D::Srq as srq::Operations<D>>::IS_SUPPORTED {
+            (self.srqs, self.srq_requests) = (0, 0);
+        }
+        if !<D::Mw as mw::Operations<D>>::IS_SUPPORTED {
+            self.mws = 0;
+            self.features &= !(Feature::Windows | Feature::Windows2B);
+        }
+        if !<D::Mr as mr::Operations<D>>::HAS_ALLOC {
+            self.features &= !Feature::MemoryManagement;
+        }
+        // NVMe keeps one of these pages for a buffer that does not start at a page.
+        let registers =
+            self.fast_registration_pages > 1 || !self.features.contains(Feature::MemoryManagement);
+        let divisors = [
+            self.send_sges,
+            self.receive_sges,
+            self.qp_requests,
+            self.cq_entries,
+        ];
+        match registers && !divisors.contains(&0) && self.page_sizes != 0 && self.port.gids != 0 {
+            true => Ok(self),
+            false => Err(EINVAL),
+        }
+    }
+
     pub(super) fn write_to(&self, pci: &pci::Device, raw: &mut bindings::ib_device_attr) {
         let Version {
             major,

@@ -4,13 +4,18 @@
 
 use crate::{
     bindings,
+    log::refuse,
     rdma::{
         ah::{Address, Path},
+        device::{self, Driver},
         mr::Access,
         port::{self, Mtu},
     },
 };
-use kernel::prelude::*;
+use kernel::{device::Device, prelude::*};
+
+/// The largest code of a timeout.
+const MAX_TIMEOUT: u32 = 31;
 
 c_enum! {
     /// The transport of a queue pair.
@@ -79,6 +84,16 @@ impl Capacity {
         }
     }
 
+    /// Whether it has all that was `asked` for, which says nothing of receives beside a shared queue.
+    pub(super) fn covers(self, asked: Self, has_srq: bool) -> bool {
+        let sends = self.sends >= asked.sends
+            && self.send_sges >= asked.send_sges
+            && self.inline_bytes >= asked.inline_bytes;
+        let receives = self.receives >= asked.receives && self.receive_sges >= asked.receive_sges;
+        // A queue that is to hold nothing may be missing.
+        (sends || asked.sends == 0) && (receives || asked.receives == 0 || has_srq)
+    }
+
     pub(super) fn write_to(self, raw: &mut bindings::ib_qp_cap) {
         raw.max_send_wr = self.sends;
         raw.max_recv_wr = self.receives;
@@ -126,8 +141,9 @@ macro_rules! attributes {
             }
         }
 
-        /// The attributes that a consumer wants changed. Their values are unchecked.
+        /// The attributes that a consumer wants changed. They lie within the device's limits.
         pub struct Changes<'a> {
+            dev: &'a Device,
             kind: Type,
             mask: u32,
             assumed_state: Option<State>,
@@ -144,10 +160,11 @@ macro_rules! attributes {
             $($(#[$doc])* pub $name: Option<$type>,)+
         }
 
-        impl Changes<'_> {
+        impl<'a> Changes<'a> {
             /// Takes the plain numbers, and leaves the rest unchanged.
-            fn numbers(kind: Type, raw: &bindings::ib_qp_attr, mask: u32) -> Self {
+            fn numbers(dev: &'a Device, kind: Type, raw: &bindings::ib_qp_attr, mask: u32) -> Self {
                 Self {
+                    dev,
                     kind,
                     mask,
                     assumed_state: None,
@@ -223,6 +240,7 @@ impl<'a> Changes<'a> {
     ///
     /// `raw` and `mask` must be what the core passed to a `modify_qp` that lasts for `'a`.
     pub(super) unsafe fn from_raw(
+        dev: &'a Device,
         kind: Type,
         raw: *const bindings::ib_qp_attr,
         mask: u32,
@@ -233,35 +251,86 @@ impl<'a> Changes<'a> {
         let known = bindings::ib_qp_attr_mask_IB_QP_ATTR_STANDARD_BITS
             | bindings::ib_qp_attr_mask_IB_QP_RATE_LIMIT;
         if has(!known) {
-            return Err(EOPNOTSUPP);
+            return Err(refuse!(
+                dev,
+                EOPNOTSUPP,
+                "attr_mask has the bits {:#x}",
+                mask & !known
+            ));
         }
         // A RoCE port has one partition key. It has no alternate path, so the state of migration
         // means nothing.
-        if has(bindings::ib_qp_attr_mask_IB_QP_PORT) && raw.port_num != port::NUMBER
-            || has(bindings::ib_qp_attr_mask_IB_QP_PKEY_INDEX) && raw.pkey_index != 0
-        {
-            return Err(EINVAL);
+        if has(bindings::ib_qp_attr_mask_IB_QP_PORT) && raw.port_num != port::NUMBER {
+            return Err(refuse!(
+                dev,
+                EINVAL,
+                "port_num {} does not exist",
+                raw.port_num
+            ));
         }
-        let mut changes = Self::numbers(kind, raw, mask);
+        if has(bindings::ib_qp_attr_mask_IB_QP_PKEY_INDEX) && raw.pkey_index != 0 {
+            return Err(refuse!(
+                dev,
+                EINVAL,
+                "pkey_index {} is not zero",
+                raw.pkey_index
+            ));
+        }
+        let unknown =
+            |field, value| move |_| refuse!(dev, EINVAL, "{} {} is unknown", field, value);
+        let mut changes = Self::numbers(dev, kind, raw, mask);
         if has(bindings::ib_qp_attr_mask_IB_QP_CUR_STATE) {
-            changes.assumed_state = Some(raw.cur_qp_state.try_into()?);
+            changes.assumed_state = Some(
+                raw.cur_qp_state
+                    .try_into()
+                    .map_err(unknown("cur_qp_state", raw.cur_qp_state))?,
+            );
         }
         if has(bindings::ib_qp_attr_mask_IB_QP_STATE) {
-            changes.state = Some(raw.qp_state.try_into()?);
+            changes.state = Some(
+                raw.qp_state
+                    .try_into()
+                    .map_err(unknown("qp_state", raw.qp_state))?,
+            );
         }
         if has(bindings::ib_qp_attr_mask_IB_QP_PATH_MTU) {
-            changes.mtu = Some(raw.path_mtu.try_into()?);
+            changes.mtu = Some(
+                raw.path_mtu
+                    .try_into()
+                    .map_err(unknown("path_mtu", raw.path_mtu))?,
+            );
         }
         if has(bindings::ib_qp_attr_mask_IB_QP_ACCESS_FLAGS) {
             changes.access = Some(Access::from_raw(raw.qp_access_flags));
         }
         if has(bindings::ib_qp_attr_mask_IB_QP_AV) {
             // SAFETY: With this bit set, the core has filled in the source GID.
-            changes.path = Some(unsafe { Path::from_raw(&raw.ah_attr) }?);
+            changes.path = Some(unsafe { Path::from_raw(dev, &raw.ah_attr) }?);
         }
         changes.notify_drained = has(bindings::ib_qp_attr_mask_IB_QP_EN_SQD_ASYNC_NOTIFY)
             && raw.en_sqd_async_notify != 0;
         Ok(changes)
+    }
+
+    /// Refuses what the device, or its port at present, cannot do.
+    pub(super) fn check_limits<D: Driver>(&self, device: &device::Shared<D>) -> Result {
+        let depth = device.limits.read_depth.into();
+        [
+            (
+                "path_mtu",
+                self.mtu.map(Mtu::bytes),
+                port::active_mtu(device).bytes(),
+            ),
+            ("timeout", self.timeout.map(u32::from), MAX_TIMEOUT),
+            ("max_rd_atomic", self.initiator_depth.map(u32::from), depth),
+            (
+                "max_dest_rd_atomic",
+                self.responder_depth.map(u32::from),
+                depth,
+            ),
+        ]
+        .into_iter()
+        .try_for_each(|(field, value, limit)| device.check_limit(field, value.unwrap_or(0), limit))
     }
 
     /// Whether nothing is to change, unless it is the rate limit.
@@ -277,10 +346,26 @@ impl<'a> Changes<'a> {
         let allowed = unsafe {
             bindings::ib_modify_qp_is_ok(from as u32, to as u32, self.kind as u32, self.mask)
         };
-        if allowed && from == current {
-            Ok(to)
+        if from != current {
+            Err(refuse!(
+                self.dev,
+                EINVAL,
+                "cur_qp_state is {:?}, not {:?}",
+                current,
+                from
+            ))
+        } else if !allowed {
+            let mask = self.mask;
+            Err(refuse!(
+                self.dev,
+                EINVAL,
+                "attr_mask {:#x} cannot lead from {:?} to {:?}",
+                mask,
+                from,
+                to
+            ))
         } else {
-            Err(EINVAL)
+            Ok(to)
         }
     }
 }

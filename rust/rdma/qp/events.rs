@@ -2,11 +2,11 @@
 
 //! The events of a queue pair, whose consumer is promised a context in which it can sleep.
 
-use super::Facts;
+use super::handle::Shared;
 use crate::{
     binding::{Binding, Registered},
     bindings,
-    rdma::link::{self, Link},
+    rdma::revocable,
     work::{new_work, Work},
 };
 use kernel::{
@@ -88,18 +88,20 @@ impl Pending {
 /// # Safety
 ///
 /// The result must be dropped before the queue pair is freed.
-pub(super) unsafe fn deliver(
-    binding: &Arc<Binding>,
-    qp: &Arc<Link<bindings::ib_qp, Facts>>,
-) -> Result<Registered> {
-    let link = qp.clone();
-    qp.facts.events.work.attach(binding, move || {
-        let Some(qp) = link.address() else { return };
-        for event in link.facts.events.take() {
+pub(super) unsafe fn deliver(binding: &Arc<Binding>, qp: &Arc<Shared>) -> Result<Registered> {
+    let shared = qp.clone();
+    qp.events.work.attach(binding, move || {
+        let Some(qp) = shared.raw.address() else {
+            return;
+        };
+        for event in shared.events.take() {
+            if let (Event::LastReceiveReached, Some(kernel)) = (event, &shared.kernel) {
+                kernel.reach_last_receive();
+            }
             let element = bindings::ib_event__bindgen_ty_1 { qp };
             // SAFETY: The queue pair is valid while this task is attached, and these are its fields.
             unsafe {
-                link::deliver(
+                revocable::deliver(
                     (*qp).event_handler,
                     (*qp).qp_context,
                     (*qp).device,

@@ -4,11 +4,14 @@
 
 use super::{card_access, Key, Mr};
 use crate::{
-    hw::{Generation, PageList},
-    verbs::{context::Pd, limits::PAGE_SIZES, registry::Listed, Device},
+    hw::{Card, Generation, PageList},
+    verbs::{limits::PAGE_SIZES, object_list::ListEntry, pd::Pd, Device},
 };
 use kernel::{prelude::*, sync::Arc};
-use kext::rdma::mr::{Covered, FastRegistration, Scatterlist};
+use kext::{
+    log::refuse,
+    rdma::mr::{FastRegistration, Mapped, Scatterlist},
+};
 use scenic_abi::{command::key::CreateFastRegion, memory, wqe::FastRegister};
 
 pub(crate) struct FastRegion {
@@ -19,10 +22,7 @@ pub(crate) struct FastRegion {
 
 impl FastRegion {
     /// A region for up to `pages` pages, which the card sets aside at once.
-    pub(super) fn new(device: &Device, pd: &Pd, pages: u32) -> Result<Listed<Self>> {
-        if pages > device.card.caps().fast_region_pages {
-            return Err(EINVAL);
-        }
+    pub(super) fn new(device: &Device, pd: &Pd, pages: u32) -> Result<ListEntry<Self>> {
         let list = PageList::new(&device.card, pages.try_into()?, core::iter::repeat(0))?;
         let context = CreateFastRegion {
             pd: pd.number(),
@@ -42,10 +42,15 @@ impl FastRegion {
         }
     }
 
-    pub(super) fn map(&self, memory: Scatterlist<'_>) -> Result<Covered> {
+    pub(super) fn map<'a>(&self, memory: Scatterlist<'a>) -> Result<Mapped<'a>> {
         let page_size = u64::from(memory.page_size());
         if !page_size.is_power_of_two() || page_size & PAGE_SIZES == 0 {
-            return Err(EINVAL);
+            return Err(refuse!(
+                self.key.card.device(),
+                EINVAL,
+                "page_size {} is not supported",
+                page_size
+            ));
         }
         let mut positions = 0..usize::try_from(self.context.pages)?;
         memory.for_each_page(|address| self.list.set(positions.next().ok_or(ENOMEM)?, address))
@@ -54,15 +59,20 @@ impl FastRegion {
 
 /// The operands of the WQE that makes a mapped region valid (§8.3).
 pub(in crate::verbs) fn fast_register(
+    card: &Card,
     request: &FastRegistration<'_, Device>,
 ) -> Result<FastRegister> {
     let Mr::Fast(region) = request.mr else {
-        return Err(EINVAL);
+        return Err(refuse!(
+            card.device(),
+            EINVAL,
+            "mr is not for fast registration"
+        ));
     };
     Ok(FastRegister {
         // Only the variant is the consumer's to choose.
         key: memory::key(region.key.index.get(), memory::key_variant(request.key)),
-        access: card_access(request.access)?,
+        access: card_access(card, request.access)?,
         page_shift: request.page_size.trailing_zeros().try_into()?,
         iova: request.iova,
         length: request.length,

@@ -2,7 +2,10 @@
 
 //! Translates a QP's attributes between the verbs and the card (§8.1).
 
-use crate::verbs::{address, keys::card_access};
+use crate::{
+    hw::Card,
+    verbs::{address, keys::card_access},
+};
 use kernel::prelude::*;
 use kext::rdma::{
     mr::Right,
@@ -21,16 +24,19 @@ const STATES: [(State, QpState); 7] = [
 ];
 
 /// The command that makes `changes` to QP `number`, whose attributes then are `new`.
-///
-/// The card checks the ranges of the values.
-pub(super) fn command(number: u32, changes: &Changes<'_>, new: &Attributes) -> Result<ModifyQp> {
+pub(super) fn command(
+    card: &Card,
+    number: u32,
+    changes: &Changes<'_>,
+    new: &Attributes,
+) -> Result<ModifyQp> {
     let (_, state) = STATES
         .iter()
         .find(|(state, _)| *state == new.state)
         .ok_or(EINVAL)?;
     let address = changes
         .path
-        .map(|path| address::vector(&path, (number, new.remote_qpn)));
+        .map(|path| address::vector(card, &path, (number, new.remote_qpn)));
     let attributes = QpAttributes {
         address: address.transpose()?.unwrap_or_default(),
         remote_qp: new.remote_qpn,
@@ -38,7 +44,7 @@ pub(super) fn command(number: u32, changes: &Changes<'_>, new: &Attributes) -> R
         receive_psn: new.receive_psn,
         qkey: new.qkey,
         // The connection manager grants both kinds of FLUSH if a device has either. No key does.
-        access: card_access(new.access & !Right::FlushPersistent)?,
+        access: card_access(card, new.access & !Right::FlushPersistent)?,
         mtu: new.mtu.bytes().try_into()?,
         state: state.raw(),
         timeout: new.timeout,

@@ -6,7 +6,7 @@ use crate::{
     hw::Qp,
     verbs::{
         context::Context,
-        groups::{Groups, Place},
+        groups::{Groups, Membership},
         Device,
     },
 };
@@ -15,7 +15,7 @@ use kernel::{
     rbtree::{RBTree, RBTreeNodeReservation},
     sync::{new_mutex, Arc, Mutex},
 };
-use kext::rdma::gid::Gid;
+use kext::{log::refuse, rdma::gid::Gid};
 use scenic_abi::command::qp::{AttachMulticast, DetachMulticast};
 
 /// The core keeps a record for each LID that a QP names with a group, which RoCE otherwise ignores.
@@ -23,7 +23,7 @@ const MAX_LIDS: u32 = 16;
 
 struct Attachment {
     lids: u32,
-    _places: Option<[Place; 2]>,
+    _places: Option<[Membership; 2]>,
 }
 
 #[pin_data]
@@ -44,14 +44,26 @@ impl Attachments {
     }
 
     pub(super) fn attach(&self, qp: &Qp, group: Gid) -> Result {
-        let mut groups = self.groups.lock();
+        let (mut groups, dev) = (self.groups.lock(), qp.card().device());
+        let join = |groups: &Arc<Groups>| {
+            let joined = groups.join(group);
+            joined.map_err(|_| refuse!(dev, ENOMEM, "there is no room for gid {:?}", group))
+        };
         match groups.get_mut(&group) {
-            Some(Attachment { lids: MAX_LIDS, .. }) => return Err(ENOMEM),
+            Some(Attachment { lids: MAX_LIDS, .. }) => {
+                return Err(refuse!(
+                    dev,
+                    ENOMEM,
+                    "gid {:?} has had {} lids",
+                    group,
+                    MAX_LIDS
+                ))
+            }
             Some(attachment) => attachment.lids += 1,
             None => {
                 let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
                 let places = match &self.limits {
-                    Some([own, all]) => Some([own.join(group)?, all.join(group)?]),
+                    Some([own, all]) => Some([join(own)?, join(all)?]),
                     None => None,
                 };
                 qp.command(&AttachMulticast {
@@ -69,7 +81,14 @@ impl Attachments {
 
     pub(super) fn detach(&self, qp: &Qp, group: Gid) -> Result {
         let mut groups = self.groups.lock();
-        let attachment = groups.get_mut(&group).ok_or(EINVAL)?;
+        let attachment = groups.get_mut(&group).ok_or_else(|| {
+            refuse!(
+                qp.card().device(),
+                EINVAL,
+                "gid {:?} is not attached",
+                group
+            )
+        })?;
         attachment.lids -= 1;
         if attachment.lids == 0 {
             // After a failure the core could never destroy the QP, which detaches it anyway.

@@ -7,7 +7,10 @@ use crate::{
     hw::{Card, Qp},
 };
 use kernel::prelude::*;
-use kext::rdma::{qp::Changes, Details};
+use kext::{
+    log::refuse,
+    rdma::{qp::Changes, DriverAttributes},
+};
 use scenic_abi::{
     command::{
         compute::{AttachUnits, QueryQpUnit},
@@ -19,6 +22,7 @@ use scenic_abi::{
 
 /// Does what `request` says of the two for `qp`, and tells whether it says anything.
 pub(super) fn apply(
+    card: &Card,
     qp: &Qp,
     claims: Option<&Claims>,
     changes: &Changes<'_>,
@@ -32,22 +36,29 @@ pub(super) fn apply(
         ..
     } = request;
     let mut rest = request;
+    let mixed = || {
+        refuse!(
+            card.device(),
+            EINVAL,
+            "units or counters come with other changes"
+        )
+    };
     match mask {
         ModifyQpMask::UNITS => rest.units = 0,
         ModifyQpMask::COUNTERS => (rest.counters_key, rest.counters_address) = (0, 0),
-        _ if mask.intersects(ModifyQpMask::UNITS | ModifyQpMask::COUNTERS) => return Err(EINVAL),
-        _ if (units, counters_key, counters_address) != (0, 0, 0) => return Err(EINVAL),
+        _ if mask.intersects(ModifyQpMask::UNITS | ModifyQpMask::COUNTERS) => return Err(mixed()),
+        _ if (units, counters_key, counters_address) != (0, 0, 0) => return Err(mixed()),
         _ => return Ok(false),
     }
     rest.mask = ModifyQpMask::NONE;
     // Each comes without other changes, whose failure would have to undo it.
     let is_alone = changes.is_at_most_rate_limit() && changes.rate_limit.is_none();
     if !is_alone || rest != ModifyQpRequest::default() {
-        return Err(EINVAL);
+        return Err(mixed());
     }
     if mask == ModifyQpMask::UNITS {
         let attach = || Ok(qp.command(&AttachUnits { units })?);
-        claims.ok_or(EINVAL)?.with_held(units, attach)?;
+        claims.ok_or(EINVAL)?.with_claimed(units, attach)?;
     } else {
         let command = CountQp {
             address: counters_address,
@@ -60,7 +71,7 @@ pub(super) fn apply(
 }
 
 /// Tells which unit serves QP `number`, if one does.
-pub(super) fn describe(card: &Card, number: u32, details: &mut Details<'_>) -> Result {
+pub(super) fn describe(card: &Card, number: u32, details: &mut DriverAttributes<'_>) -> Result {
     let query = || card.command(number, &QueryQpUnit {}).ok();
     let reply = card.has(Features::STREAM_COMPUTE).then(query).flatten();
     match reply.and_then(|reply| reply.unit.checked_ilog2()) {

@@ -4,7 +4,10 @@
 
 use crate::hw::{Card, CommandError, Qp};
 use kernel::prelude::*;
-use kext::rdma::{qp::Changes, Details};
+use kext::{
+    log::refuse,
+    rdma::{qp::Changes, DriverAttributes},
+};
 use scenic_abi::{
     command::congestion::{Multipath, QueryQpFlow, ShapeMask, ShapeQp},
     registers::Features,
@@ -19,18 +22,24 @@ pub(super) fn command(
     changes: &Changes<'_>,
     request: &ModifyQpRequest,
 ) -> Result<Option<ShapeQp>> {
+    let dev = card.device();
     if !request.mask.is_valid() || request.reserved != [0; 3] {
-        return Err(EOPNOTSUPP);
+        return Err(refuse!(
+            dev,
+            EOPNOTSUPP,
+            "the provider's mask or reserved has unknown bits"
+        ));
     }
     let sets_multipath = request.mask.contains(ModifyQpMask::MULTIPATH);
-    let multipath = Multipath::from_raw(request.multipath).ok_or(EINVAL)?;
+    let multipath = Multipath::from_raw(request.multipath)
+        .ok_or_else(|| refuse!(dev, EINVAL, "multipath {} is unknown", request.multipath))?;
     // Multipath comes without other changes, whose failure would have to undo it.
     let is_malformed = match sets_multipath {
         true => !changes.is_at_most_rate_limit(),
         false => multipath != Multipath::Off,
     };
     if is_malformed {
-        return Err(EINVAL);
+        return Err(refuse!(dev, EINVAL, "multipath comes with other changes"));
     }
     let mask = ShapeMask::NONE
         .with(ShapeMask::RATE_LIMIT, changes.rate_limit.is_some())
@@ -39,7 +48,11 @@ pub(super) fn command(
         return Ok(None);
     }
     if !card.has(Features::CONGESTION_ENGINE) {
-        return Err(EOPNOTSUPP);
+        return Err(refuse!(
+            dev,
+            EOPNOTSUPP,
+            "the card has neither rate_limit nor multipath"
+        ));
     }
     Ok(Some(ShapeQp {
         mask,
@@ -62,7 +75,7 @@ pub(super) fn restore(card: &Card, qp: &Qp, rate_limit: u32) {
 }
 
 /// Tells how QP `number` sends at present. A card that cannot say leaves `details` empty.
-pub(super) fn describe(card: &Card, number: u32, details: &mut Details<'_>) -> Result {
+pub(super) fn describe(card: &Card, number: u32, details: &mut DriverAttributes<'_>) -> Result {
     let query = || card.command(number, &QueryQpFlow {}).ok();
     let Some(flow) = card.has(Features::CONGESTION_ENGINE).then(query).flatten() else {
         return Ok(());

@@ -17,7 +17,7 @@ use scenic_abi::{
 };
 
 /// The owner of a queue.
-pub(crate) trait Events: Send + Sync {
+pub(crate) trait EventHandler: Send + Sync {
     /// The card has raised `kind` for the queue. Runs with interrupts off, one call at a
     /// time for each queue, and never after the queue has been dropped.
     fn event(&self, kind: EventKind);
@@ -48,34 +48,34 @@ impl Target {
     }
 }
 
-struct Route {
+struct EventEntry {
     cookie: u32,
-    owner: Arc<dyn Events>,
+    owner: Arc<dyn EventHandler>,
     delivered: Atomic<u32>,
 }
 
 /// The owner of every queue.
-pub(super) struct Routes {
-    cqs: IdTable<Route>,
-    rdma_qps: IdTable<Route>,
-    ethernet_qps: IdTable<Route>,
-    srqs: IdTable<Route>,
+pub(super) struct EventTable {
+    cqs: IdTable<EventEntry>,
+    rdma_qps: IdTable<EventEntry>,
+    ethernet_qps: IdTable<EventEntry>,
+    srqs: IdTable<EventEntry>,
     next_cookie: Atomic<u32>,
 }
 
-impl Routes {
+impl EventTable {
     pub(super) fn new(caps: &Capabilities) -> Result<Arc<Self>> {
-        let routes = Self {
+        let event_table = Self {
             cqs: new_id_table!(caps.cqs)?,
             rdma_qps: new_id_table!(caps.qps.saturating_add(FIRST_RDMA_QP))?,
             ethernet_qps: new_id_table!(caps.ethernet_qps)?,
             srqs: new_id_table!(caps.srqs)?,
             next_cookie: Atomic::new(0),
         };
-        Ok(Arc::new(routes, GFP_KERNEL)?)
+        Ok(Arc::new(event_table, GFP_KERNEL)?)
     }
 
-    fn slot(&self, target: Target) -> (&IdTable<Route>, u32) {
+    fn slot(&self, target: Target) -> (&IdTable<EventEntry>, u32) {
         match target {
             Target::Cq(number) => (&self.cqs, number),
             Target::Srq(number) => (&self.srqs, number),
@@ -87,13 +87,13 @@ impl Routes {
     }
 
     /// Sends the events of `target` to `owner`, and gives the cookie for its context.
-    pub(super) fn add(&self, target: Target, owner: Arc<dyn Events>) -> Result<u32> {
+    pub(super) fn add(&self, target: Target, owner: Arc<dyn EventHandler>) -> Result<u32> {
         let cookie = self.next_cookie.fetch_add(1, Relaxed);
         let (table, id) = self.slot(target);
         let delivered = Atomic::new(0);
         table.insert(
             id,
-            Route {
+            EventEntry {
                 cookie,
                 owner,
                 delivered,

@@ -5,12 +5,15 @@
 use super::{pinned::PinnedRing, quota::Quota};
 use crate::hw::{Card, Ring, RingMemory};
 use kernel::{prelude::*, sync::Arc};
-use kext::rdma::{mr::Access, umem::Pinner};
+use kext::{
+    log::refuse,
+    rdma::{mr::Access, umem::Pinner},
+};
 use scenic_abi::{command::qp::QpType, encode::WorkQueue, uverbs::UserRing};
 
 /// What a consumer wants a work queue to hold.
 #[derive(Clone, Copy)]
-pub(super) struct Need {
+pub(super) struct RingSize {
     /// The transport of a send queue, or `None` for receives.
     pub(super) sends: Option<QpType>,
     pub(super) requests: u32,
@@ -18,7 +21,7 @@ pub(super) struct Need {
     pub(super) inline: u32,
 }
 
-impl Need {
+impl RingSize {
     pub(super) fn receives(requests: u32, segments: u32) -> Self {
         Self {
             sends: None,
@@ -49,23 +52,38 @@ impl Need {
                 && shape.max_segments() >= self.segments
                 && shape.max_inline() >= self.inline
         };
-        shape.filter(suits).ok_or(EINVAL)
+        shape.filter(suits).ok_or_else(|| {
+            let Self {
+                requests,
+                segments,
+                inline,
+                ..
+            } = self;
+            refuse!(
+                card.device(),
+                EINVAL,
+                "no ring holds max_wr {}, max_sge {} and max_inline_data {}",
+                requests,
+                segments,
+                inline
+            )
+        })
     }
 }
 
-pub(super) struct WorkRing {
+pub(super) struct WorkQueueMemory {
     pub(super) shape: WorkQueue,
     pub(super) memory: Arc<dyn RingMemory>,
     /// The same memory, if it is the kernel's.
     pub(super) own: Option<Arc<Ring>>,
 }
 
-impl WorkRing {
+impl WorkQueueMemory {
     /// Pins the ring that a process has `brought`, or else allocates one.
     pub(super) fn new(
         card: &Card,
         quota: &Arc<Quota>,
-        need: Need,
+        need: RingSize,
         brought: Option<(Pinner<'_>, UserRing)>,
     ) -> Result<Self> {
         if let Some((pinner, ring)) = brought {
@@ -88,7 +106,7 @@ impl WorkRing {
     pub(super) fn optional(
         card: &Card,
         quota: &Arc<Quota>,
-        need: Need,
+        need: RingSize,
         brought: Option<(Pinner<'_>, UserRing)>,
     ) -> Result<Option<Self>> {
         match brought {

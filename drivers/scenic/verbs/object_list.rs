@@ -16,12 +16,12 @@ struct Entries<T> {
 }
 
 #[pin_data]
-pub(super) struct Registry<T> {
+pub(super) struct ObjectList<T> {
     #[pin]
     entries: Mutex<Entries<T>>,
 }
 
-impl<T> Registry<T> {
+impl<T> ObjectList<T> {
     pub(super) fn new() -> Result<Arc<Self>> {
         let entries = Entries {
             all: RBTree::new(),
@@ -38,13 +38,13 @@ impl<T> Registry<T> {
     pub(super) fn add(
         self: &Arc<Self>,
         create: impl FnOnce() -> Result<Arc<T>>,
-    ) -> Result<Listed<T>> {
+    ) -> Result<ListEntry<T>> {
         let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
         let mut entries = self.entries.lock();
         let (value, key) = (create()?, entries.next_key);
         entries.next_key += 1;
         entries.all.insert(node.into_node(key, value.clone()));
-        Ok(Listed {
+        Ok(ListEntry {
             place: Some((self.clone(), key)),
             value,
         })
@@ -77,20 +77,20 @@ impl<T> Registry<T> {
     }
 }
 
-/// Owns an object, which its registry can visit until this is dropped.
-pub(crate) struct Listed<T> {
-    place: Option<(Arc<Registry<T>>, u64)>,
+/// Owns an object, which its list can visit until this is dropped.
+pub(crate) struct ListEntry<T> {
+    place: Option<(Arc<ObjectList<T>>, u64)>,
     value: Arc<T>,
 }
 
-impl<T> Listed<T> {
-    /// Owns one that is in no registry.
-    pub(super) fn nowhere(value: Arc<T>) -> Self {
+impl<T> ListEntry<T> {
+    /// Owns one that is in no list.
+    pub(super) fn unlisted(value: Arc<T>) -> Self {
         Self { place: None, value }
     }
 }
 
-impl<T> Deref for Listed<T> {
+impl<T> Deref for ListEntry<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -98,10 +98,10 @@ impl<T> Deref for Listed<T> {
     }
 }
 
-impl<T> Drop for Listed<T> {
+impl<T> Drop for ListEntry<T> {
     fn drop(&mut self) {
-        if let Some((registry, key)) = &self.place {
-            registry.entries.lock().all.remove(key);
+        if let Some((list, key)) = &self.place {
+            list.entries.lock().all.remove(key);
         }
     }
 }

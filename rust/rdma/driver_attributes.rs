@@ -11,9 +11,9 @@ use kernel::{error::to_result, prelude::*};
 /// # Invariants
 ///
 /// The message is valid for `'a`, and in use by this value alone.
-pub struct Details<'a>(*mut bindings::sk_buff, PhantomData<&'a mut ()>);
+pub struct DriverAttributes<'a>(*mut bindings::sk_buff, PhantomData<&'a mut ()>);
 
-impl Details<'_> {
+impl DriverAttributes<'_> {
     /// Has `describe` add its values to `message`. After a failure the core takes the whole object
     /// out of the message.
     ///
@@ -22,7 +22,7 @@ impl Details<'_> {
     /// `message` must be what the core passed to the running `fill_res_*_entry`.
     pub(super) unsafe fn fill(
         message: *mut bindings::sk_buff,
-        describe: impl FnOnce(&mut Details<'_>) -> Result,
+        describe: impl FnOnce(&mut DriverAttributes<'_>) -> Result,
     ) -> Result {
         let kind = bindings::rdma_nldev_attr_RDMA_NLDEV_ATTR_DRIVER as c_int;
         // SAFETY: The message is valid.
@@ -31,7 +31,7 @@ impl Details<'_> {
             return Err(EMSGSIZE);
         }
         // INVARIANT: The core lends the message for this call.
-        describe(&mut Details(message, PhantomData))?;
+        describe(&mut DriverAttributes(message, PhantomData))?;
         // SAFETY: The nest was started in this message, which has only grown since.
         unsafe { bindings::nla_nest_end(message, nest) };
         Ok(())

@@ -11,7 +11,7 @@ use kernel::{
 /// A range of numbers. They are handed out in a cycle, so that a freed one rests for as long as
 /// possible and late packets for it find nothing.
 #[pin_data]
-pub(crate) struct Numbers {
+pub(crate) struct IdAllocator {
     first: u32,
     count: u32,
     #[pin]
@@ -23,7 +23,7 @@ struct State {
     next: usize,
 }
 
-impl Numbers {
+impl IdAllocator {
     /// The `count` numbers from `first` on.
     pub(crate) fn new(first: u32, count: u32) -> Result<Arc<Self>> {
         first.checked_add(count).ok_or(EOVERFLOW)?;
@@ -42,7 +42,7 @@ impl Numbers {
     }
 
     /// Takes a free number, or fails with `ENOMEM`. Works in any context.
-    pub(crate) fn take(self: &Arc<Self>) -> Result<Number> {
+    pub(crate) fn take(self: &Arc<Self>) -> Result<Id> {
         let mut state = self.state.lock();
         let free = [state.next, 0]
             .into_iter()
@@ -52,7 +52,7 @@ impl Numbers {
         let value = self.first + u32::try_from(free)?;
         state.taken.set_bit(free);
         state.next = free + 1;
-        Ok(Number {
+        Ok(Id {
             range: self.clone(),
             value,
         })
@@ -60,18 +60,18 @@ impl Numbers {
 }
 
 /// A number that is taken until this is dropped.
-pub(crate) struct Number {
-    range: Arc<Numbers>,
+pub(crate) struct Id {
+    range: Arc<IdAllocator>,
     value: u32,
 }
 
-impl Number {
+impl Id {
     pub(crate) fn get(&self) -> u32 {
         self.value
     }
 }
 
-impl Drop for Number {
+impl Drop for Id {
     fn drop(&mut self) {
         let bit = (self.value - self.range.first) as usize;
         self.range.state.lock().taken.clear_bit(bit);

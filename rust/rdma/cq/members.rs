@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The queue pairs that complete on a queue, and which of them have completions that wait in software.
+
+use crate::{
+    bindings,
+    rdma::{
+        qp::Tables,
+        wc::{Completion, Finished, Mismatch, Side},
+        wq::{FinishedTags, InOrder},
+    },
+};
+use kernel::{
+    prelude::*,
+    rbtree::{RBTree, RBTreeNode},
+    sync::{Arc, SpinLockIrq},
+};
+
+/// A queue pair, as one of its completion queues sees it.
+pub(in crate::rdma) struct Member {
+    /// It is only passed on, to the consumer that owns it.
+    qp: *mut bindings::ib_qp,
+    tables: Arc<Tables>,
+    /// The one that completes here, unless both do.
+    only: Option<Side>,
+    from_srq: FinishedTags,
+    /// Once both hold, the consumer may finish its drain and free what a late receive would use.
+    pub(in crate::rdma) has_last_receive_event: bool,
+    pub(in crate::rdma) has_failed: bool,
+    /// Its node for [`Members::waiting`], while it is not in there.
+    spare: Option<RBTreeNode<u32, ()>>,
+}
+
+// SAFETY: The pointer is never followed.
+unsafe impl Send for Member {}
+
+impl Member {
+    /// A node for [`Members::insert`].
+    pub(in crate::rdma) fn new(
+        number: u32,
+        qp: *mut bindings::ib_qp,
+        tables: Arc<Tables>,
+        only: Option<Side>,
+    ) -> Result<RBTreeNode<u32, Self>> {
+        let member = Self {
+            qp,
+            tables,
+            only,
+            from_srq: FinishedTags::default(),
+            has_last_receive_event: false,
+            has_failed: false,
+            spare: Some(RBTreeNode::new(number, (), GFP_KERNEL)?),
+        };
+        RBTreeNode::new(number, member, GFP_KERNEL)
+    }
+
+    fn completes(&self, side: Side) -> bool {
+        self.only.is_none_or(|only| only == side)
+    }
+
+    /// Ends the request that `completion` names, and takes it out if it is wanted `at_once`.
+    fn finish(
+        &mut self,
+        completion: &Completion,
+        at_once: bool,
+    ) -> Result<Option<Finished>, Mismatch> {
+        let (index, outcome, kind) = (completion.index, completion.outcome, self.tables.kind);
+        let table = match (completion.side, &self.tables.srq) {
+            (side, _) if !self.completes(side) => return Err(Mismatch),
+            (Side::Send, _) => &self.tables.send,
+            (Side::Receive, None) => &self.tables.receive,
+            (Side::Receive, Some(_)) if self.has_last_receive_event && self.has_failed => {
+                return Err(Mismatch)
+            }
+            (Side::Receive, Some(srq)) => {
+                let mut table = srq.lock();
+                table.finish(index, outcome, kind, &mut self.from_srq)?;
+                return Ok(at_once.then(|| table.pop(&mut self.from_srq)).flatten());
+            }
+        };
+        let mut table = table.lock();
+        table.finish(index, outcome, kind)?;
+        Ok(at_once.then(|| table.pop()).flatten())
+    }
+
+    /// Its queues that complete here, other than a shared one.
+    fn own_tables(&self) -> impl Iterator<Item = &SpinLockIrq<InOrder>> {
+        let send = self.completes(Side::Send).then_some(&self.tables.send);
+        let receive = self
+            .completes(Side::Receive)
+            .then_some(&self.tables.receive);
+        [send, receive].into_iter().flatten()
+    }
+
+    /// Takes out a request that has ended, the oldest of its queue.
+    fn pop(&mut self) -> Option<Finished> {
+        let own = self.own_tables().find_map(|table| table.lock().pop());
+        own.or_else(|| self.tables.srq.as_ref()?.lock().pop(&mut self.from_srq))
+    }
+
+    fn has_unreported(&self) -> bool {
+        !self.from_srq.is_empty() || self.own_tables().any(|it| it.lock().has_unreported())
+    }
+}
+
+#[derive(Default)]
+pub(in crate::rdma) struct Members {
+    /// By number.
+    all: RBTree<u32, Member>,
+    /// Those with requests that have ended and have not been reported.
+    waiting: RBTree<u32, ()>,
+}
+
+impl Members {
+    /// Gives `member` back if its `number` is taken. Freeing it may sleep, so that is the caller's.
+    pub(in crate::rdma) fn insert(
+        &mut self,
+        number: u32,
+        member: RBTreeNode<u32, Member>,
+    ) -> Option<RBTreeNode<u32, Member>> {
+        match self.all.get(&number) {
+            Some(_) => Some(member),
+            None => self.all.insert(member),
+        }
+    }
+
+    /// Takes a queue pair out, with its completions. The caller frees it.
+    pub(in crate::rdma) fn remove(&mut self, number: u32) -> Option<RBTreeNode<u32, Member>> {
+        self.purge(number);
+        self.all.remove_node(&number)
+    }
+
+    pub(in crate::rdma) fn get_mut(&mut self, number: u32) -> Option<&mut Member> {
+        self.all.get_mut(&number)
+    }
+
+    pub(in crate::rdma) fn are_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Looks whether a queue pair has completions that wait.
+    pub(in crate::rdma) fn update(&mut self, number: u32) {
+        let Some(member) = self.all.get_mut(&number) else {
+            return;
+        };
+        match (member.has_unreported(), member.spare.take()) {
+            (true, Some(node)) => drop(self.waiting.insert(node)),
+            (true, None) => {}
+            (false, spare) => member.spare = spare.or_else(|| self.waiting.remove_node(&number)),
+        }
+    }
+
+    /// Ends the request that `completion` names, and gives the next completion of its queue.
+    #[inline]
+    pub(in crate::rdma) fn finish_and_pop(
+        &mut self,
+        completion: &Completion,
+    ) -> Result<Option<bindings::ib_wc>, Mismatch> {
+        let member = self.all.get_mut(&completion.qp).ok_or(Mismatch)?;
+        let finished = member.finish(completion, true)?;
+        Ok(finished.map(|finished| finished.to_raw(member.qp)))
+    }
+
+    /// Ends the request that `completion` names, and keeps it for later.
+    pub(in crate::rdma) fn finish(&mut self, completion: &Completion) -> Result<(), Mismatch> {
+        let member = self.all.get_mut(&completion.qp).ok_or(Mismatch)?;
+        member.finish(completion, false)?;
+        self.update(completion.qp);
+        Ok(())
+    }
+
+    /// Takes out a completion that waits.
+    pub(in crate::rdma) fn pop(&mut self) -> Option<bindings::ib_wc> {
+        loop {
+            let number = *self.waiting.keys().next()?;
+            let member = self.all.get_mut(&number)?;
+            let raw = member.pop().map(|finished| finished.to_raw(member.qp));
+            self.update(number);
+            if raw.is_some() {
+                return raw;
+            }
+        }
+    }
+
+    /// Discards the completions of a queue pair that wait. Those from a shared queue free their tags.
+    pub(in crate::rdma) fn purge(&mut self, number: u32) {
+        let Some(member) = self.all.get_mut(&number) else {
+            return;
+        };
+        while member.pop().is_some() {}
+        let spare = member.spare.take();
+        member.spare = spare.or_else(|| self.waiting.remove_node(&number));
+    }
+}
