@@ -17,6 +17,7 @@ use kernel::{
     error::{from_result, to_result, VTABLE_DEFAULT_ERROR},
     impl_flags,
     prelude::*,
+    sync::atomic::Relaxed,
 };
 
 impl_flags!(
@@ -158,9 +159,10 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
     /// Its key, both local and remote.
     fn key(&self) -> u32;
 
-    /// Prepares for the region to be dropped. This may refuse, as while a window is bound to it.
+    /// Prepares for the region to be dropped. This may refuse while a window is bound to it.
     ///
-    /// A region whose registration fails after [`Operations::register`] is dropped without this.
+    /// It is called only if the region's domain has windows, so that the core can always clean up
+    /// after a process. A region whose registration has failed is dropped without this too.
     fn deregister(&mut self) -> Result {
         Ok(())
     }
@@ -471,8 +473,10 @@ unsafe extern "C" fn dereg_mr<D: Driver>(
         // SAFETY: The core passes this call's buffers.
         unsafe { Udata::new(udata) }.unused()?;
         let mr = raw.cast::<Slot<D>>();
-        // SAFETY: The core passes a live region, with buffers only if it is a process's.
-        if udata.is_null() || !unsafe { is_aborted(raw) } {
+        // SAFETY: The core passes a live region, and holds its domain.
+        let has_windows = unsafe { pd::windows::<D>((*raw).pd) }.load(Relaxed) != 0;
+        // SAFETY: The core passes buffers only with a region of a process.
+        if has_windows && !udata.is_null() && !unsafe { is_aborted(raw) } {
             // SAFETY: Nothing else uses a region that is being deregistered.
             unsafe { (*mr).data_mut() }.deregister()?;
         }

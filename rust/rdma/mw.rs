@@ -4,7 +4,7 @@
 
 use super::{object::Object, pd, udata::Udata, Driver, Unsupported};
 use crate::bindings;
-use kernel::{error::from_result, prelude::*};
+use kernel::{error::from_result, prelude::*, sync::atomic::Relaxed};
 
 c_enum! {
     /// How a window is bound.
@@ -69,6 +69,7 @@ unsafe extern "C" fn alloc_mw<D: Driver>(
         unsafe {
             Slot::<D>::init(raw, mw)?;
             (*raw).rkey = Slot::<D>::data(raw).key();
+            pd::windows::<D>((*raw).pd).add(1, Relaxed);
         }
         Ok(0)
     })
@@ -78,7 +79,10 @@ unsafe extern "C" fn alloc_mw<D: Driver>(
 ///
 /// Only the core may call this, as `dealloc_mw` of a device of `D`.
 unsafe extern "C" fn dealloc_mw<D: Driver>(raw: *mut bindings::ib_mw) -> c_int {
-    // SAFETY: This is the last use of a window that `alloc_mw` initialised.
-    unsafe { Slot::<D>::destroy(raw) };
+    // SAFETY: This is the last use of a window that `alloc_mw` initialised. Its domain outlives it.
+    unsafe {
+        Slot::<D>::destroy(raw);
+        pd::windows::<D>((*raw).pd).fetch_sub(1, Relaxed);
+    }
     0
 }

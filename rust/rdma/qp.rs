@@ -40,9 +40,8 @@ use crate::{binding::Registered, bindings, log::refuse, trace};
 use handle::Shared;
 use kernel::{
     error::{from_result, VTABLE_DEFAULT_ERROR},
-    new_mutex,
     prelude::*,
-    sync::{Arc, Mutex, SetOnce},
+    sync::{Arc, SetOnce},
 };
 use kernel_qp::{KernelQp, Memberships};
 
@@ -93,8 +92,11 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
     /// Describes the new queue pair to its process.
     fn response(&self) -> Self::Response;
 
-    /// Applies all of `changes` and `extras`, or none. After a move to the reset state the device
-    /// must write no further completion of an earlier request.
+    /// Applies all of `changes` and `extras`, or none.
+    ///
+    /// After a move to the reset state the device must write no further completion of an earlier
+    /// request. After one to the error state it must write no further success for the queue pair's
+    /// own queues.
     fn modify(&self, changes: &Changes<'_>, extras: Self::Extras) -> Result;
 
     /// Its present attributes.
@@ -120,9 +122,8 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
 
-    /// Undoes one [`Self::attach`]. This must succeed if there was one, or the core leaks the
-    /// queue pair.
-    fn detach(&self, _group: Gid) -> Result {
+    /// Undoes one [`Self::attach`]. This cannot fail, or the core could not destroy the queue pair.
+    fn detach(&self, _group: Gid) {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
 }
@@ -136,9 +137,6 @@ struct Data<D: Driver> {
     memberships: SetOnce<Memberships>,
     kind: Type,
     signal_all: bool,
-    /// Keeps the tables' state that of the driver.
-    #[pin]
-    modifying: Mutex<()>,
     #[pin]
     driver: D::Qp,
 }
@@ -265,12 +263,15 @@ unsafe extern "C" fn create_qp<D: Driver>(
             memberships: SetOnce::new(),
             kind,
             signal_all,
-            modifying <- new_mutex!(()),
             driver <- D::Qp::create(&device.driver, init, user),
         });
         let publish = |new: &Data<D>| {
             let (number, capacity) = (new.driver.number(), new.driver.capacity());
-            if number > NUMBER_MASK || !capacity.covers(asked, has_srq) {
+            // The core indexes an array by the number of QP1, and divides by the count of SGEs.
+            let is_possible = number <= NUMBER_MASK
+                && (kind != Type::Gsi || number == 1)
+                && capacity.send_sges <= device.limits.send_sges;
+            if !is_possible || !capacity.covers(asked, has_srq) {
                 return Err(EINVAL);
             }
             if let Some(kernel) = &new.shared.kernel {
@@ -283,7 +284,10 @@ unsafe extern "C" fn create_qp<D: Driver>(
             // calls `destroy_qp`, which revokes the pointer, before it frees the queue pair.
             unsafe {
                 (*raw).qp_num = number;
-                new.shared.raw.publish(raw);
+                // A consumer in the kernel is ready for events only once it modifies the queue pair.
+                if new.shared.kernel.is_none() {
+                    new.shared.raw.publish(raw);
+                }
             }
             Ok(())
         };
@@ -309,12 +313,15 @@ unsafe extern "C" fn modify_qp<D: Driver>(
         // SAFETY: These are the attributes and the mask of this call.
         let changes = unsafe { Changes::from_raw(device.dev(), qp.kind, attributes, mask as u32) }?;
         changes.check_limits(device)?;
-        let _modifying = qp.modifying.lock();
+        let mut last_state = qp.shared.state.lock();
         qp.driver.modify(&changes, extras)?;
         if let Some(state) = changes.state {
             if let Some(kernel) = &qp.shared.kernel {
                 kernel.enter_state(state);
+                // SAFETY: `destroy_qp` revokes the pointer, and does not run beside this.
+                unsafe { qp.shared.raw.publish(raw) };
             }
+            *last_state = state;
             trace::qp_state(device.dev(), qp.driver.number(), fmt!("{:?}", state));
         }
         Ok(0)
@@ -422,10 +429,9 @@ unsafe extern "C" fn change_group<D: Driver, const ATTACH: bool>(
 ) -> c_int {
     // SAFETY: The core passes a live queue pair, and a GID that it may have cast from bytes.
     let ((qp, _), group) = unsafe { (data::<D>(raw), gid::from_raw(group.read_unaligned())) };
-    let changed = if ATTACH {
-        qp.driver.attach(group)
-    } else {
-        qp.driver.detach(group)
-    };
-    from_result(|| changed.map(|()| 0))
+    if ATTACH {
+        return from_result(|| qp.driver.attach(group).map(|()| 0));
+    }
+    qp.driver.detach(group);
+    0
 }

@@ -171,7 +171,7 @@ impl Drop for Revoker {
     fn drop(&mut self) {
         self.0.raw.revoke();
         if let Some(table) = &self.0.table {
-            let _freed_without_the_lock = table.lock().replace(Tagged::default());
+            let _freed_without_the_lock = table.lock().clear();
         }
     }
 }
@@ -244,7 +244,10 @@ unsafe extern "C" fn create_srq<D: Driver>(
         device.check_limit("an SRQ's max_sge", sges, device.limits.receive_sges)?;
         // SAFETY: The call works on `raw`.
         let user = unsafe { udata.user() }?;
-        let new_table = || Arc::pin_init(new_spinlock_irq!(Tagged::default()), GFP_KERNEL);
+        let new_table = || {
+            let table = Tagged::new(D::FIRST_INDEX, 0, 0)?;
+            Arc::pin_init(new_spinlock_irq!(table), GFP_KERNEL)
+        };
         let table = user.is_none().then(new_table).transpose()?;
         let shared = pin_init!(Shared { raw <- RevocablePtr::null(), table });
         let shared = Arc::pin_init(shared, GFP_KERNEL)?;

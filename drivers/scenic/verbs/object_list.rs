@@ -88,6 +88,13 @@ impl<T> ListEntry<T> {
     pub(super) fn unlisted(value: Arc<T>) -> Self {
         Self { place: None, value }
     }
+
+    /// Ends the visits, and waits for one that is running.
+    pub(super) fn unlist(&self) {
+        if let Some((list, key)) = &self.place {
+            list.entries.lock().all.remove(key);
+        }
+    }
 }
 
 impl<T> Deref for ListEntry<T> {
@@ -100,8 +107,6 @@ impl<T> Deref for ListEntry<T> {
 
 impl<T> Drop for ListEntry<T> {
     fn drop(&mut self) {
-        if let Some((list, key)) = &self.place {
-            list.entries.lock().all.remove(key);
-        }
+        self.unlist();
     }
 }

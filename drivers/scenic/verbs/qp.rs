@@ -340,6 +340,7 @@ impl qp::Operations<Device> for Qp {
     }
 
     fn stop(&self) {
+        self.shared.unlist();
         self.queue().unload();
     }
 
@@ -347,7 +348,7 @@ impl qp::Operations<Device> for Qp {
         self.groups.attach(self.queue(), group)
     }
 
-    fn detach(&self, group: Gid) -> Result {
-        self.groups.detach(self.queue(), group)
+    fn detach(&self, group: Gid) {
+        self.groups.detach(self.queue(), group);
     }
 }

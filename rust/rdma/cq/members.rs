@@ -83,19 +83,23 @@ impl Member {
         Ok(at_once.then(|| table.pop()).flatten())
     }
 
-    /// Its queues that complete here, other than a shared one.
+    /// Its queues that complete here, other than a shared one, with the receive queue first.
     fn own_tables(&self) -> impl Iterator<Item = &SpinLockIrq<InOrder>> {
         let send = self.completes(Side::Send).then_some(&self.tables.send);
         let receive = self
             .completes(Side::Receive)
             .then_some(&self.tables.receive);
-        [send, receive].into_iter().flatten()
+        [receive, send].into_iter().flatten()
     }
 
     /// Takes out a request that has ended, the oldest of its queue.
+    ///
+    /// Receives come first. A drain begins with the send queue, and a consumer that heard of a
+    /// message after that would post its receive again, behind the drain of the receive queue.
     fn pop(&mut self) -> Option<Finished> {
-        let own = self.own_tables().find_map(|table| table.lock().pop());
-        own.or_else(|| self.tables.srq.as_ref()?.lock().pop(&mut self.from_srq))
+        let srq = self.tables.srq.as_ref();
+        let shared = srq.and_then(|table| table.lock().pop(&mut self.from_srq));
+        shared.or_else(|| self.own_tables().find_map(|table| table.lock().pop()))
     }
 
     fn has_unreported(&self) -> bool {

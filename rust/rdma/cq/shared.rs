@@ -172,7 +172,13 @@ impl Shared {
         self.raw.with(|cq| {
             // SAFETY: The queue is valid, its handler is ready, and calls do not overlap.
             unsafe {
-                if let Some(handler) = (*cq).comp_handler {
+                // `ib_alloc_cq` arms such a queue before it chooses the workqueue.
+                let lacks_workqueue = matches!(
+                    (*cq).poll_ctx,
+                    bindings::ib_poll_context_IB_POLL_WORKQUEUE
+                        | bindings::ib_poll_context_IB_POLL_UNBOUND_WORKQUEUE
+                ) && (&raw const (*cq).comp_wq).read_volatile().is_null();
+                if let Some(handler) = (*cq).comp_handler.filter(|_| !lacks_workqueue) {
                     handler(cq, (*cq).cq_context);
                 }
             }

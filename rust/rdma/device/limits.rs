@@ -119,6 +119,8 @@ impl Limits {
         if !<D::Mr as mr::Operations<D>>::HAS_ALLOC {
             self.features &= !Feature::MemoryManagement;
         }
+        // The core rounds up in `unsigned int` when it divides by this.
+        self.send_sges = self.send_sges.min(u16::MAX.into());
         // NVMe keeps one of these pages for a buffer that does not start at a page.
         let registers =
             self.fast_registration_pages > 1 || !self.features.contains(Feature::MemoryManagement);

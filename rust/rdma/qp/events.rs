@@ -2,7 +2,7 @@
 
 //! The events of a queue pair, whose consumer is promised a context in which it can sleep.
 
-use super::handle::Shared;
+use super::{handle::Shared, State};
 use crate::{
     binding::{Binding, Registered},
     bindings,
@@ -97,6 +97,12 @@ pub(super) unsafe fn deliver(binding: &Arc<Binding>, qp: &Arc<Shared>) -> Result
         for event in shared.events.take() {
             if let (Event::LastReceiveReached, Some(kernel)) = (event, &shared.kernel) {
                 kernel.reach_last_receive();
+            }
+            // NVMe's target frees what it needs for this event once it has drained the queue pair.
+            let state = (event == Event::Established && shared.kernel.is_some())
+                .then(|| shared.state.lock());
+            if matches!(state.as_deref(), Some(State::Reset | State::Error)) {
+                continue;
             }
             let element = bindings::ib_event__bindgen_ty_1 { qp };
             // SAFETY: The queue pair is valid while this task is attached, and these are its fields.

@@ -2,12 +2,17 @@
 
 //! What a driver can tell of a queue pair from outside its callbacks.
 
-use super::{events::Pending, kernel_qp::KernelQp, Event};
+use super::{events::Pending, kernel_qp::KernelQp, Event, State};
 use crate::{
     bindings,
     rdma::{revocable::RevocablePtr, wr::ReceiveQueue},
 };
-use kernel::{prelude::*, sync::Arc, time::Delta};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+    time::Delta,
+};
 
 /// The part of a queue pair that its handles hold too.
 #[pin_data]
@@ -16,6 +21,9 @@ pub(super) struct Shared {
     pub(super) raw: RevocablePtr<bindings::ib_qp>,
     pub(super) events: Pending,
     pub(super) kernel: Option<KernelQp>,
+    /// The one that the consumer has last moved it to. The lock is held during a move.
+    #[pin]
+    pub(super) state: Mutex<State>,
 }
 
 impl Shared {
@@ -24,6 +32,7 @@ impl Shared {
             raw <- RevocablePtr::null(),
             events: Pending::new()?,
             kernel,
+            state <- new_mutex!(State::Reset),
         });
         Arc::pin_init(shared, GFP_KERNEL)
     }
@@ -45,7 +54,7 @@ impl Shared {
 pub struct Handle(pub(super) Arc<Shared>);
 
 impl Handle {
-    /// Has a work item report `event`.
+    /// Has a work item report `event`. A consumer in the kernel gets none before its first move.
     pub fn event(&self, event: Event) {
         if self.0.raw.address().is_some() {
             self.0.events.add(event);

@@ -160,7 +160,7 @@ impl KernelQp {
         }
         self.tables.enter_state(state);
         self.for_each_cq(|cq, number| {
-            if has_failed && self.tables.srq.is_some() {
+            if has_failed {
                 cq.empty_ring();
             }
             if let Some(member) = cq.members.get_mut(number) {
@@ -168,6 +168,10 @@ impl KernelQp {
             }
             cq.members.update(number);
         });
+        if has_failed {
+            self.tables.send.lock().refuse_successes();
+            self.tables.receive.lock().refuse_successes();
+        }
     }
 
     /// Takes the completions from the shared queue that the device has written before this event.

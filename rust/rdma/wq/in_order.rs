@@ -50,6 +50,8 @@ pub(in crate::rdma) struct InOrder {
     is_open: bool,
     /// Whether the consumer has moved it to the error state.
     has_failed: bool,
+    /// Whether requests can only fail from now on. Consumers count on that, and clean up once.
+    only_fails: bool,
     is_lost: bool,
     /// When the latest request was posted, if that was in the error state.
     posted_to_flush: Option<Instant<Monotonic>>,
@@ -68,6 +70,7 @@ impl InOrder {
             producer: 0,
             is_open: false,
             has_failed: false,
+            only_fails: false,
             is_lost: false,
             posted_to_flush: None,
         }
@@ -92,7 +95,7 @@ impl InOrder {
 
     fn clear(&mut self) {
         (self.unreported, self.unfinished, self.producer) = (0, 0, 0);
-        self.offset = self.first_index;
+        (self.offset, self.only_fails) = (self.first_index, false);
     }
 
     fn position(&self, counter: u32) -> usize {
@@ -113,6 +116,11 @@ impl InOrder {
         self.finish_if_lost();
     }
 
+    /// Takes no successful completion until the reset state.
+    pub(in crate::rdma) fn refuse_successes(&mut self) {
+        self.only_fails = true;
+    }
+
     /// Ends the request at the device's `index`, and the unsignalled ones before it.
     pub(in crate::rdma) fn finish(
         &mut self,
@@ -122,11 +130,13 @@ impl InOrder {
     ) -> Result<(), Mismatch> {
         let counter = index.wrapping_sub(self.offset);
         let skipped = counter.wrapping_sub(self.unfinished);
-        // Only a reset of the device, which keeps these requests, can save such a queue.
-        let would_starve = self.on_loss == OnLoss::Keep
-            && !self.has_failed
-            && matches!(outcome, Outcome::Failed(_));
-        if skipped >= self.producer.wrapping_sub(self.unfinished) || would_starve {
+        let is_failure = matches!(outcome, Outcome::Failed(_));
+        let is_allowed = match is_failure {
+            // Only a reset of the device, which keeps these requests, can save such a queue.
+            true => self.on_loss != OnLoss::Keep || self.has_failed,
+            false => !self.only_fails,
+        };
+        if skipped >= self.producer.wrapping_sub(self.unfinished) || !is_allowed {
             return Err(Mismatch);
         }
         for earlier in 0..skipped {
@@ -135,6 +145,7 @@ impl InOrder {
         }
         self.request(counter).ok_or(Mismatch)?.finish(outcome, qp)?;
         self.unfinished = counter.wrapping_add(1);
+        self.only_fails |= is_failure && qp == qp::Type::Rc;
         Ok(())
     }
 

@@ -66,6 +66,16 @@ impl Tagged {
         core::mem::replace(self, Self { is_lost, ..new })
     }
 
+    /// Leaves it with no room, which is given back for the caller to free.
+    pub(in crate::rdma) fn clear(&mut self) -> Self {
+        let first_index = self.first_index;
+        self.replace(Self {
+            first_index,
+            producer: first_index,
+            ..Self::default()
+        })
+    }
+
     fn slot(&mut self, tag: u32) -> Option<&mut Slot> {
         self.slots.get_mut(tag as usize)
     }

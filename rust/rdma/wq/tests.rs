@@ -157,6 +157,26 @@ mod suite {
     }
 
     #[test]
+    fn no_success_follows_a_failure_on_a_reliable_connection() -> Result {
+        let mut it = Fixture::new(Type::Rc)?;
+        assert!(it.send(1, false).is_ok() && it.send(2, true).is_ok());
+        assert!(it.report(Side::Send, 0, FLUSHED) && !it.report(Side::Send, 1, SENT));
+        assert!(it.report(Side::Send, 1, FLUSHED));
+        Ok(())
+    }
+
+    #[test]
+    fn no_message_follows_the_drain_of_the_send_queue() -> Result {
+        let mut it = Fixture::new(Type::Rc)?;
+        assert!(it.receive(1).is_ok() && it.receive(2).is_ok() && it.send(3, true).is_ok());
+        assert!(it.report(Side::Send, 0, FLUSHED) && it.report(Side::Receive, 0, received(1)));
+        it.tables.receive.lock().refuse_successes();
+        assert!(!it.report(Side::Receive, 1, received(1)));
+        assert!(it.polls(&[(1, SUCCESS), (3, FLUSH)]));
+        Ok(())
+    }
+
+    #[test]
     fn the_reset_state_forgets_every_request() -> Result {
         let mut it = Fixture::new(Type::Rc)?;
         assert!(it.send(1, true).is_ok() && it.send(2, true).is_ok());

@@ -79,16 +79,11 @@ impl Attachments {
         Ok(())
     }
 
-    pub(super) fn detach(&self, qp: &Qp, group: Gid) -> Result {
+    pub(super) fn detach(&self, qp: &Qp, group: Gid) {
         let mut groups = self.groups.lock();
-        let attachment = groups.get_mut(&group).ok_or_else(|| {
-            refuse!(
-                qp.card().device(),
-                EINVAL,
-                "gid {:?} is not attached",
-                group
-            )
-        })?;
+        let Some(attachment) = groups.get_mut(&group) else {
+            return;
+        };
         attachment.lids -= 1;
         if attachment.lids == 0 {
             // After a failure the core could never destroy the QP, which detaches it anyway.
@@ -97,6 +92,5 @@ impl Attachments {
             });
             groups.remove(&group);
         }
-        Ok(())
     }
 }
