@@ -95,6 +95,7 @@ fn check_range(value: u32, range: RangeInclusive<u32>, extack: &mut ExtAck) -> R
 
 impl Congestion {
     /// Starts with the driver's defaults, on a card that has just been reset.
+    #[inline(never)]
     pub(crate) fn new(card: &Arc<Card>) -> Result<Arc<Self>> {
         let this = pin_init!(Self {
             card: card.clone(),

@@ -34,6 +34,7 @@ pub(crate) struct Devlink {
 }
 
 impl Devlink {
+    #[inline(never)]
     pub(crate) fn register(
         card: &Arc<Card>,
         hints: Arc<Hints>,

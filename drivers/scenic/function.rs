@@ -38,6 +38,7 @@ impl pci::Driver for Function {
     const DMA_SEGMENT_SIZE: u32 = MAX_MESSAGE;
     const STEERING_TAGS: bool = true;
 
+    // The parts are not inlined. Their frames would add up, and lie below the RDMA core's clients.
     fn probe(binding: &Arc<Binding>) -> Result<Self> {
         let vectors = match module_parameters::vectors.value() {
             0 => irq::online_cpus(),

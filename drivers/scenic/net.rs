@@ -47,10 +47,11 @@ pub(crate) struct Ethernet {
 }
 
 /// Registers the card's interface.
+#[inline(never)]
 pub(crate) fn probe(card: &Arc<Card>) -> Result<Ethernet> {
     let config = config(card)?;
     let state = State {
-        port: Port::new(config.address, config.features),
+        port: Port::new(config.address, config.features)?,
         steering: Steering::new(card.caps(), config.queues.into())?,
         channels: Channels::new(card.caps()),
         dcb: SetDcb::INITIAL,

@@ -52,6 +52,7 @@ pub(crate) struct Rdma {
 }
 
 /// Registers the RDMA device whose port is `netdev`.
+#[inline(never)]
 pub(crate) fn probe(
     card: &Arc<Card>,
     units: &Arc<Units>,

@@ -157,7 +157,9 @@ impl<D: Driver> Allocation<D> {
         Ok(Self(device, PhantomData))
     }
 
-    /// Fills in what the core reads when the device is registered.
+    /// Fills in what the core reads when the device is registered. The table of callbacks is large,
+    /// and must be off the stack by then.
+    #[inline(never)]
     fn describe(&mut self, parent: *mut bindings::device, limits: &Limits) {
         let mut ops: bindings::ib_device_ops = pin_init::zeroed();
         ops.owner = kernel::module::this_module::<D::OwnerModule>().as_ptr();

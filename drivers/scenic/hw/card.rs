@@ -69,6 +69,7 @@ pub(crate) struct ActiveCard {
 
 impl ActiveCard {
     /// Checks, resets and starts the card, with up to `vectors` vectors.
+    #[inline(never)]
     pub(crate) fn probe(binding: &Arc<Binding>, vectors: u32) -> Result<Self> {
         let (card, interrupts) = Card::new(binding, vectors)?;
         let watched = card.clone();

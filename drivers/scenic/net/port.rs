@@ -80,13 +80,14 @@ impl Settings {
 
 pub(super) struct Port {
     settings: Settings,
-    addresses: SetAddressFilter,
-    vlans: SetVlanFilter,
+    /// The filters are large, and every move of them would take room on the stack.
+    addresses: KBox<SetAddressFilter>,
+    vlans: KBox<SetVlanFilter>,
 }
 
 impl Port {
-    pub(super) fn new(mac: Mac, features: Features) -> Self {
-        Self {
+    pub(super) fn new(mac: Mac, features: Features) -> Result<Self> {
+        Ok(Self {
             settings: Settings {
                 mac,
                 mtu: DEFAULT_MTU,
@@ -99,9 +100,9 @@ impl Port {
                 promiscuous: false,
                 all_multicast: false,
             },
-            addresses: SetAddressFilter::default(),
-            vlans: SetVlanFilter::default(),
-        }
+            addresses: KBox::new(SetAddressFilter::default(), GFP_KERNEL)?,
+            vlans: KBox::new(SetVlanFilter::default(), GFP_KERNEL)?,
+        })
     }
 
     pub(super) fn settings(&self) -> &Settings {
@@ -110,8 +111,8 @@ impl Port {
 
     pub(super) fn replay(&self, card: &Card) -> Result {
         card.command(0, &self.settings.command())?;
-        card.command(0, &self.addresses)?;
-        Ok(card.command(0, &self.vlans)?)
+        card.command(0, &*self.addresses)?;
+        Ok(card.command(0, &*self.vlans)?)
     }
 
     /// Makes `change` to the settings, if the card accepts the result.
@@ -149,9 +150,9 @@ impl Port {
         let mut filter = SetAddressFilter::default();
         let unicast_fits = add_addresses(&mut filter, mode.unicast);
         let multicast_fits = add_addresses(&mut filter, mode.multicast);
-        if filter != self.addresses {
+        if filter != *self.addresses {
             card.command(0, &filter)?;
-            self.addresses = filter;
+            *self.addresses = filter;
         }
         self.update(card, |settings| {
             settings.promiscuous = mode.promiscuous || !unicast_fits;
@@ -160,7 +161,7 @@ impl Port {
     }
 
     pub(super) fn set_vlan(&mut self, card: &Card, id: u16, member: bool) -> Result {
-        let mut filter = self.vlans;
+        let mut filter = *self.vlans;
         let Some(byte) = filter.vlans.get_mut(usize::from(id / 8)) else {
             dev_dbg!(card.device(), "VLAN id {id} is out of range\n");
             return Err(EINVAL);
@@ -169,12 +170,12 @@ impl Port {
         *byte = if member { *byte | bit } else { *byte & !bit };
         // The stack forgets a VLAN whatever the answer, and a dead card is given the filter later.
         if !member {
-            self.vlans = filter;
+            *self.vlans = filter;
         }
         if member || !card.is_dead() {
             card.command(0, &filter)?;
         }
-        self.vlans = filter;
+        *self.vlans = filter;
         Ok(())
     }
 }

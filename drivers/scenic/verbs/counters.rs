@@ -48,6 +48,7 @@ pub(super) struct Counters {
 }
 
 impl Counters {
+    #[inline(never)]
     pub(super) fn new(card: &Arc<Card>) -> Result<Pin<KBox<Self>>> {
         let totals = Totals {
             generation: Generation::NONE,

@@ -25,6 +25,17 @@ c_warnings() {
 		EXTRA_CFLAGS=-Werror
 }
 
+# rustc has no warning for this, and a kernel's stack has only 16 KiB.
+stack_frames() {
+	local limit=4096 large
+
+	build module
+	large=$(objdump -dC --no-show-raw-insn build/module/*.ko | perl -ne '
+		($name, $size) = ($1, 0) if /^[0-9a-f]+ <(.*)>:$/;
+		print "$name\n" if /sub +\$0x(\w+),%rsp/ && ($size += hex $1) > '$limit)
+	[[ -z $large ]] || fail "these take more than $limit bytes of stack: $large"
+}
+
 licence_lines() {
 	local bare
 
@@ -38,6 +49,7 @@ add_case "clippy on user space" cargo clippy --quiet --workspace --all-targets -
 add_case "clippy on the fuzz targets" cargo clippy --quiet --manifest-path tools/fuzz/Cargo.toml \
 	--no-default-features -- -D warnings
 add_case "clippy on the module" build module-clippy
+add_case "stack frames in the module" stack_frames
 add_case "ruff" ruff check
 add_case "mypy" mypy --strict --cache-dir build/mypy scripts tools/python/scenic tools/examples/python
 add_case "shellcheck" shell_scripts
