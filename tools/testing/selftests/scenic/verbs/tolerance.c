@@ -48,7 +48,7 @@ LOOPBACK_TEST(retry_counts_wider_than_their_fields)
 	EXPECT_EQ(7, attr.retry_cnt & 7);
 	EXPECT_EQ(7, attr.rnr_retry & 7);
 
-	reconnect(a, b, (struct ibv_qp_attr){ .rnr_retry = 8 });
+	reconnect(a, b, (struct ibv_qp_attr){ .timeout = 17, .retry_cnt = 7, .rnr_retry = 8 });
 	post(a, IBV_WR_SEND, 0, 1);
 	completes(a, IBV_WC_RNR_RETRY_EXC_ERR);
 }
@@ -218,8 +218,10 @@ static void writes_through(struct end *a, struct end *b, uint32_t rkey)
 LOOPBACK_TEST(window_with_the_flags_of_a_region)
 {
 	unsigned int access = FULL_ACCESS | IBV_ACCESS_RELAXED_ORDERING;
+	struct ibv_mw *window = bind_window(b, 0, KIB, access);
 
-	writes_through(a, b, bind_window(b, 0, KIB, access)->rkey);
+	writes_through(a, b, window->rkey);
+	EXPECT_EQ(0, ibv_dealloc_mw(window));
 }
 
 LOOPBACK_TEST(window_of_type_1_bound_by_a_request)

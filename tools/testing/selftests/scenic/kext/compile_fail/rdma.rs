@@ -22,7 +22,10 @@ fn read_a_wr_id<D: Driver>(send: &wr::Send<'_, D>, receive: &Receive<'_>) {
     let _ = receive.wr_id; //~ E0609: no field `wr_id`
 }
 
-fn report_outside_a_poll<'a>(completions: &'a mut Completions<'a>, kept: &mut Option<&mut Completions<'_>>) {
+fn report_outside_a_poll<'a>(
+    completions: &'a mut Completions<'a>,
+    kept: &mut Option<&mut Completions<'_>>,
+) {
     *kept = Some(completions); //~ lifetime may not live long enough
 }
 
@@ -64,7 +67,10 @@ fn pin_after_the_system_call(pinner: Pinner<'_>, kept: &mut Option<Pinner<'stati
     *kept = Some(pinner); //~ lifetime may not live long enough
 }
 
-fn keep_a_listing<'a>(lent: &'a mut DriverAttributes<'a>, kept: &mut Option<&mut DriverAttributes<'_>>) {
+fn keep_a_listing<'a>(
+    lent: &'a mut DriverAttributes<'a>,
+    kept: &mut Option<&mut DriverAttributes<'_>>,
+) {
     *kept = Some(lent); //~ lifetime may not live long enough
 }
 
