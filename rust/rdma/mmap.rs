@@ -4,6 +4,28 @@
 //!
 //! The core revokes the mappings of BARs when it takes a context away, as when the device is
 //! unregistered. Writes to them then go nowhere. A [`SharedPage`] stays mapped, as it last was.
+//!
+//! # Examples
+//!
+//! ```
+//! use kernel::sync::Arc;
+//! use kext::rdma::mmap::{Mappable, Mappings, SharedPage, Target};
+//!
+//! struct Status(SharedPage);
+//!
+//! impl Mappable for Status {
+//!     fn target(&self) -> Target<'_> {
+//!         Target::Memory(&self.0)
+//!     }
+//! }
+//!
+//! /// Gives the offset at which the process can map a page that starts with `version`.
+//! fn offer(mappings: &Mappings, version: u32) -> Result<u64> {
+//!     let status = Arc::new(Status(SharedPage::new()?), GFP_KERNEL)?;
+//!     status.0.write(0, &[version]);
+//!     mappings.insert(status)
+//! }
+//! ```
 
 use crate::{
     bindings,

@@ -1,6 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Memory regions.
+//!
+//! # Examples
+//!
+//! A driver's [`Operations::map`] collects the pages of a fast registration:
+//!
+//! ```
+//! use kext::rdma::mr::{Mapped, Scatterlist};
+//!
+//! fn map<'a>(list: Scatterlist<'a>, pages: &mut [u64]) -> Result<Mapped<'a>> {
+//!     let mut free = pages.iter_mut();
+//!     list.for_each_page(|address| free.next().map(|page| *page = address).ok_or(ENOMEM))
+//! }
+//! ```
 
 use super::{
     device,

@@ -3,6 +3,21 @@
 //! Memory of a process, pinned and mapped for DMA.
 //!
 //! C header: [`include/rdma/ib_umem.h`](srctree/include/rdma/ib_umem.h)
+//!
+//! # Examples
+//!
+//! ```
+//! use kext::rdma::{mr::{Access, Memory}, umem::Umem};
+//!
+//! /// Pins a region in pages of 4 KiB or 2 MiB, and lists them for the device.
+//! fn pin(memory: Memory<'_>, access: Access, pages: &mut KVec<u64>) -> Result<Umem> {
+//!     let umem = memory.pinner.pin(memory.range, access, (1 << 12) | (1 << 21))?;
+//!     for address in umem.blocks() {
+//!         pages.push(address, GFP_KERNEL)?;
+//!     }
+//!     Ok(umem)
+//! }
+//! ```
 
 use super::mr::Access;
 use crate::{binding::Binding, bindings, log::refuse};
