@@ -12,9 +12,6 @@ use kext::rdma::{
 };
 use scenic_abi::{memory::MAX_PAGE_SHIFT, wqe::MAX_SEGMENTS, Mac, PAGE_SHIFT};
 
-/// Protection domains. The card takes any number, so this only sizes their allocator.
-pub(super) const PDS: u32 = 1 << 17;
-
 /// A bit for each size of page that a region may have (§7.2).
 pub(super) const PAGE_SIZES: u64 = (2 << MAX_PAGE_SHIFT) - (1 << PAGE_SHIFT);
 

@@ -4,9 +4,8 @@
 
 use super::{
     context::Context,
-    limits,
     owner::Owner,
-    quota::{Amounts, Charge, Quota, Resource},
+    quota::{Amounts, Charge, Quota, Resource, PDS},
     Device,
 };
 use crate::hw::{Id, IdAllocator};
@@ -15,7 +14,7 @@ use kext::rdma::pd;
 
 pub(super) fn numbers() -> Result<Arc<IdAllocator>> {
     // Ethernet QPs have PD 0.
-    IdAllocator::new(1, limits::PDS)
+    IdAllocator::new(1, PDS)
 }
 
 /// A protection domain is only a number, so a reset leaves it alone.

@@ -6,7 +6,6 @@
 //! for the kernel's consumers, and one context leaves room for the others in what neither the `rdma`
 //! cgroup nor `RLIMIT_MEMLOCK` counts.
 
-use super::limits::PDS;
 use crate::hw::{Card, Ring};
 use kernel::{
     prelude::*,
@@ -14,6 +13,9 @@ use kernel::{
 };
 use kext::log::refuse;
 use scenic_abi::doorbell::RECORDS_PER_PAGE;
+
+/// Protection domains. The card takes any number, so this only sizes their allocator.
+pub(super) const PDS: u32 = 1 << 17;
 
 /// One in so many entries of the translation table is kept for Ethernet.
 const ETHERNET_ONE_IN: u32 = 8;
