@@ -8,7 +8,7 @@
 
 HOST_ADDRESS=$((16 << 20))
 
-is_marked() { [[ $(model-control peer $HOST_ADDRESS) == on ]]; }
+is_marked() { [[ $(model-control peer "$HOST_ADDRESS") == on ]]; }
 
 marks_all_addresses() {
 	! is_marked || fail "host memory is marked with no peer in sight"

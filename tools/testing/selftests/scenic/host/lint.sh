@@ -32,7 +32,7 @@ stack_frames() {
 	build module
 	large=$(objdump -dC --no-show-raw-insn build/module/*.ko | perl -ne '
 		($name, $size) = ($1, 0) if /^[0-9a-f]+ <(.*)>:$/;
-		print "$name\n" if /sub +\$0x(\w+),%rsp/ && ($size += hex $1) > '$limit)
+		print "$name\n" if /sub +\$0x(\w{1,6}),%rsp/ && ($size += hex $1) > '"$limit")
 	[[ -z $large ]] || fail "these take more than $limit bytes of stack: $large"
 }
 

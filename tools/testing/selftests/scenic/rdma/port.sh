@@ -66,9 +66,9 @@ stops_writes() {
 	errors=$(rdma_counter completion_errors "$1")
 	note_counters
 	"$(other "$1")" "${write_bw[@]}" &>/dev/null &
-	wait_until listens $port "$(other "$1")"
+	wait_until listens "$port" "$(other "$1")"
 	"$1" "${write_bw[@]}" "${address[$(other "$1")]}" &>/dev/null &
-	wait_until has_counted ${direction}_bytes
+	wait_until has_counted "${direction}"_bytes
 	"${@:2}"
 	note_counters
 	wait_until has_failed_more_than "$1" "$errors"
@@ -81,14 +81,14 @@ refuses_a_larger_path_mtu() {
 	defer ip link set eth0 mtu "$RIG_MTU"
 	ip link set eth0 mtu 2143
 	timeout "$WAIT_SECONDS" "${pingpong[@]}" -m 2048 &>"$SCRATCH/server" &
-	wait_until listens $port
+	wait_until listens "$port"
 	timeout "$WAIT_SECONDS" "${pingpong[@]}" -m 2048 "$LOCAL_V4" &>/dev/null && fail "it connected"
 	expect_match "$(<"$SCRATCH/server")" "Failed to modify QP to RTR" "the server's output"
 	wait $! || true
 
 	ip link set eth0 mtu 2144
 	"${pingpong[@]}" -m 2048 >/dev/null &
-	wait_until listens $port
+	wait_until listens "$port"
 	"${pingpong[@]}" -m 2048 "$LOCAL_V4" >/dev/null
 	wait $!
 }

@@ -27,6 +27,7 @@ is_full() {
 }
 
 connects_beside_a_hoarder() {
+	# shellcheck disable=SC2034 # wait_until reads it
 	local WAIT_SECONDS=120
 
 	shrink_card

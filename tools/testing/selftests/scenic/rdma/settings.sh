@@ -14,20 +14,20 @@ keeps_its_settings() {
 	name=$(rdma_device)
 	rdma dev set "$name" name fabric
 	defer rdma dev set fabric name "$name"
-	mount -t cgroup2 --mkdir cgroups $CGROUPS
-	defer umount $CGROUPS
-	echo +rdma >$CGROUPS/cgroup.subtree_control
-	mkdir $CGROUPS/job $cm
-	defer rmdir $CGROUPS/job $cm
-	echo "fabric hca_handle=2 hca_object=50" >$CGROUPS/job/rdma.max
-	echo 104 >$cm/ports/1/default_roce_tos
+	mount -t cgroup2 --mkdir cgroups "$CGROUPS"
+	defer umount "$CGROUPS"
+	echo +rdma >"$CGROUPS"/cgroup.subtree_control
+	mkdir "$CGROUPS"/job "$cm"
+	defer rmdir "$CGROUPS"/job "$cm"
+	echo "fabric hca_handle=2 hca_object=50" >"$CGROUPS"/job/rdma.max
+	echo 104 >"$cm"/ports/1/default_roce_tos
 	rdma_works
 	packets=$(rdma_counter tx_packets)
 
 	reset_function
 	expect_eq "$(rdma_device)" fabric name
-	expect_match "$(<$CGROUPS/job/rdma.max)" "fabric hca_handle=2 hca_object=50" "the cgroup's limits"
-	expect_eq "$(<$cm/ports/1/default_roce_tos)" 104 "rdma_cm's type of service"
+	expect_match "$(<"$CGROUPS"/job/rdma.max)" "fabric hca_handle=2 hca_object=50" "the cgroup's limits"
+	expect_eq "$(<"$cm"/ports/1/default_roce_tos)" 104 "rdma_cm's type of service"
 	expect_ge "$(rdma_counter tx_packets)" "$packets" "the count of packets"
 	expect_service
 }
@@ -36,7 +36,7 @@ stays_in_its_namespace() {
 	local own others
 
 	own=$(rdma_device) others=$(rdma_device peer)
-	echo 1 >$OTHER_CARD/reset
+	echo 1 >"$OTHER_CARD"/reset
 	expect_eq "$(rdma_device)" "$own" "the host's devices"
 	expect_eq "$(rdma_device peer)" "$others" "the namespace's devices"
 	expect_service
@@ -47,22 +47,22 @@ connects_after_a_move_while_down() {
 	local name
 
 	name=$(rdma_device)
-	devlink health set pci/$CARD reporter card auto_recover false
-	defer devlink health set pci/$CARD reporter card auto_recover true
+	devlink health set pci/"$CARD" reporter card auto_recover false
+	defer devlink health set pci/"$CARD" reporter card auto_recover true
 	hang_a_command
 	wait_until health_is state error
 	ip netns add container
 	rdma dev set "$name" netns container
 	ip netns delete container
 	wait_until test -e "/sys/class/infiniband/$name"
-	devlink health recover pci/$CARD reporter card
+	devlink health recover pci/"$CARD" reporter card
 	expect_service
 }
 
 # Linux does not replace such a receive, so the driver must keep it.
 keeps_the_receives_of_qp1() {
-	devlink health set pci/$CARD reporter card grace_period 0
-	defer devlink health set pci/$CARD reporter card grace_period 500
+	devlink health set pci/"$CARD" reporter card grace_period 0
+	defer devlink health set pci/"$CARD" reporter card grace_period 500
 	mark_log
 	model-control falsify 1 qp 1 receives status=4
 	defer model-control falsify 0

@@ -6,18 +6,18 @@
 
 TRACING=/sys/kernel/tracing
 
-set_tracing() { echo "$1" >$TRACING/events/scenic/enable; }
-set_debugging() { echo "module scenic $1" >$DEBUGFS/dynamic_debug/control; }
+set_tracing() { echo "$1" >"$TRACING"/events/scenic/enable; }
+set_debugging() { echo "module scenic $1" >"$DEBUGFS"/dynamic_debug/control; }
 
 traces() {
 	local trace steps
 
-	mountpoint -q $TRACING || mount -t tracefs tracefs $TRACING
+	mountpoint -q "$TRACING" || mount -t tracefs tracefs "$TRACING"
 	defer set_tracing 0
 	set_tracing 1
 	reset_function
 	expect_service
-	trace=$(grep "dev=$CARD" $TRACING/trace)
+	trace=$(grep "dev=$CARD" "$TRACING"/trace)
 	steps=$(sed -n 's/.*scenic_reset: .* step=//p' <<<"$trace" | uniq | xargs)
 	expect_eq "$steps" "flushed paused started restored" "the steps of the reset"
 	expect_match "$trace" "scenic_command: dev=$CARD name=CreateQp object=1 status=Success ns=[0-9]+"
@@ -29,7 +29,7 @@ names_the_field() {
 
 	defer set_debugging -p
 	for switch in -p +p; do
-		set_debugging $switch
+		set_debugging "$switch"
 		mark_log
 		"${pingpong[@]}" &>/dev/null &
 		wait_until listens 18515

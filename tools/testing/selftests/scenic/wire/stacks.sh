@@ -48,8 +48,8 @@ give_address() {
 
 # A client and a server both, since the core finds a server's GID by the VLAN of the request.
 pings_both_ways() {
-	rping_between peer $THERE
-	rping_between here $HERE
+	rping_between peer "$THERE"
+	rping_between here "$HERE"
 }
 
 # works LAYER...: the peer has only the VLANs among them.
@@ -60,20 +60,20 @@ works() {
 		[[ $layer != vlan* ]] || vlans+=("$layer")
 	done
 	build peer "${vlans[@]}"
-	give_address peer $THERE
+	give_address peer "$THERE"
 	build here "$@"
-	give_address here $HERE
+	give_address here "$HERE"
 	pings_both_ways
 }
 
 # The core takes addresses in order, so once a later one has its GID, this one has been dealt with.
 expect_no_gid() {
-	ip address add $HERE/24 dev "$top"
-	defer ip address delete $MARKER/32 dev eth0
-	ip address add $MARKER/32 dev eth0
-	wait_until gid_index $MARKER >/dev/null
-	! gid_index $HERE || fail "the address has a GID"
-	expect_refusal "No such device" timeout "$WAIT_SECONDS" rping -s -a $HERE
+	ip address add "$HERE"/24 dev "$top"
+	defer ip address delete "$MARKER"/32 dev eth0
+	ip address add "$MARKER"/32 dev eth0
+	wait_until gid_index "$MARKER" >/dev/null
+	! gid_index "$HERE" || fail "the address has a GID"
+	expect_refusal "No such device" timeout "$WAIT_SECONDS" rping -s -a "$HERE"
 	expect_match "$(dmesg | grep "$HERE gets no GID" | tail -n 1)" "$1" "the reason in the log"
 }
 
@@ -97,10 +97,10 @@ refuses_a_bond_that_balances() {
 
 works_on_a_bond_with_a_backup() {
 	build peer "vlan id 5"
-	give_address peer $THERE
+	give_address peer "$THERE"
 	build here "bond mode active-backup" "vlan id 5"
 	top=layer1 add_member
-	give_address here $HERE
+	give_address here "$HERE"
 	pings_both_ways
 }
 
@@ -109,15 +109,15 @@ follows_the_vlans_of_a_bridge() {
 	local pingpong
 
 	build peer "vlan id 5"
-	give_address peer $THERE
+	give_address peer "$THERE"
 	build here "bridge vlan_filtering 1" "vlan id 5"
-	give_address here $HERE
+	give_address here "$HERE"
 	bridge vlan add vid 5 dev layer1 self
 	bridge vlan add vid 5 dev eth0 untagged
-	pingpong=(timeout "$WAIT_SECONDS" ibv_rc_pingpong -n 1 -g "$(gid_index $HERE)")
+	pingpong=(timeout "$WAIT_SECONDS" ibv_rc_pingpong -n 1 -g "$(gid_index "$HERE")")
 	"${pingpong[@]}" &>"$SCRATCH/refusal" &
 	wait_until listens 18515
-	"${pingpong[@]}" $HERE &>/dev/null && fail "it connected"
+	"${pingpong[@]}" "$HERE" &>/dev/null && fail "it connected"
 	expect_match "$(<"$SCRATCH/refusal")" "Failed to modify QP to RTR" "the server's output"
 	bridge vlan add vid 5 dev eth0
 	pings_both_ways

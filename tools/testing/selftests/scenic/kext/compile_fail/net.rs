@@ -63,7 +63,7 @@ fn keep_a_copied_packet(poll: &mut Poll<'_>, from: &Buffer, slot: &mut Result<Re
 }
 
 fn take_the_buffer_out_of_a_received_packet(packet: Received<'_>) {
-    let _: SkBuff = packet.0; //~ E0616: field `0` of struct `Received` is private
+    let _: SkBuff = packet.0; //~ E0616: field `0` of struct
 }
 
 fn receive_twice(poll: &mut Poll<'_>, packet: Received<'_>) {

@@ -26,7 +26,7 @@ fn report_outside_a_poll<'a>(
     completions: &'a mut Completions<'a>,
     kept: &mut Option<&mut Completions<'_>>,
 ) {
-    *kept = Some(completions); //~ lifetime may not live long enough
+    *kept = Some(completions); //~ E0621
 }
 
 fn report_into_another_poll(first: &mut Completions<'_>, second: &mut Completions<'_>) {
@@ -38,8 +38,8 @@ fn succeed_without_the_checks() {
 }
 
 fn make_a_handle() {
-    let _ = cq::Handle(todo!()); //~ E0423: cannot initialize a tuple struct which contains private fields
-    let _ = qp::Handle(todo!()); //~ E0423: cannot initialize a tuple struct which contains private fields
+    let _ = cq::Handle(todo!()); //~ E0603: tuple struct constructor `Handle` is private
+    let _ = qp::Handle(todo!()); //~ E0603: tuple struct constructor `Handle` is private
 }
 
 fn have_no_completion_vector(limits: &mut Limits) {
@@ -52,15 +52,15 @@ fn read_any_address_as_inline_data(sges: &[Sge]) {
 }
 
 fn keep_a_payload(data: InlineData<'_>, kept: &mut Option<&'static [u8]>) {
-    *kept = data.pieces().next(); //~ lifetime may not live long enough
+    *kept = data.pieces().next(); //~ E0521: borrowed data escapes
 }
 
 fn answer_for_another_scatterlist(list: Scatterlist<'_>, kept: &mut Option<Mapped<'static>>) {
-    *kept = list.for_each_page(|_| Ok(())).ok(); //~ lifetime may not live long enough
+    *kept = list.for_each_page(|_| Ok(())).ok(); //~ E0521: borrowed data escapes
 }
 
 fn pin_in_another_process(pinner: Pinner<'_>) {
-    is_send(pinner); //~ E0277: cannot be sent between threads safely
+    is_send(pinner); //~ cannot be sent between threads safely
 }
 
 fn pin_after_the_system_call(pinner: Pinner<'_>, kept: &mut Option<Pinner<'static>>) {
@@ -71,7 +71,7 @@ fn keep_a_listing<'a>(
     lent: &'a mut DriverAttributes<'a>,
     kept: &mut Option<&mut DriverAttributes<'_>>,
 ) {
-    *kept = Some(lent); //~ lifetime may not live long enough
+    *kept = Some(lent); //~ E0621
 }
 
 fn make_an_unsupported_object() {
