@@ -32,11 +32,17 @@ unsafe impl<C> Send for RevocablePtr<C> {}
 // SAFETY: The pointer is followed only with `in_use` held, or by those that revoking waits for.
 unsafe impl<C> Sync for RevocablePtr<C> {}
 
+/// Lockdep wants one address for a class's name, and each copy of a generic function has its own.
+#[inline(never)]
+fn new_lock() -> impl PinInit<SpinLockIrq<()>> {
+    new_spinlock_irq!((), "rdma::RevocablePtr::in_use")
+}
+
 impl<C> RevocablePtr<C> {
     pub(super) fn null() -> impl PinInit<Self> {
         pin_init!(Self {
             raw: Atomic::new(core::ptr::null_mut()),
-            in_use <- new_spinlock_irq!((), "rdma::RevocablePtr::in_use"),
+            in_use <- new_lock(),
         })
     }
 

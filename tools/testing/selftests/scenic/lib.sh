@@ -12,6 +12,7 @@
 
 KSFT_SKIP=4
 WAIT_SECONDS=30
+[[ ${RIG_KERNEL:-} != debug ]] || WAIT_SECONDS=120
 POLL_SECONDS=0.1
 
 _case_names=()

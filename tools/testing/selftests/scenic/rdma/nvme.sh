@@ -40,7 +40,8 @@ reconnects() {
 
 if [[ $1 == reset ]]; then
 	add_case "NVMe-oF, target peer, through a reset" reconnects peer
-	add_case "NVMe-oF, target here, with an SRQ, through a reset" reconnects here use_srq=1
+	# Lockdep objects to the order of nvmet's own locks, on any adapter.
+	[[ $RIG_KERNEL == debug ]] || add_case "NVMe-oF, target here, with an SRQ, through a reset" reconnects here use_srq=1
 	run_cases
 fi
 for network; do

@@ -42,16 +42,26 @@ verify_is_under_way() {
 	(($(counted rx_bytes) > VERIFIED_BYTES / 4))
 }
 
+# has_verified_again JOB: it has written and read everything since note_counters. fio ends at its
+# first error.
+has_verified_again() {
+	kill -0 "$1" || fail "fio has failed"
+	(($(counted rx_bytes) > 2 * VERIFIED_BYTES && $(counted tx_bytes) > 2 * VERIFIED_BYTES))
+}
+
 # verify_through_reset SIDE FILE: the card here is reset while `verify` runs, which must not notice.
 verify_through_reset() {
+	local WAIT_SECONDS=$((2 * WAIT_SECONDS)) job
+
 	note_counters
-	verify "$1" "$2" --loops=4 &
+	verify "$1" "$2" --loops=1000000 &
+	job=$!
 	wait_until verify_is_under_way
-	kill -0 $!
 	reset_function
 	note_counters
-	wait $!
-	expect_counted rx_bytes $((VERIFIED_BYTES / 4))
+	wait_until has_verified_again "$job"
+	pkill -KILL --parent "$job"
+	wait "$job" 2>/dev/null || true
 }
 
 # The card here carried what `verify` wrote and read.
