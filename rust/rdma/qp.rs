@@ -113,8 +113,8 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
     /// Its receive queue, if it is the kernel's and has no shared one.
     fn receive_queue(&self) -> Option<&impl ReceiveQueue>;
 
-    /// Has the device write no more completions for it, before it is dropped. Its completion queues
-    /// know it by its number until then, so that must stay taken.
+    /// Has the device do nothing more for it. This comes before it is dropped, and after a refused
+    /// move to the error state. Its completion queues know it by its number, so that must stay taken.
     fn stop(&self);
 
     /// Joins a multicast group, possibly once more.
@@ -314,9 +314,20 @@ unsafe extern "C" fn modify_qp<D: Driver>(
         let changes = unsafe { Changes::from_raw(device.dev(), qp.kind, attributes, mask as u32) }?;
         changes.check_limits(device)?;
         let mut last_state = qp.shared.state.lock();
-        qp.driver.modify(&changes, extras)?;
+        let kernel = qp.shared.kernel.as_ref();
+        if let Some(kernel) = kernel.filter(|_| changes.state.is_some_and(State::is_past_init)) {
+            kernel.start();
+        }
+        match (qp.driver.modify(&changes, extras), kernel) {
+            // The core would go on without its drain, and the consumer would free its requests.
+            (Err(_), Some(kernel)) if changes.is_drain() => {
+                qp.driver.stop();
+                kernel.set_lost();
+            }
+            (result, _) => result?,
+        }
         if let Some(state) = changes.state {
-            if let Some(kernel) = &qp.shared.kernel {
+            if let Some(kernel) = kernel {
                 kernel.enter_state(state);
                 // SAFETY: `destroy_qp` revokes the pointer, and does not run beside this.
                 unsafe { qp.shared.raw.publish(raw) };
@@ -390,9 +401,10 @@ unsafe extern "C" fn post_send<D: Driver>(
     // SAFETY: The consumer passes a live queue pair.
     let (qp, device) = unsafe { data::<D>(raw) };
     let table = qp.shared.kernel.as_ref().map(|kernel| &kernel.tables.send);
-    let (queue, kind) = (table.zip(qp.driver.send_queue()), (qp.kind, qp.signal_all));
+    let (queue, kind) = (qp.driver.send_queue(), (qp.kind, qp.signal_all));
     // SAFETY: The consumer posts these requests to this queue.
-    let (status, is_lost) = unsafe { wq::post_sends(device.dev(), queue, kind, (first, refused)) };
+    let (status, is_lost) =
+        unsafe { wq::post_sends(device.dev(), table, queue, kind, (first, refused)) };
     qp.shared.announce_if(is_lost);
     status
 }
@@ -412,9 +424,10 @@ unsafe extern "C" fn post_recv<D: Driver>(
         .kernel
         .as_ref()
         .map(|kernel| &kernel.tables.receive);
-    let queue = table.zip(qp.driver.receive_queue());
+    let queue = qp.driver.receive_queue();
     // SAFETY: The consumer posts these requests to this queue.
-    let (status, is_lost) = unsafe { wq::post_receives(device.dev(), queue, (first, refused)) };
+    let (status, is_lost) =
+        unsafe { wq::post_receives(device.dev(), table, queue, (first, refused)) };
     qp.shared.announce_if(is_lost);
     status
 }

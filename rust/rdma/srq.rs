@@ -350,13 +350,7 @@ unsafe extern "C" fn post_srq_recv<D: Driver>(
 ) -> c_int {
     // SAFETY: The consumer passes a live queue.
     let ((srq, table), device) = unsafe { (data::<D>(raw), device::shared::<D>((*raw).device)) };
+    let table = table.map(|table| &**table);
     // SAFETY: The consumer posts these requests to this queue.
-    unsafe {
-        wq::post_receives(
-            device.dev(),
-            table.map(|it| &**it).zip(srq.queue()),
-            (first, refused),
-        )
-    }
-    .0
+    unsafe { wq::post_receives(device.dev(), table, srq.queue(), (first, refused)) }.0
 }

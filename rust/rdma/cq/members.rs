@@ -14,7 +14,11 @@ use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
     sync::{Arc, SpinLockIrq},
+    time::{Delta, Instant, Monotonic},
 };
+
+/// Half of the time for which `ib_drain_qp` waits for the last-WQE event.
+const SRQ_DRAIN_TIMEOUT: Delta = Delta::from_secs(30);
 
 /// A queue pair, as one of its completion queues sees it.
 pub(in crate::rdma) struct Member {
@@ -24,9 +28,11 @@ pub(in crate::rdma) struct Member {
     /// The one that completes here, unless both do.
     only: Option<Side>,
     from_srq: FinishedTags,
-    /// Once both hold, the consumer may finish its drain and free what a late receive would use.
+    /// Whether its consumer has asked for a state past INIT, and so will drain it.
+    pub(in crate::rdma) is_started: bool,
     pub(in crate::rdma) has_last_receive_event: bool,
-    pub(in crate::rdma) has_failed: bool,
+    /// When its consumer moved it to the error state.
+    pub(in crate::rdma) failed_at: Option<Instant<Monotonic>>,
     /// Its node for [`Members::waiting`], while it is not in there.
     spare: Option<RBTreeNode<u32, ()>>,
 }
@@ -48,7 +54,8 @@ impl Member {
             only,
             from_srq: FinishedTags::default(),
             has_last_receive_event: false,
-            has_failed: false,
+            is_started: false,
+            failed_at: None,
             spare: Some(RBTreeNode::new(number, (), GFP_KERNEL)?),
         };
         RBTreeNode::new(number, member, GFP_KERNEL)
@@ -56,6 +63,13 @@ impl Member {
 
     fn completes(&self, side: Side) -> bool {
         self.only.is_none_or(|only| only == side)
+    }
+
+    /// Whether the consumer may have finished its drain, and freed what a receive from an SRQ uses.
+    fn may_be_drained(&self) -> bool {
+        let is_over =
+            |since: Instant<_>| self.has_last_receive_event || since.elapsed() > SRQ_DRAIN_TIMEOUT;
+        self.failed_at.is_some_and(is_over)
     }
 
     /// Ends the request that `completion` names, and takes it out if it is wanted `at_once`.
@@ -66,12 +80,10 @@ impl Member {
     ) -> Result<Option<Finished>, Mismatch> {
         let (index, outcome, kind) = (completion.index, completion.outcome, self.tables.kind);
         let table = match (completion.side, &self.tables.srq) {
-            (side, _) if !self.completes(side) => return Err(Mismatch),
+            (side, _) if !self.is_started || !self.completes(side) => return Err(Mismatch),
             (Side::Send, _) => &self.tables.send,
             (Side::Receive, None) => &self.tables.receive,
-            (Side::Receive, Some(_)) if self.has_last_receive_event && self.has_failed => {
-                return Err(Mismatch)
-            }
+            (Side::Receive, Some(_)) if self.may_be_drained() => return Err(Mismatch),
             (Side::Receive, Some(srq)) => {
                 let mut table = srq.lock();
                 table.finish(index, outcome, kind, &mut self.from_srq)?;

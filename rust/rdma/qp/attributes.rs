@@ -58,6 +58,13 @@ c_enum! {
     }
 }
 
+impl State {
+    /// Whether requests can complete in it.
+    pub(in crate::rdma) fn is_past_init(self) -> bool {
+        !matches!(self, Self::Reset | Self::Init)
+    }
+}
+
 /// What the queues of a queue pair hold.
 #[derive(Clone, Copy)]
 pub struct Capacity {
@@ -331,6 +338,11 @@ impl<'a> Changes<'a> {
         ]
         .into_iter()
         .try_for_each(|(field, value, limit)| device.check_limit(field, value.unwrap_or(0), limit))
+    }
+
+    /// Whether this is just the move to the error state, which every state allows.
+    pub(super) fn is_drain(&self) -> bool {
+        self.state == Some(State::Error) && self.mask == bindings::ib_qp_attr_mask_IB_QP_STATE
     }
 
     /// Whether nothing is to change, unless it is the rate limit.

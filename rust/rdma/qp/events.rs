@@ -98,10 +98,13 @@ pub(super) unsafe fn deliver(binding: &Arc<Binding>, qp: &Arc<Shared>) -> Result
             if let (Event::LastReceiveReached, Some(kernel)) = (event, &shared.kernel) {
                 kernel.reach_last_receive();
             }
-            // NVMe's target frees what it needs for this event once it has drained the queue pair.
+            // NVMe's target frees what it needs for this event if it refuses or drains the queue pair.
             let state = (event == Event::Established && shared.kernel.is_some())
                 .then(|| shared.state.lock());
-            if matches!(state.as_deref(), Some(State::Reset | State::Error)) {
+            if matches!(
+                state.as_deref(),
+                Some(State::Reset | State::Init | State::Error)
+            ) {
                 continue;
             }
             let element = bindings::ib_event__bindgen_ty_1 { qp };

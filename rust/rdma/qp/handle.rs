@@ -74,7 +74,7 @@ impl Handle {
         }
     }
 
-    /// Says that the device has a lost queue pair again, in its former state and with empty queues.
+    /// Says that the device has a lost QP1 again, in its former state and with empty queues.
     /// Its outstanding receives are posted to `receives` anew.
     pub fn restore(&self, receives: &impl ReceiveQueue) -> Result {
         self.0.kernel.as_ref().ok_or(EINVAL)?.restore(receives)

@@ -17,7 +17,7 @@ use kernel::{
     new_spinlock_irq,
     prelude::*,
     sync::{Arc, SetOnce, SpinLockIrq},
-    time::Delta,
+    time::{Delta, Instant},
 };
 
 /// The tables of a queue pair, which its completion queues hold too.
@@ -149,6 +149,15 @@ impl KernelQp {
         Ok(joined)
     }
 
+    /// Lets requests complete. A first message may arrive before the driver has confirmed its move.
+    pub(super) fn start(&self) {
+        self.for_each_cq(|cq, number| {
+            if let Some(member) = cq.members.get_mut(number) {
+                member.is_started = true;
+            }
+        });
+    }
+
     /// Follows the queue pair into `state`, which the driver has confirmed.
     pub(super) fn enter_state(&self, state: State) {
         let has_failed = state == State::Error;
@@ -164,7 +173,9 @@ impl KernelQp {
                 cq.empty_ring();
             }
             if let Some(member) = cq.members.get_mut(number) {
-                member.has_failed = has_failed;
+                member.is_started = state.is_past_init();
+                member.failed_at =
+                    has_failed.then(|| member.failed_at.unwrap_or_else(Instant::now));
             }
             cq.members.update(number);
         });
@@ -197,6 +208,10 @@ impl KernelQp {
     }
 
     pub(super) fn restore(&self, receives: &impl ReceiveQueue) -> Result {
+        // The requests of any other have been flushed, and none may succeed after that.
+        if self.tables.kind != Type::Gsi {
+            return Err(EINVAL);
+        }
         self.set_lost();
         wq::restore(&self.tables.receive, receives)?;
         // No send outlasts a loss, so this only numbers the queue anew.

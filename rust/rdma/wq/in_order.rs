@@ -28,7 +28,7 @@ pub(in crate::rdma) enum OnLoss {
 #[derive(Default)]
 pub(in crate::rdma) struct Storage {
     depth: u32,
-    /// A power of two of them, so that the counters can wrap.
+    /// One more for a drain, and a power of two of them, so that the counters can wrap.
     requests: KVVec<Request>,
     saved: Option<SavedBuffers>,
 }
@@ -48,6 +48,8 @@ pub(in crate::rdma) struct InOrder {
     producer: u32,
     /// Whether the queue pair's state allows posting.
     is_open: bool,
+    /// Whether it is past INIT. Until then, consumers destroy it without a drain.
+    is_started: bool,
     /// Whether the consumer has moved it to the error state.
     has_failed: bool,
     /// Whether requests can only fail from now on. Consumers count on that, and clean up once.
@@ -69,6 +71,7 @@ impl InOrder {
             unfinished: 0,
             producer: 0,
             is_open: false,
+            is_started: false,
             has_failed: false,
             only_fails: false,
             is_lost: false,
@@ -78,7 +81,10 @@ impl InOrder {
 
     /// Room for `depth` requests. Where those outlast a loss, it holds `sges` entries for each too.
     pub(in crate::rdma) fn allocate(depth: u32, sges: u32, on_loss: OnLoss) -> Result<Storage> {
-        let slots = usize::try_from(depth.checked_next_power_of_two().ok_or(ENOMEM)?)?;
+        let slots = depth
+            .checked_add(1)
+            .and_then(u32::checked_next_power_of_two);
+        let slots = usize::try_from(slots.ok_or(ENOMEM)?)?;
         let saved = (on_loss == OnLoss::Keep).then(|| SavedBuffers::new(slots, sges));
         Ok(Storage {
             depth,
@@ -110,6 +116,7 @@ impl InOrder {
     /// Follows the queue pair into `state`, in which this queue `is_open` for posting or not.
     pub(in crate::rdma) fn enter_state(&mut self, state: State, is_open: bool) {
         (self.is_open, self.has_failed) = (is_open, state == State::Error);
+        self.is_started = state.is_past_init();
         if state == State::Reset {
             self.clear();
         }
@@ -128,6 +135,10 @@ impl InOrder {
         outcome: Outcome,
         qp: qp::Type,
     ) -> Result<(), Mismatch> {
+        // After `admit_drain` the device may still flush what software already has.
+        if self.is_lost && self.has_failed && matches!(outcome, Outcome::Failed(Failure::Flushed)) {
+            return Ok(());
+        }
         let counter = index.wrapping_sub(self.offset);
         let skipped = counter.wrapping_sub(self.unfinished);
         let is_failure = matches!(outcome, Outcome::Failed(_));
@@ -157,7 +168,7 @@ impl InOrder {
 
     fn finish_if_lost(&mut self) {
         let outcome: fn(&Request) -> Option<Outcome> = match (self.on_loss, self.has_failed) {
-            _ if !self.is_lost => return,
+            _ if !self.is_lost || !self.is_started => return,
             (OnLoss::Flush, _) | (_, true) => |_| Some(Outcome::Failed(Failure::Flushed)),
             (OnLoss::Drop, false) => Request::success,
             (OnLoss::Keep, false) => return,
@@ -223,6 +234,15 @@ impl Table for InOrder {
         self.producer = self.producer.wrapping_add(1);
         self.posted_to_flush = self.has_failed.then(Instant::now);
         self.finish_if_lost();
+    }
+
+    fn admit_drain(&mut self) -> bool {
+        let taken = self.producer.wrapping_sub(self.unreported) as usize;
+        let is_admitted = self.is_open && self.has_failed && taken < self.storage.requests.len();
+        if is_admitted {
+            self.set_lost();
+        }
+        is_admitted
     }
 
     fn restore(&mut self, mut write: impl FnMut(&Receive<'_>) -> Result) -> Result {

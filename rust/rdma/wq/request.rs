@@ -47,6 +47,11 @@ impl Request {
         }
     }
 
+    /// The core drains a queue with an empty write or receive.
+    pub(super) fn may_be_drain(&self) -> bool {
+        self.length == 0 && matches!(self.opcode, None | Some(Opcode::Write))
+    }
+
     /// Its completion if it succeeds. Only a signalled send has one that is known in advance.
     pub(super) fn success(&self) -> Option<Outcome> {
         let opcode = self.opcode.filter(|_| self.signaled)?;

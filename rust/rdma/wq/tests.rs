@@ -16,6 +16,7 @@ use kernel::{
     new_spinlock_irq,
     prelude::*,
     sync::{Arc, SpinLockIrq},
+    time::Instant,
 };
 
 const QP: u32 = 7;
@@ -66,6 +67,7 @@ impl Fixture {
         tables.enter_state(State::Rts);
         let member = Member::new(QP, core::ptr::null_mut(), tables.clone(), only)?;
         members.insert(QP, member);
+        members.get_mut(QP).ok_or(EINVAL)?.is_started = true;
         Ok(Self { tables, members })
     }
 
@@ -173,6 +175,35 @@ mod suite {
         it.tables.receive.lock().refuse_successes();
         assert!(!it.report(Side::Receive, 1, received(1)));
         assert!(it.polls(&[(1, SUCCESS), (3, FLUSH)]));
+        Ok(())
+    }
+
+    #[test]
+    fn a_full_queue_can_still_be_drained() -> Result {
+        let mut it = Fixture::new(Type::Rc)?;
+        assert!((1..=DEPTH).all(|wr_id| it.send(wr_id.into(), true).is_ok()));
+        assert!(!it.tables.send.lock().admit_drain());
+        it.tables.enter_state(State::Error);
+        assert!(it.tables.send.lock().admit_drain());
+        it.tables
+            .send
+            .lock()
+            .push(Request::send(4, Opcode::Write, 0, true), &[]);
+        assert!(it.report(Side::Send, 0, FLUSHED));
+        assert!(it.polls(&[(1, FLUSH), (2, FLUSH), (3, FLUSH), (4, FLUSH)]));
+        Ok(())
+    }
+
+    #[test]
+    fn nothing_completes_in_init() -> Result {
+        let mut it = Fixture::new(Type::Rc)?;
+        it.tables.enter_state(State::Init);
+        it.members.get_mut(QP).ok_or(EINVAL)?.is_started = false;
+        assert!(it.receive(1).is_ok() && !it.report(Side::Receive, 0, FLUSHED));
+        it.tables.receive.lock().set_lost();
+        assert!(it.polls(&[]));
+        it.tables.enter_state(State::Error);
+        assert!(it.polls(&[(1, FLUSH)]));
         Ok(())
     }
 
@@ -289,7 +320,7 @@ mod suite {
         assert!(it.polls(&[(3, SUCCESS), (1, SUCCESS)]));
 
         let member = it.members.get_mut(QP).ok_or(EINVAL)?;
-        (member.has_failed, member.has_last_receive_event) = (true, true);
+        (member.failed_at, member.has_last_receive_event) = (Some(Instant::now()), true);
         assert_eq!(
             it.report_raw(Side::Receive, second, received(1)),
             Err(Mismatch)
