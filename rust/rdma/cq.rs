@@ -193,6 +193,28 @@ unsafe fn poll_driver<D: Driver>(raw: *mut bindings::ib_cq, completions: &mut Co
     unsafe { data::<D>(raw) }.0.poll(completions);
 }
 
+/// Waits until the core has passed on the completions that it has polled. May sleep.
+///
+/// # Safety
+///
+/// `raw` must be a live queue of the kernel, which its consumer has finished creating.
+pub(super) unsafe fn wait_for_handlers(raw: *mut bindings::ib_cq) {
+    // SAFETY: By the safety requirements. The context says which member of the union is in use.
+    unsafe {
+        match (*raw).poll_ctx {
+            // Only a queue that the core polls has an array for that.
+            _ if (*raw).wc.is_null() => {}
+            bindings::ib_poll_context_IB_POLL_SOFTIRQ => kernel::bindings::synchronize_rcu(),
+            bindings::ib_poll_context_IB_POLL_WORKQUEUE
+            | bindings::ib_poll_context_IB_POLL_UNBOUND_WORKQUEUE => {
+                kernel::bindings::flush_work((&raw mut (*raw).__bindgen_anon_1.work).cast());
+            }
+            // The consumer polls it itself.
+            _ => {}
+        }
+    }
+}
+
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_cq = Slot::<D>::SIZE;
     // `create_user_cq` is left out: it would let a process bring its own buffer.

@@ -164,7 +164,7 @@ unsafe fn data<'a, D: Driver>(raw: *mut bindings::ib_qp) -> (&'a Data<D>, &'a de
 pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     ops.size_ib_qp = Slot::<D>::SIZE;
     ops.create_qp = Some(create_qp::<D>);
-    ops.destroy_qp = Some(object::destroy::<_, Data<D>>);
+    ops.destroy_qp = Some(destroy_qp::<D>);
     ops.modify_qp = Some(modify_qp::<D>);
     ops.query_qp = Some(query_qp::<D>);
     ops.post_send = Some(post_send::<D>);
@@ -298,6 +298,31 @@ unsafe extern "C" fn create_qp<D: Driver>(
 
 /// # Safety
 ///
+/// Only the core may call this, as `destroy_qp` of a device of `D`.
+unsafe extern "C" fn destroy_qp<D: Driver>(
+    raw: *mut bindings::ib_qp,
+    udata: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: The core passes a live queue pair.
+    let (qp, _) = unsafe { data::<D>(raw) };
+    let state = *qp.shared.state.lock();
+    let is_undrained = state.is_past_init() && state != State::Error;
+    // NVMe's host does this when it cannot post its receives, while their handler may be running.
+    if let Some(kernel) = qp.shared.kernel.as_ref().filter(|_| is_undrained) {
+        qp.driver.stop();
+        kernel.enter_state(State::Reset);
+        // SAFETY: The queue pair holds its completion queues.
+        unsafe {
+            cq::wait_for_handlers((*raw).send_cq);
+            cq::wait_for_handlers((*raw).recv_cq);
+        }
+    }
+    // SAFETY: This is the core's last use of it.
+    unsafe { object::destroy::<_, Data<D>>(raw, udata) }
+}
+
+/// # Safety
+///
 /// Only the core may call this, as `modify_qp` of a device of `D`.
 unsafe extern "C" fn modify_qp<D: Driver>(
     raw: *mut bindings::ib_qp,
@@ -316,13 +341,17 @@ unsafe extern "C" fn modify_qp<D: Driver>(
         let mut last_state = qp.shared.state.lock();
         let kernel = qp.shared.kernel.as_ref();
         if let Some(kernel) = kernel.filter(|_| changes.state.is_some_and(State::is_past_init)) {
-            kernel.start();
+            kernel.set_started(true);
         }
         match (qp.driver.modify(&changes, extras), kernel) {
             // The core would go on without its drain, and the consumer would free its requests.
             (Err(_), Some(kernel)) if changes.is_drain() => {
                 qp.driver.stop();
                 kernel.set_lost();
+            }
+            (Err(error), Some(kernel)) => {
+                kernel.set_started(last_state.is_past_init());
+                return Err(error);
             }
             (result, _) => result?,
         }

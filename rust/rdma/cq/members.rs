@@ -28,7 +28,7 @@ pub(in crate::rdma) struct Member {
     /// The one that completes here, unless both do.
     only: Option<Side>,
     from_srq: FinishedTags,
-    /// Whether its consumer has asked for a state past INIT, and so will drain it.
+    /// Whether its consumer has asked for a state past INIT.
     pub(in crate::rdma) is_started: bool,
     pub(in crate::rdma) has_last_receive_event: bool,
     /// When its consumer moved it to the error state.

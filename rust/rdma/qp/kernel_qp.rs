@@ -149,11 +149,11 @@ impl KernelQp {
         Ok(joined)
     }
 
-    /// Lets requests complete. A first message may arrive before the driver has confirmed its move.
-    pub(super) fn start(&self) {
+    /// Lets requests complete or not. A first message may arrive before the driver has confirmed its move.
+    pub(super) fn set_started(&self, is_started: bool) {
         self.for_each_cq(|cq, number| {
             if let Some(member) = cq.members.get_mut(number) {
-                member.is_started = true;
+                member.is_started = is_started;
             }
         });
     }

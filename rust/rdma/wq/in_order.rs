@@ -55,6 +55,8 @@ pub(in crate::rdma) struct InOrder {
     /// Whether requests can only fail from now on. Consumers count on that, and clean up once.
     only_fails: bool,
     is_lost: bool,
+    /// Whether only a drain has made it so, which the reset state ends.
+    is_lost_to_drain: bool,
     /// When the latest request was posted, if that was in the error state.
     posted_to_flush: Option<Instant<Monotonic>>,
 }
@@ -75,6 +77,7 @@ impl InOrder {
             has_failed: false,
             only_fails: false,
             is_lost: false,
+            is_lost_to_drain: false,
             posted_to_flush: None,
         }
     }
@@ -102,6 +105,7 @@ impl InOrder {
     fn clear(&mut self) {
         (self.unreported, self.unfinished, self.producer) = (0, 0, 0);
         (self.offset, self.only_fails) = (self.first_index, false);
+        self.is_lost &= !core::mem::take(&mut self.is_lost_to_drain);
     }
 
     fn position(&self, counter: u32) -> usize {
@@ -162,7 +166,7 @@ impl InOrder {
 
     /// Notes that the device has lost the queue, and ends what it no longer will.
     pub(in crate::rdma) fn set_lost(&mut self) {
-        self.is_lost = true;
+        (self.is_lost, self.is_lost_to_drain) = (true, false);
         self.finish_if_lost();
     }
 
@@ -239,8 +243,9 @@ impl Table for InOrder {
     fn admit_drain(&mut self) -> bool {
         let taken = self.producer.wrapping_sub(self.unreported) as usize;
         let is_admitted = self.is_open && self.has_failed && taken < self.storage.requests.len();
-        if is_admitted {
+        if is_admitted && !self.is_lost {
             self.set_lost();
+            self.is_lost_to_drain = true;
         }
         is_admitted
     }

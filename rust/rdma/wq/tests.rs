@@ -191,6 +191,8 @@ mod suite {
             .push(Request::send(4, Opcode::Write, 0, true), &[]);
         assert!(it.report(Side::Send, 0, FLUSHED));
         assert!(it.polls(&[(1, FLUSH), (2, FLUSH), (3, FLUSH), (4, FLUSH)]));
+        it.tables.enter_state(State::Reset);
+        assert_eq!(it.tables.send.lock().producer(), Some(FIRST));
         Ok(())
     }
 
