@@ -95,7 +95,7 @@ stop_load() {
 # expect_intact_disk FAULT: NVMe reconnects by itself, unless the driver has let go of the card.
 expect_intact_disk() {
 	wait_until controller_has_settled
-	[[ ! $1 =~ ^(dead_card|unbinding|rebind)$ ]] || connect_disk
+	[[ ! $1 =~ ^(dead_card|unbinding|rebind)$ ]] || has_controller || connect_disk
 	has_controller || fail "the controller has been deleted"
 	patterned_fio --rw=read
 }
