@@ -48,7 +48,10 @@ LOOPBACK_TEST(retry_counts_wider_than_their_fields)
 	EXPECT_EQ(7, attr.retry_cnt & 7);
 	EXPECT_EQ(7, attr.rnr_retry & 7);
 
-	reconnect(a, b, (struct ibv_qp_attr){ .timeout = 17, .retry_cnt = 7, .rnr_retry = 8 });
+	/* Soft-RoCE would count down from 8 to 7, which means for ever. */
+	if (attr.rnr_retry != 7)
+		return;
+	reconnect(a, b, (struct ibv_qp_attr){ .rnr_retry = 8 });
 	post(a, IBV_WR_SEND, 0, 1);
 	completes(a, IBV_WC_RNR_RETRY_EXC_ERR);
 }
