@@ -32,7 +32,8 @@ notices() {
 	defer "$2"
 	python3 -c "$WAITER" >"$SCRATCH/output" &
 	waiter=$!
-	wait_until grep -q ready "$SCRATCH/output"
+	# Python is slow to load NumPy under emulation.
+	WAIT_SECONDS=120 wait_until grep -q ready "$SCRATCH/output"
 	"$1"
 	wait "$waiter"
 }
