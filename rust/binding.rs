@@ -56,6 +56,12 @@ const CLOSED: usize = 1;
 /// What each running [`Binding::with_bound`] adds to [`Binding::users`].
 const USER: usize = 2;
 
+static NEXT_ID: Atomic<u64> = Atomic::new(0);
+
+/// Tells a [`Binding`] from every other, also from earlier ones of the same device.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct BindingId(u64);
+
 /// One bind of a PCI device to its driver, from the start of probe to the end of remove.
 ///
 /// # Invariants
@@ -65,6 +71,7 @@ const USER: usize = 2;
 #[pin_data]
 pub struct Binding {
     pdev: ARef<pci::Device>,
+    id: BindingId,
     steering_tags: bool,
     users: Atomic<usize>,
     #[pin]
@@ -97,6 +104,7 @@ impl Binding {
         Arc::pin_init(
             pin_init!(Self {
                 pdev: pdev.into(),
+                id: BindingId(NEXT_ID.fetch_add(1, Relaxed)),
                 steering_tags,
                 users: Atomic::new(0),
                 last_user_left <- Completion::new(),
@@ -136,6 +144,10 @@ impl Binding {
         }
         let key = *registry.guards.cursor_back()?.current().0;
         registry.guards.remove(&key)
+    }
+
+    pub(crate) fn id(&self) -> BindingId {
+        self.id
     }
 
     /// The device, for logging. It may no longer be bound.
@@ -302,7 +314,8 @@ pub(crate) fn raw_device(dev: &Device) -> *mut bindings::device {
     core::ptr::from_ref(dev).cast_mut().cast()
 }
 
-/// Keeps a registration alive. Dropping it unregisters, and may sleep.
+/// Keeps a registration alive. Dropping it unregisters, and may sleep. If an unbind has begun to
+/// do that, dropping this does not wait for it.
 #[must_use = "dropping this unregisters at once"]
 pub struct Registered {
     binding: Arc<Binding>,

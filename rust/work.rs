@@ -99,8 +99,8 @@ impl Inner {
     }
 }
 
-/// Keeps a task attached.
-struct Attachment(Arc<Inner>);
+/// Keeps a task attached. Dropping it cancels the task and waits for it.
+pub(crate) struct Attachment(Arc<Inner>);
 
 impl Drop for Attachment {
     fn drop(&mut self) {
@@ -160,18 +160,30 @@ impl Work {
         binding: &Arc<Binding>,
         task: impl Fn() + Send + 'static,
     ) -> Result<Registered> {
+        // SAFETY: The binding drops its guards before the unbind ends.
+        binding.register(|_| unsafe { self.attach_unbound(task) })
+    }
+
+    /// Like [`Work::attach`], for a task that uses memory which its owner is about to free. Dropping
+    /// a [`Registered`] would not wait for the task while an unbind is doing so.
+    ///
+    /// # Safety
+    ///
+    /// The result must be dropped before the module is unloaded.
+    pub(crate) unsafe fn attach_unbound(
+        &self,
+        task: impl Fn() + Send + 'static,
+    ) -> Result<Attachment> {
         let task: KBox<dyn Fn() + Send> = KBox::new(task, GFP_KERNEL)?;
-        binding.register(|_| {
-            if self.0.attached.xchg(true, Acquire) {
-                return Err(EBUSY);
-            }
-            // SAFETY: This thread set `attached`, and `work` is still disabled.
-            unsafe {
-                *self.0.task.get() = Some(task);
-                bindings::enable_delayed_work(self.0.work.get());
-            }
-            Ok(Attachment(self.0.clone()))
-        })
+        if self.0.attached.xchg(true, Acquire) {
+            return Err(EBUSY);
+        }
+        // SAFETY: This thread set `attached`, and `work` is still disabled.
+        unsafe {
+            *self.0.task.get() = Some(task);
+            bindings::enable_delayed_work(self.0.work.get());
+        }
+        Ok(Attachment(self.0.clone()))
     }
 
     /// Runs the task soon, even if it was due later. Works in any context.

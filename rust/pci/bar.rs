@@ -2,7 +2,7 @@
 
 //! Memory BARs that may be held past unbind.
 
-use crate::binding::Binding;
+use crate::binding::{Binding, BindingId};
 use kernel::{
     device::Bound,
     io::Io,
@@ -18,6 +18,7 @@ use kernel::{
 /// Writes are ordered after earlier writes to DMA memory, and reads before later reads of it.
 pub struct Bar {
     mapping: DevresBar,
+    pub(crate) owner: BindingId,
     start: u64,
     size: usize,
 }
@@ -31,6 +32,7 @@ impl Bar {
         })??;
         Ok(Self {
             mapping,
+            owner: binding.id(),
             start: binding.pci().resource_start(index)?,
             size: binding.pci().resource_len(index)?.try_into()?,
         })

@@ -2,12 +2,16 @@
 
 //! Memory BARs that only processes map.
 
-use crate::{binding::Binding, bindings};
+use crate::{
+    binding::{Binding, BindingId},
+    bindings,
+};
 use kernel::{error::to_result, prelude::*};
 
 /// A BAR that is claimed until unbind. The kernel leaves it unmapped, since an uncached mapping
 /// would keep processes from combining their writes to it.
 pub struct Window {
+    pub(crate) owner: BindingId,
     start: u64,
     size: usize,
 }
@@ -24,6 +28,7 @@ impl Window {
         };
         to_result(binding.with_bound(request)?)?;
         Ok(Self {
+            owner: binding.id(),
             start,
             size: size.try_into()?,
         })

@@ -43,7 +43,7 @@ use super::{
     udata::Udata,
     Driver, Request, Response, User,
 };
-use crate::{binding::Registered, bindings, log::refuse};
+use crate::{bindings, log::refuse, work::Attachment};
 use kernel::{
     error::{from_result, VTABLE_DEFAULT_ERROR},
     prelude::*,
@@ -158,7 +158,7 @@ impl Drop for Revoker {
 struct Data<D: Driver> {
     shared: Revoker,
     /// `None` for a process's queue.
-    notifier: Option<Registered>,
+    notifier: Option<Attachment>,
     #[pin]
     driver: D::Cq,
 }
@@ -204,7 +204,10 @@ pub(super) unsafe fn wait_for_handlers(raw: *mut bindings::ib_cq) {
         match (*raw).poll_ctx {
             // Only a queue that the core polls has an array for that.
             _ if (*raw).wc.is_null() => {}
-            bindings::ib_poll_context_IB_POLL_SOFTIRQ => kernel::bindings::synchronize_rcu(),
+            // Expedited, since a controller destroys a queue pair for each CPU, one after another.
+            bindings::ib_poll_context_IB_POLL_SOFTIRQ => {
+                kernel::bindings::synchronize_rcu_expedited();
+            }
             bindings::ib_poll_context_IB_POLL_WORKQUEUE
             | bindings::ib_poll_context_IB_POLL_UNBOUND_WORKQUEUE => {
                 kernel::bindings::flush_work((&raw mut (*raw).__bindgen_anon_1.work).cast());
@@ -274,9 +277,8 @@ unsafe extern "C" fn create_cq<D: Driver>(
         let shared = Shared::new(user.is_some())?;
         let attach = || {
             let task = shared.clone();
-            shared
-                .notifier
-                .attach(&device.binding, move || task.notify())
+            // SAFETY: `Data` drops it, and unregistering the device waits for every queue to go.
+            unsafe { shared.notifier.attach_unbound(move || task.notify()) }
         };
         let notifier = user.is_none().then(attach).transpose()?;
         let init = Init {

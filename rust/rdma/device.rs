@@ -171,7 +171,7 @@ impl<D: Driver> Allocation<D> {
         ah::install::<D>(&mut ops);
         cq::install::<D>(&mut ops);
         gid::install::<D>(&mut ops);
-        mmap::install(&mut ops);
+        mmap::install::<D>(&mut ops);
         mr::install::<D>(&mut ops);
         mw::install::<D>(&mut ops);
         pd::install::<D>(&mut ops);

@@ -27,6 +27,7 @@
 //! }
 //! ```
 
+use super::{device, Driver};
 use crate::{
     bindings,
     pci::{Bar, Window},
@@ -159,15 +160,15 @@ impl Mappings {
     }
 }
 
-pub(super) fn install(ops: &mut bindings::ib_device_ops) {
-    ops.mmap = Some(mmap);
+pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
+    ops.mmap = Some(mmap::<D>);
     ops.mmap_free = Some(mmap_free);
 }
 
 /// # Safety
 ///
-/// Only the core may call this, as `mmap` of a device whose entries [`Mappings`] inserted.
-unsafe extern "C" fn mmap(
+/// Only the core may call this, as `mmap` of a device of `D` whose entries [`Mappings`] inserted.
+unsafe extern "C" fn mmap<D: Driver>(
     context: *mut bindings::ib_ucontext,
     raw: *mut bindings::vm_area_struct,
 ) -> c_int {
@@ -181,7 +182,7 @@ unsafe extern "C" fn mmap(
         // SAFETY: The area is being set up.
         let (area, protection) = unsafe { (VmaNew::from_raw(raw), (*raw).vm_page_prot) };
         area.try_clear_mayexec().map_err(|_| EPERM)?;
-        let (frame, protection) = match entry.owner.target() {
+        let (owner, frame, protection) = match entry.owner.target() {
             // Mapped as I/O, RAM would lose its encryption bit and read as ciphertext.
             Target::Memory(page) => {
                 area.try_clear_maywrite().map_err(|_| EPERM)?;
@@ -190,17 +191,25 @@ unsafe extern "C" fn mmap(
                 return Ok(0);
             }
             Target::Bar(bar, index) => (
+                bar.owner,
                 frame(bar.start(), bar.size(), index)?,
                 // SAFETY: The function only computes.
                 unsafe { bindings::pgprot_noncached(protection) },
             ),
             Target::Window(window, index) => (
+                window.owner,
                 frame(window.start(), window.size(), index)?,
                 // SAFETY: So does this one.
                 unsafe { bindings::pgprot_writecombine(protection) },
             ),
         };
-        // SAFETY: The frame lies in a BAR, and the mapping holds the entry with its owner.
+        // SAFETY: A live context has a live device.
+        let device = unsafe { device::shared::<D>((*context).device) };
+        // Only the unbind of this device revokes the mapping.
+        if owner != device.binding.id() {
+            return Err(EINVAL);
+        }
+        // SAFETY: The frame lies in a BAR of this device, and the mapping holds the entry with its owner.
         to_result(unsafe {
             bindings::rdma_user_mmap_io(context, raw, frame, PAGE_SIZE, protection, found)
         })?;

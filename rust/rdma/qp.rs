@@ -36,7 +36,7 @@ use super::{
     wr::{ReceiveQueue, SendQueue},
     Driver, DriverAttributes, Request, Response, User,
 };
-use crate::{binding::Registered, bindings, log::refuse, trace};
+use crate::{bindings, log::refuse, trace, work::Attachment};
 use handle::Shared;
 use kernel::{
     error::{from_result, VTABLE_DEFAULT_ERROR},
@@ -132,7 +132,7 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
 #[pin_data(PinnedDrop)]
 struct Data<D: Driver> {
     shared: Arc<Shared>,
-    delivery: Option<Registered>,
+    delivery: Option<Attachment>,
     /// Set for a queue pair of the kernel.
     memberships: SetOnce<Memberships>,
     kind: Type,
@@ -245,7 +245,7 @@ unsafe extern "C" fn create_qp<D: Driver>(
         };
         let shared = Shared::new(user.is_none().then(new_kernel_qp).transpose()?)?;
         // SAFETY: `Data` drops the delivery, before the core frees the queue pair.
-        let delivery = unsafe { events::deliver(&device.binding, &shared) }?;
+        let delivery = unsafe { events::deliver(&shared) }?;
         let (asked, has_srq) = (Capacity::from_raw(&attributes.cap), srq.is_some());
         let signal_all = attributes.sq_sig_type == bindings::ib_sig_type_IB_SIGNAL_ALL_WR;
         let init = Init {
@@ -305,16 +305,19 @@ unsafe extern "C" fn destroy_qp<D: Driver>(
 ) -> c_int {
     // SAFETY: The core passes a live queue pair.
     let (qp, _) = unsafe { data::<D>(raw) };
-    let state = *qp.shared.state.lock();
-    let is_undrained = state.is_past_init() && state != State::Error;
-    // NVMe's host does this when it cannot post its receives, while their handler may be running.
-    if let Some(kernel) = qp.shared.kernel.as_ref().filter(|_| is_undrained) {
+    let has_started = qp.shared.state.lock().is_past_init();
+    // A handler may still be running, even in ERR: NVMe's host skips the drain of a queue that never
+    // went live, and the core's drain of a shared queue does not wait for handlers.
+    if let Some(kernel) = qp.shared.kernel.as_ref().filter(|_| has_started) {
         qp.driver.stop();
+        kernel.set_started(false);
         kernel.enter_state(State::Reset);
         // SAFETY: The queue pair holds its completion queues.
         unsafe {
             cq::wait_for_handlers((*raw).send_cq);
-            cq::wait_for_handlers((*raw).recv_cq);
+            if (*raw).recv_cq != (*raw).send_cq {
+                cq::wait_for_handlers((*raw).recv_cq);
+            }
         }
     }
     // SAFETY: This is the core's last use of it.

@@ -7,7 +7,7 @@ use crate::{
     rdma::{mr, mw, port, srq, Driver},
 };
 use core::num::NonZeroU16;
-use kernel::{impl_flags, pci, prelude::*};
+use kernel::{impl_flags, page::PAGE_SIZE, pci, prelude::*};
 
 impl_flags!(
     /// A set of [`Feature`]s.
@@ -90,7 +90,7 @@ pub struct Limits {
     pub mrs: u32,
     /// Bytes in each.
     pub mr_size: u64,
-    /// A bit for each page size that a region may have.
+    /// A bit for each page size that a region may have. One must be no larger than a CPU page.
     pub page_sizes: u64,
     /// Pages in a fast registration.
     pub fast_registration_pages: u32,
@@ -121,6 +121,10 @@ impl Limits {
         }
         // The core rounds up in `unsigned int` when it divides by this.
         self.send_sges = self.send_sges.min(u16::MAX.into());
+        // The core divides by this even for a device that cannot register, if it is told to.
+        self.fast_registration_pages = self.fast_registration_pages.max(1);
+        // SRP doubles the smallest size in 32 bits, and divides by the result.
+        let has_small_pages = self.page_sizes & (2 * PAGE_SIZE as u64 - 1) != 0;
         // NVMe keeps one of these pages for a buffer that does not start at a page.
         let registers =
             self.fast_registration_pages > 1 || !self.features.contains(Feature::MemoryManagement);
@@ -130,7 +134,7 @@ impl Limits {
             self.qp_requests,
             self.cq_entries,
         ];
-        match registers && !divisors.contains(&0) && self.page_sizes != 0 && self.port.gids != 0 {
+        match registers && !divisors.contains(&0) && has_small_pages && self.port.gids != 0 {
             true => Ok(self),
             false => Err(EINVAL),
         }

@@ -4,10 +4,9 @@
 
 use super::{handle::Shared, State};
 use crate::{
-    binding::{Binding, Registered},
     bindings,
     rdma::revocable,
-    work::{new_work, Work},
+    work::{new_work, Attachment, Work},
 };
 use kernel::{
     prelude::*,
@@ -88,9 +87,9 @@ impl Pending {
 /// # Safety
 ///
 /// The result must be dropped before the queue pair is freed.
-pub(super) unsafe fn deliver(binding: &Arc<Binding>, qp: &Arc<Shared>) -> Result<Registered> {
+pub(super) unsafe fn deliver(qp: &Arc<Shared>) -> Result<Attachment> {
     let shared = qp.clone();
-    qp.events.work.attach(binding, move || {
+    let task = move || {
         let Some(qp) = shared.raw.address() else {
             return;
         };
@@ -119,5 +118,7 @@ pub(super) unsafe fn deliver(binding: &Arc<Binding>, qp: &Arc<Shared>) -> Result
                 )
             };
         }
-    })
+    };
+    // SAFETY: The caller drops it with the queue pair, which unregistering the device waits for.
+    unsafe { qp.events.work.attach_unbound(task) }
 }

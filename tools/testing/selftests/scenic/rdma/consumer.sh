@@ -28,6 +28,7 @@ add_case "requests posted in ERR are flushed, with events" passes late_flush
 add_case "RESET purges completions, and the QP works again" passes reset_purges
 add_case "an SRQ, with its limit and last-WQE events" passes shared_receives
 add_case "a datagram" passes datagram
+add_case "destroying a QP in ERR waits for its completion handler" passes destroy_in_error
 add_case "a DMA segment may be as long as a message" passes large_segments
 add_case "destroyed QPs leave no entries in a CQ" passes teardown_with_a_backlog
 add_case "software flushes the QPs that a reset has ended, with events" passes lost_qps

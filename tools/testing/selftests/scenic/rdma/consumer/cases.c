@@ -231,6 +231,45 @@ static int datagram(struct fixture *f)
 	return 0;
 }
 
+struct slow_receive {
+	struct ib_cqe cqe;
+	struct completion started, destroyed;
+	bool outlived_qp;
+};
+
+static void handle_slowly(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct slow_receive *receive = container_of(wc->wr_cqe, struct slow_receive, cqe);
+
+	complete(&receive->started);
+	receive->outlived_qp = wait_for_completion_timeout(&receive->destroyed, HZ / 2);
+}
+
+/* NVMe's host does this to a queue that the peer rejects before it goes live. */
+static int destroy_in_error(struct fixture *f)
+{
+	struct slow_receive receive = { .cqe.done = handle_slowly };
+	struct ib_recv_wr wr = { .wr_cqe = &receive.cqe };
+	struct ib_cq *cq = ib_alloc_cq(f->device, NULL, 2 * DEPTH, 0, IB_POLL_WORKQUEUE);
+	struct end end;
+	bool started = false;
+
+	CHECK(!IS_ERR(cq));
+	init_completion(&receive.started);
+	init_completion(&receive.destroyed);
+	end.qp = create_qp(f, cq, IB_QPT_RC, NULL);
+	if (!IS_ERR(end.qp)) {
+		started = !connect_end(f, end.qp, end.qp) && !ib_post_recv(end.qp, &wr, NULL) &&
+			  !move_to(&end, IB_QPS_ERR) &&
+			  wait_for_completion_timeout(&receive.started, PATIENCE);
+		ib_destroy_qp(end.qp);
+		complete(&receive.destroyed);
+	}
+	ib_free_cq(cq);
+	CHECK(started && !receive.outlived_qp);
+	return 0;
+}
+
 static int large_segments(struct fixture *f)
 {
 	CHECK(ib_dma_max_seg_size(f->device) == SZ_2G);
@@ -248,6 +287,7 @@ const struct test_case verbs_cases[] = {
 	{ "reset_purges", reset_purges, IB_QPT_RC },
 	{ "shared_receives", shared_receives, IB_QPT_RC, .uses_srq = true },
 	{ "datagram", datagram, IB_QPT_UD },
+	{ "destroy_in_error", destroy_in_error, IB_QPT_RC },
 	{ "large_segments", large_segments, IB_QPT_RC },
 	{}
 };

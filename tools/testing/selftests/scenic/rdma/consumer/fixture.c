@@ -40,7 +40,7 @@ int move_to(struct end *end, enum ib_qp_state state)
 	return ib_modify_qp(end->qp, &attr, IB_QP_STATE);
 }
 
-static int connect_end(struct fixture *f, struct ib_qp *qp, struct ib_qp *peer)
+int connect_end(struct fixture *f, struct ib_qp *qp, struct ib_qp *peer)
 {
 	static const int rc_masks[] = {
 		[IB_QPS_INIT] = IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS,

@@ -58,6 +58,7 @@ struct test_case {
 extern const struct test_case verbs_cases[], fault_cases[], scale_cases[];
 
 int move_to(struct end *end, enum ib_qp_state state);
+int connect_end(struct fixture *f, struct ib_qp *qp, struct ib_qp *peer);
 int connect_ends(struct fixture *f);
 int renew_qps(struct fixture *f);
 struct ib_qp *create_qp(struct fixture *f, struct ib_cq *cq, enum ib_qp_type type, struct ib_srq *srq);
