@@ -14,6 +14,7 @@ use super::{
     object_list::ListEntry,
     owner::Owner,
     quota::{Amounts, Charge, Quota, Resource},
+    recovery::INTERRUPTED,
     work_queue::{RingSize, WorkQueueMemory},
     Device,
 };
@@ -233,52 +234,7 @@ impl Qp {
         Ok(())
     }
 
-    /// Has the card make `changes`. On a dead one, consumers must still be able to shut a QP down,
-    /// and to set QP1 up.
-    fn apply(&self, changes: &Changes<'_>, new: &Attributes) -> Result {
-        let command = attributes::command(&self.card, self.queue().number(), changes, new)?;
-        match (self.queue().command(&command), new.state) {
-            (Err(CommandError::Dead), State::Reset) => {}
-            (Err(CommandError::Dead), _) if self.is_gsi() => {}
-            (Err(CommandError::Dead), State::Error) => {
-                if self.has_srq {
-                    self.shared.handle.event(Event::LastReceiveReached);
-                }
-            }
-            (result, _) => result?,
-        }
-        Ok(())
-    }
-}
-
-#[vtable]
-impl qp::Operations<Device> for Qp {
-    type Request = QpRequest;
-    type Response = QueueResponse;
-    type Extras = ModifyQpRequest;
-
-    fn create(
-        device: &Device,
-        init: Init<'_>,
-        user: Option<User<'_>>,
-    ) -> impl PinInit<Self, Error> {
-        Self::new(device, init, user)
-    }
-
-    fn number(&self) -> u32 {
-        self.queue().number()
-    }
-
-    fn capacity(&self) -> Capacity {
-        self.capacity
-    }
-
-    fn response(&self) -> QueueResponse {
-        self.doorbell
-            .response(self.queue().number(), self.queue().generation())
-    }
-
-    fn modify(&self, changes: &Changes<'_>, extras: ModifyQpRequest) -> Result {
+    fn change(&self, changes: &Changes<'_>, extras: ModifyQpRequest) -> Result {
         let (card, queue) = (&self.card, self.queue());
         let shuts_down = matches!(changes.state, Some(State::Reset | State::Error));
         if self.is_lost() && !shuts_down && !self.is_gsi() {
@@ -318,6 +274,62 @@ impl qp::Operations<Device> for Qp {
         })?;
         *known = new;
         Ok(())
+    }
+
+    /// Has the card make `changes`. On a dead one, consumers must still be able to shut a QP down,
+    /// and to set QP1 up.
+    fn apply(&self, changes: &Changes<'_>, new: &Attributes) -> Result {
+        let command = attributes::command(&self.card, self.queue().number(), changes, new)?;
+        match (self.queue().command(&command), new.state) {
+            (Err(CommandError::Dead), State::Reset) => {}
+            (Err(CommandError::Dead), _) if self.is_gsi() => {}
+            (Err(CommandError::Dead), State::Error) => {
+                if self.has_srq {
+                    self.shared.handle.event(Event::LastReceiveReached);
+                }
+            }
+            (result, _) => result?,
+        }
+        Ok(())
+    }
+}
+
+#[vtable]
+impl qp::Operations<Device> for Qp {
+    type Request = QpRequest;
+    type Response = QueueResponse;
+    type Extras = ModifyQpRequest;
+
+    fn create(
+        device: &Device,
+        init: Init<'_>,
+        user: Option<User<'_>>,
+    ) -> impl PinInit<Self, Error> {
+        device
+            .recovery
+            .create(user.is_none(), || Self::new(device, init, user))
+    }
+
+    fn number(&self) -> u32 {
+        self.queue().number()
+    }
+
+    fn capacity(&self) -> Capacity {
+        self.capacity
+    }
+
+    fn response(&self) -> QueueResponse {
+        self.doorbell
+            .response(self.queue().number(), self.queue().generation())
+    }
+
+    fn modify(&self, changes: &Changes<'_>, extras: ModifyQpRequest) -> Result {
+        let is_kernel = self.claims.is_none();
+        self.change(changes, extras)
+            .map_err(|error| match is_kernel && self.is_lost() {
+                true => INTERRUPTED,
+                false => error,
+            })
     }
 
     fn query(&self) -> Result<Attributes> {

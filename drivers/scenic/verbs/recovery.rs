@@ -7,15 +7,21 @@
 //! and all that a process has on the card, stays lost.
 
 use super::{cq, gids::Gids, keys::FastRegion, object_list::ObjectList, qp, srq, status::Status};
-use crate::hw::{Card, Listener};
+use crate::hw::{AtomicGeneration, Card, Listener};
 use kernel::{
     prelude::*,
     sync::{Arc, SetOnce},
 };
 use kext::rdma::device;
 
+/// What the kernel's consumers get when a reset cuts their set-up of a connection short. NFS passes
+/// the error to every waiting request, and retries only after those that a network can cause.
+pub(super) const INTERRUPTED: Error = ECONNABORTED;
+
 pub(super) struct Recovery {
     card: Arc<Card>,
+    /// The last generation that had all of those objects.
+    restored: AtomicGeneration,
     pub(super) device: SetOnce<device::Handle>,
     pub(super) gids: Pin<KBox<Gids>>,
     pub(super) status_pages: Arc<ObjectList<Status>>,
@@ -30,6 +36,7 @@ impl Recovery {
     pub(super) fn new(card: &Arc<Card>) -> Result<Arc<Self>> {
         let recovery = Self {
             card: card.clone(),
+            restored: AtomicGeneration::new(card.generation()),
             device: SetOnce::new(),
             gids: Gids::new(card)?,
             status_pages: ObjectList::new()?,
@@ -54,7 +61,23 @@ impl Recovery {
         self.fast_regions
             .try_for_each(|region| region.restore(now))?;
         self.status_pages.for_each(Status::refresh);
+        self.restored.set(now);
         Ok(())
+    }
+
+    /// Runs `create`. For a consumer in the kernel, a failure during a reset is [`INTERRUPTED`].
+    pub(super) fn create<T>(
+        &self,
+        is_kernel: bool,
+        create: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let restored = self.restored.get();
+        create().map_err(
+            |error| match is_kernel && restored != self.card.generation() {
+                true => INTERRUPTED,
+                false => error,
+            },
+        )
     }
 }
 

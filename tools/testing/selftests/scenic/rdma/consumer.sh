@@ -32,6 +32,7 @@ add_case "destroying a QP in ERR waits for its completion handler" passes destro
 add_case "a DMA segment may be as long as a message" passes large_segments
 add_case "destroyed QPs leave no entries in a CQ" passes teardown_with_a_backlog
 add_case "software flushes the QPs that a reset has ended, with events" passes lost_qps
+add_case "connecting during a reset fails in a way that NFS retries" passes connect_during_reset
 add_case "CQs, an SRQ and a fast region outlast resets" passes restored_objects
 add_case "a receive that is longer than its buffer" refuses false_receive receives length=4097
 if [[ ${1:-} == all ]]; then

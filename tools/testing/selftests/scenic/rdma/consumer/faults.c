@@ -31,6 +31,30 @@ static int lost_qps(struct fixture *f)
 	return 0;
 }
 
+static int connect_in_vain(struct fixture *f)
+{
+	struct ib_cq_init_attr attr = { .cqe = DEPTH };
+
+	CHECK(PTR_ERR(ib_create_cq(f->device, NULL, NULL, NULL, &attr)) == -ECONNABORTED);
+	CHECK(PTR_ERR(create_qp(f, f->requester.cq, IB_QPT_RC, NULL)) == -ECONNABORTED);
+	CHECK(move_to(&f->requester, IB_QPS_RTS) == -ECONNABORTED);
+	return 0;
+}
+
+/* NFS reconnects as soon as its QP is flushed. After EIO, it would fail every waiting request. */
+static int connect_during_reset(struct fixture *f)
+{
+	struct pci_dev *pdev = to_pci_dev(f->device->dev.parent);
+	int result;
+
+	pci_dev_lock(pdev);
+	pdev->driver->err_handler->reset_prepare(pdev);
+	result = connect_in_vain(f);
+	pdev->driver->err_handler->reset_done(pdev);
+	pci_dev_unlock(pdev);
+	return result ?: renew_qps(f);
+}
+
 static int send_message(struct fixture *f)
 {
 	struct ib_sge sge = piece(f, SOURCE, MESSAGE);
@@ -112,6 +136,7 @@ static int false_receive(struct fixture *f)
 const struct test_case fault_cases[] = {
 	{ "lost_qps", lost_qps, IB_QPT_RC, .uses_srq = true },
 	{ "restored_objects", restored_objects, IB_QPT_RC, .uses_srq = true },
+	{ "connect_during_reset", connect_during_reset, IB_QPT_RC },
 	{ "false_send", false_send, IB_QPT_RC },
 	{ "false_receive", false_receive, IB_QPT_RC },
 	{ "false_datagram", false_receive, IB_QPT_UD },
