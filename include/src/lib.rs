@@ -5,7 +5,7 @@
 //! Section numbers refer to the specification in `Documentation/card/`. Every layout is plain
 //! data that any bit pattern fills, so a reader copies it once and then checks the copy.
 //!
-//! [`coyote`] alone is about another card: it has the registers of the Coyote shell.
+//! [`coyote`] and [`opennic`] are about other cards: they have the registers of those two shells.
 
 // Kbuild supplies `no_std` itself.
 #![cfg_attr(not(MODULE), no_std)]
@@ -26,6 +26,7 @@ pub mod eqe;
 pub mod image;
 pub mod memory;
 pub mod mmio;
+pub mod opennic;
 pub mod push;
 pub mod registers;
 pub mod ring;

@@ -96,6 +96,13 @@ impl<B: Block, V: Value, const READ: bool, const WRITE: bool> Register<B, V, REA
         Self(offset, PhantomData)
     }
 
+    /// The same register, in a block that has this one's at `base`.
+    #[inline]
+    pub(crate) const fn within<Outer: Block>(self, base: usize) -> Register<Outer, V, READ, WRITE> {
+        const { assert!(Outer::WIDTH == B::WIDTH) };
+        Register(base + self.0, PhantomData)
+    }
+
     /// Its place in the block, in bytes.
     #[inline]
     pub const fn offset(self) -> usize {
