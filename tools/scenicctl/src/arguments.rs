@@ -7,7 +7,9 @@ use std::path::PathBuf;
 
 use lexopt::prelude::*;
 
+use crate::bind::Options;
 use crate::coyote::{scu::Location, Layout};
+use crate::mac::Mac;
 use crate::output::Format;
 use crate::pci::Address;
 use crate::Result;
@@ -17,8 +19,18 @@ Usage: scenicctl COMMAND [ARGUMENT...]
 
   list [CARD] [--json]                     show the cards
   doctor [CARD] [--json]                   check the host, and say what to do about each finding
-  bind CARD [--layout fork|upstream]       give a card to its driver; Coyote needs the layout
-  unbind CARD                              take it back
+  selftest CARD [--force] [--json]         test a card, and print a report; --force if it is up
+  bind CARD [OPTION...]                    give a card to its driver
+  unbind CARD [--forget]                   take it back; --forget also removes its saved binding
+
+For an Alveo card, with OpenNIC or Coyote:
+
+  probe CARD [--json]                      read an unbound card, without writing to it
+  bind CARD --soft-roce                    add the kernel's Soft-RoCE; its verbs are not offloaded
+  bind CARD --mac ADDRESS                  give the interface this MAC address
+  bind CARD --persist                      save the binding and its MAC address for later boots
+  restore CARD                             bind it as saved, which is done at each boot
+  restore-mac CARD                         set only the saved MAC address, which udev does
 
 For the native card's stream compute scus:
 
@@ -28,7 +40,8 @@ For the native card's stream compute scus:
 
 For a card with the Coyote shell:
 
-  probe CARD [--json]                      read an unbound card, without writing to it
+  bind CARD --layout fork|upstream         name its register layout; selftest takes this too
+  bind CARD --allow-unsafe-dma             do without a translating IOMMU; so does selftest
   peek CARD VFPGA OFFSET [COUNT] [--json]  read 64-bit registers of an SCU
   poke CARD VFPGA OFFSET VALUE             write one
 
@@ -41,8 +54,23 @@ pub enum Command {
     Version,
     List(Option<Address>, Format),
     Doctor(Option<Address>, Format),
-    Bind(Address, Option<Layout>),
-    Unbind(Address),
+    Bind {
+        address: Address,
+        options: Options,
+        persist: bool,
+    },
+    Unbind {
+        address: Address,
+        forget: bool,
+    },
+    Restore(Address),
+    RestoreMac(Address),
+    Selftest {
+        address: Address,
+        options: Options,
+        force: bool,
+        format: Format,
+    },
     ListScus(Option<Address>, Format),
     LoadScu(Address, u64, String),
     Pack(String, u64, PathBuf, Option<PathBuf>),
@@ -55,9 +83,20 @@ pub enum Command {
 #[derive(Default)]
 struct Arguments {
     words: std::collections::VecDeque<OsString>,
-    format: Option<Format>,
+    switches: Vec<&'static str>,
     layout: Option<Layout>,
+    mac: Option<Mac>,
 }
+
+/// The options that have no value.
+const SWITCHES: [&str; 6] = [
+    "json",
+    "soft-roce",
+    "persist",
+    "allow-unsafe-dma",
+    "forget",
+    "force",
+];
 
 pub fn parse() -> Result<Command> {
     let mut parser = lexopt::Parser::from_env();
@@ -66,11 +105,17 @@ pub fn parse() -> Result<Command> {
         match argument {
             Short('h') | Long("help") => return Ok(Command::Help),
             Short('V') | Long("version") => return Ok(Command::Version),
-            Short('j') | Long("json") => arguments.format = Some(Format::Json),
+            Short('j') => arguments.switches.push("json"),
             Long("layout") if arguments.layout.is_some() => {
                 return Err("--layout is given twice".into())
             }
             Long("layout") => arguments.layout = Some(parser.value()?.parse()?),
+            Long("mac") if arguments.mac.is_some() => return Err("--mac is given twice".into()),
+            Long("mac") => arguments.mac = Some(parser.value()?.parse()?),
+            Long(name) => match SWITCHES.into_iter().find(|&switch| switch == name) {
+                Some(switch) => arguments.switches.push(switch),
+                None => return Err(argument.unexpected().into()),
+            },
             Value(word) => arguments.words.push_back(word),
             _ => return Err(argument.unexpected().into()),
         }
@@ -81,15 +126,15 @@ pub fn parse() -> Result<Command> {
         .ok_or("a command is needed")?
         .string()?;
     let command = arguments.command(&name)?;
-    match (
-        arguments.words.pop_front(),
-        arguments.format,
-        arguments.layout,
-    ) {
-        (Some(extra), ..) => Err(Value(extra).unexpected().into()),
-        (_, Some(_), _) => Err(format!("{name} does not take --json").into()),
-        (.., Some(_)) => Err(format!("{name} does not take --layout").into()),
-        (None, None, None) => Ok(command),
+    if let Some(extra) = arguments.words.pop_front() {
+        return Err(Value(extra).unexpected().into());
+    }
+    let mut unused = arguments.switches;
+    unused.extend(arguments.layout.map(|_| "layout"));
+    unused.extend(arguments.mac.map(|_| "mac"));
+    match unused.first() {
+        Some(option) => Err(format!("{name} does not take --{option}").into()),
+        None => Ok(command),
     }
 }
 
@@ -99,8 +144,27 @@ impl Arguments {
             "help" => Command::Help,
             "list" => Command::List(self.optional_card()?, self.format()),
             "doctor" => Command::Doctor(self.optional_card()?, self.format()),
-            "bind" => Command::Bind(self.card()?, self.layout.take()),
-            "unbind" => Command::Unbind(self.card()?),
+            "bind" => Command::Bind {
+                address: self.card()?,
+                options: Options {
+                    mac: self.mac.take(),
+                    soft_roce: self.switch("soft-roce"),
+                    ..self.driver_options()
+                },
+                persist: self.switch("persist"),
+            },
+            "unbind" => Command::Unbind {
+                address: self.card()?,
+                forget: self.switch("forget"),
+            },
+            "restore" => Command::Restore(self.card()?),
+            "restore-mac" => Command::RestoreMac(self.card()?),
+            "selftest" => Command::Selftest {
+                address: self.card()?,
+                options: self.driver_options(),
+                force: self.switch("force"),
+                format: self.format(),
+            },
             "scu" => self.scu_command()?,
             "probe" => Command::Probe(self.card()?, self.format()),
             "peek" => Command::Peek(self.card()?, self.location()?, self.count()?, self.format()),
@@ -167,7 +231,24 @@ impl Arguments {
     }
 
     fn format(&mut self) -> Format {
-        self.format.take().unwrap_or(Format::Text)
+        match self.switch("json") {
+            true => Format::Json,
+            false => Format::Text,
+        }
+    }
+
+    fn driver_options(&mut self) -> Options {
+        Options {
+            layout: self.layout.take(),
+            allow_unsafe_dma: self.switch("allow-unsafe-dma"),
+            ..Options::default()
+        }
+    }
+
+    fn switch(&mut self, name: &str) -> bool {
+        let is_given = self.switches.contains(&name);
+        self.switches.retain(|&switch| switch != name);
+        is_given
     }
 }
 

@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: MIT
 //! Alveo cards that run the Coyote shell.
 
-mod probe;
+pub mod probe;
 mod registers;
 pub mod scu;
 
 use scenic_abi::coyote::{shell, DEVICE_ID, VENDOR_ID};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
-pub use self::probe::Probe;
 use crate::pci::{Device, Id};
 
 pub const MODULE: &str = "scenic_coyote";
@@ -16,7 +15,8 @@ pub const MODULE: &str = "scenic_coyote";
 pub const ID: Id = Id(VENDOR_ID, DEVICE_ID);
 
 /// Where the shell's registers are. The module has a PCI driver for each.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
 pub struct Layout(shell::Layout);
 
 impl Layout {
@@ -50,5 +50,13 @@ impl std::str::FromStr for Layout {
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         let found = Self::ALL.into_iter().find(|layout| layout.name() == name);
         found.ok_or("the layouts are fork and upstream")
+    }
+}
+
+impl TryFrom<String> for Layout {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        name.parse()
     }
 }

@@ -9,6 +9,7 @@ mod network;
 mod pcie;
 mod placement;
 mod provider;
+mod saved;
 
 use std::fmt;
 
@@ -19,6 +20,7 @@ use self::provider::Provider;
 use crate::card::{Card, Shell};
 use crate::devlink::Devlink;
 use crate::host::Host;
+use crate::identity::Identity;
 use crate::output::paragraph;
 use crate::pci::Address;
 use crate::Status;
@@ -87,37 +89,44 @@ impl Report {
 }
 
 fn check_host(host: &Host, cards: &[Card], provider: Result<Provider, Finding>) -> Findings {
+    let mut findings = Findings::new();
     if cards.is_empty() {
-        return vec![("cards", driver::no_card())];
+        findings.push(("cards", driver::no_card()));
     }
-    // The rest matters to RDMA alone.
-    if cards.iter().all(|card| card.shell != Shell::Native) {
-        return Findings::new();
+    findings.extend(saved::orphans(host).map(|finding| ("saved-binding", finding)));
+    let has_native = cards.iter().any(|card| card.shell == Shell::Native);
+    if has_native {
+        let provider = provider.map_or_else(|missing| missing, |provider| provider.version());
+        findings.push(("provider", provider));
     }
-    let provider = provider.map_or_else(|missing| missing, |provider| provider.version());
-    vec![
-        ("provider", provider),
-        ("locked-memory", memory::lock_limit(host)),
-    ]
+    if has_native || cards.iter().any(|card| card.soft_roce(host).is_some()) {
+        findings.push(("locked-memory", memory::lock_limit(host)));
+    }
+    findings
 }
 
 fn check_card(host: &Host, card: &Card, provider: Option<&Provider>) -> Findings {
     if let Some(unresponsive) = driver::unresponsive(card) {
         return vec![("health", unresponsive)];
     }
+    let identity = Identity::of(card);
     let mut findings = vec![
-        ("driver", driver::check(host, card)),
+        ("driver", driver::check(host, card, &identity)),
         ("pcie-speed", pcie::speed(&card.pci)),
         ("pcie-width", pcie::width(&card.pci)),
         ("pcie-payload", pcie::payload(&card.pci)),
     ];
     findings.extend(pcie::path(&card.pci).map(|finding| ("pcie-path", finding)));
     findings.push(("numa", placement::numa(host, card)));
+    findings.extend(saved::check(host, card, &identity).map(|finding| ("saved-binding", finding)));
+    // The Coyote driver needs the IOMMU before it binds.
+    if card.is_ours() || identity.candidate == Shell::Coyote {
+        findings.push(("iommu", memory::iommu(host, card, identity.candidate)));
+    }
     if !card.is_ours() {
         return findings;
     }
 
-    findings.push(("iommu", memory::iommu(card)));
     findings.push(("irq-affinity", placement::interrupts(host, card)));
     match card.netdev() {
         Some(netdev) => findings.extend([
@@ -128,6 +137,11 @@ fn check_card(host: &Host, card: &Card, provider: Option<&Provider>) -> Findings
     }
     if card.shell == Shell::Native {
         findings.extend(check_native(host, card, provider));
+    } else if let Some(device) = card.soft_roce(host) {
+        findings.extend([
+            ("soft-roce", provider::soft_roce(host, card, &device)),
+            ("gids", network::gids(card, &device)),
+        ]);
     }
     findings
 }

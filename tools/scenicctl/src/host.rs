@@ -3,7 +3,7 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::str::FromStr;
 use std::{env, fs};
 
@@ -43,22 +43,32 @@ impl Host {
 
     /// Runs a program. Gives its output, or else its error message.
     pub fn run(&self, program: &str, arguments: &[&str]) -> Result<String> {
+        let output = self.output(program, arguments)?;
+        match output.status.success() {
+            true => Ok(String::from_utf8_lossy(&output.stdout).into()),
+            false => Err(complaint(program, &output)),
+        }
+    }
+
+    /// Runs a program whose failure is for the caller to judge.
+    pub fn output(&self, program: &str, arguments: &[&str]) -> Result<Output> {
         let mut path = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
         path.push(format!(":{SYSTEM_PATH}"));
-        let output = Command::new(program)
+        let mut command = Command::new(program);
+        command
             .args(arguments)
             .env("PATH", path)
-            .stdin(Stdio::null())
-            .output()
-            .map_err(|error| format!("cannot run {program}: {error}"))?;
-        if output.status.success() {
-            return Ok(String::from_utf8_lossy(&output.stdout).into());
-        }
-        let errors = String::from_utf8_lossy(&output.stderr);
-        Err(match errors.lines().next() {
-            Some(line) => format!("{program} failed: {line}").into(),
-            None => format!("{program} failed: {}", output.status).into(),
-        })
+            .stdin(Stdio::null());
+        let output = command.output();
+        Ok(output.map_err(|error| format!("cannot run {program}: {error}"))?)
+    }
+}
+
+/// Why a program has failed, in one line.
+pub fn complaint(program: &str, output: &Output) -> crate::Error {
+    match String::from_utf8_lossy(&output.stderr).lines().next() {
+        Some(line) => format!("{program} failed: {line}").into(),
+        None => format!("{program} failed: {}", output.status).into(),
     }
 }
 

@@ -9,6 +9,7 @@ use crate::card::{Card, Shell};
 use crate::coyote::Layout;
 use crate::devlink::Devlink;
 use crate::host::{Host, Node};
+use crate::identity::Identity;
 use crate::output::{or_dash, table};
 use crate::pci::{Address, Id, Link};
 
@@ -47,10 +48,11 @@ impl Entry {
         let of_netdev = |name| netdev.as_ref()?.at(name).text();
         let has_devlink = card.shell == Shell::Native && card.is_ours();
         let devlink = has_devlink.then(|| Devlink::of(host, pci.address));
+        let rdma = card.rdma().or_else(|| card.soft_roce(host));
         Self {
             address: pci.address,
             id: pci.id(),
-            shell: card.shell,
+            shell: Identity::of(card).shell,
             driver: pci.driver(),
             layout: Layout::bound_to(pci),
             firmware: devlink.and_then(|devlink| devlink.firmware()),
@@ -60,7 +62,7 @@ impl Entry {
             state: of_netdev("operstate"),
             mac: of_netdev("address"),
             mtu: of_netdev("mtu").and_then(|mtu| mtu.parse().ok()),
-            rdma: card.rdma().as_ref().map(Node::name),
+            rdma: rdma.as_ref().map(Node::name),
         }
     }
 

@@ -8,19 +8,33 @@ mod coyote;
 mod cpus;
 mod devlink;
 mod doctor;
+mod ethtool;
 mod host;
+mod identity;
+mod interface;
+mod iommu;
 mod kernel_log;
 mod list;
+mod lock;
+mod mac;
+mod module;
+mod opennic;
 mod output;
 mod pci;
+mod probe;
+mod saved;
 mod scus;
+mod selftest;
+mod signals;
+mod soft_roce;
 
 use std::process::ExitCode;
 
 use arguments::Command;
 use card::Card;
-use coyote::{scu, Probe};
+use coyote::scu;
 use host::Host;
+use probe::Probe;
 
 /// The modules and the provider of one release have the same.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -58,8 +72,24 @@ fn run() -> Result<Status> {
             format.print(&report)?;
             return Ok(report.status());
         }
-        Command::Bind(address, layout) => bind::bind(host, &card(address)?, layout)?,
-        Command::Unbind(address) => bind::unbind(&card(address)?)?,
+        Command::Bind {
+            address,
+            options,
+            persist,
+        } => bind::bind(host, address, options, persist)?,
+        Command::Unbind { address, forget } => bind::unbind(host, address, forget)?,
+        Command::Restore(address) => bind::restore(host, address)?,
+        Command::RestoreMac(address) => bind::restore_mac(host, address)?,
+        Command::Selftest {
+            address,
+            options,
+            force,
+            format,
+        } => {
+            let report = selftest::run(host, address, options, force)?;
+            format.print(&report)?;
+            return Ok(report.status());
+        }
         Command::ListScus(address, format) => {
             format.print(&scus::List::of(host, &cards(address)?, address.is_some())?)?
         }

@@ -2,11 +2,12 @@
 //! Whether the card answers, and has our driver in the right version.
 
 use super::Finding;
-use crate::card::{Card, Shell};
+use crate::card::{Card, Shell, NATIVE_MODULE};
 use crate::devlink::{Devlink, Diagnosis};
 use crate::host::Host;
+use crate::identity::Identity;
 use crate::pci::BUS;
-use crate::{Result, VERSION};
+use crate::{saved, Result, VERSION};
 
 pub fn no_card() -> Finding {
     Finding::error(
@@ -28,10 +29,12 @@ pub fn unresponsive(card: &Card) -> Option<Finding> {
     })
 }
 
-pub fn check(host: &Host, card: &Card) -> Finding {
+pub fn check(host: &Host, card: &Card, identity: &Identity) -> Finding {
     let address = card.pci.address;
+    if let Some(module) = card.module() {
+        return version(host, module);
+    }
     match (card.shell, card.pci.driver()) {
-        _ if card.is_ours() => version(host, card.module()),
         (Shell::Native, None) => unbound(host, card),
         (Shell::Native, Some(other)) => Finding::error(
             format!("{other} has the card"),
@@ -43,18 +46,49 @@ pub fn check(host: &Host, card: &Card) -> Finding {
         .command(format!("scenicctl bind {address}")),
         (_, Some(other)) => Finding::note(
             format!("{other} has the card, which may run Coyote, OpenNIC or another design"),
-            format!("If it runs Coyote, unbind {other} and go on with 'scenicctl probe'."),
+            format!("To see which, unbind {other} and go on with 'scenicctl probe'."),
         ),
-        (_, None) => Finding::warning(
-            "no driver has the card, which may run Coyote, OpenNIC or another design",
-            "See what it is. If it runs Coyote, go on with 'scenicctl bind'.",
+        (_, None) => unbound_alveo(host, card, identity),
+    }
+}
+
+fn unbound_alveo(host: &Host, card: &Card, identity: &Identity) -> Finding {
+    let address = card.pci.address;
+    let probe = format!("scenicctl probe {address}");
+    if let Some(problem) = &identity.problem {
+        return Finding::error(&problem.message, &problem.advice);
+    }
+    if let Some(why) = &identity.unread {
+        return Finding::warning(
+            format!(
+                "no driver has the card, which may run Coyote, OpenNIC or another design: {why}"
+            ),
+            "See what it is, and go on with 'scenicctl bind'.",
         )
-        .command(format!("scenicctl probe {address}")),
+        .command(probe);
+    }
+    let message = format!(
+        "no driver has the card, which runs {}",
+        identity.shell.title()
+    );
+    let saved = saved::Saved::read(host, address).ok().flatten();
+    if saved.is_some_and(|saved| saved.shell == identity.shell) {
+        Finding::warning(
+            message,
+            "Restore its saved binding. If that fails, this says why.",
+        )
+        .command(format!("scenicctl restore {address}"))
+    } else if identity.shell == Shell::Coyote {
+        Finding::warning(message, "Find its layout, and go on with 'scenicctl bind'.")
+            .command(probe)
+    } else {
+        Finding::warning(message, "Bind it. With --persist, that lasts across boots.")
+            .command(format!("scenicctl bind {address}"))
     }
 }
 
 fn unbound(host: &Host, card: &Card) -> Finding {
-    let (address, module) = (card.pci.address, card.module());
+    let (address, module) = (card.pci.address, NATIVE_MODULE);
     let bind = format!("scenicctl bind {address}");
     if let Some(other) = card.pci.driver_override().filter(|name| name != module) {
         return Finding::error(

@@ -4,25 +4,22 @@
 use super::Finding;
 use crate::card::{Card, Shell};
 use crate::host::{Host, Node};
+use crate::iommu;
 use crate::output::bytes;
 
 /// Below this, programs such as MPI run out of memory to register.
 const AMPLE_LOCK_LIMIT: u64 = 1 << 30;
 const SUGGESTED_HUGE_PAGES: u32 = 64;
 
-pub fn iommu(card: &Card) -> Finding {
+pub fn iommu(host: &Host, card: &Card, shell: Shell) -> Finding {
     let group = card.pci.dir.at("iommu_group").resolve();
     let Some(group) = group else {
-        return unconfined(
-            card,
-            "there is no IOMMU",
-            "turn VT-d or AMD-Vi on in the firmware's set-up, and on Intel boot with intel_iommu=on",
-        );
+        return unconfined(host, card, shell, "there is no IOMMU");
     };
     match group.at("type").text().as_deref() {
         Some("DMA-FQ") => Finding::ok("the IOMMU confines the card, and unmaps in batches"),
         // That driver maps its buffers once.
-        Some("DMA") if card.shell != Shell::Native => Finding::ok("the IOMMU confines the card"),
+        Some("DMA") if shell == Shell::Coyote => Finding::ok("the IOMMU confines the card"),
         Some("DMA") => Finding::note(
             "the IOMMU confines the card, and is flushed at each unmapping",
             "That is safest, but slows Ethernet and storage. To flush in batches, boot with \
@@ -32,11 +29,9 @@ pub fn iommu(card: &Card) -> Finding {
             "echo DMA-FQ >/sys/kernel/iommu_groups/{}/type",
             group.name()
         )),
-        Some("identity") => unconfined(
-            card,
-            "the IOMMU passes the card's DMA through",
-            "boot with iommu.passthrough=0 and without iommu=pt",
-        ),
+        Some("identity") => {
+            unconfined(host, card, shell, "the IOMMU passes the card's DMA through")
+        }
         other => Finding::unknown(
             format!(
                 "the IOMMU's domain is of type {}",
@@ -47,17 +42,18 @@ pub fn iommu(card: &Card) -> Finding {
     }
 }
 
-fn unconfined(card: &Card, state: &str, remedy: &str) -> Finding {
+fn unconfined(host: &Host, card: &Card, shell: Shell, state: &str) -> Finding {
     let message = format!("{state}, so the card can reach all memory");
-    match card.shell {
-        Shell::Native => Finding::note(
+    let remedy = iommu::remedy(host, &card.pci);
+    match shell {
+        Shell::Coyote => Finding::warning(
             message,
-            format!("That is fastest. To confine it, {remedy}."),
+            format!(
+                "The shell checks neither lengths nor rights, so the driver takes the card only \
+                 with 'scenicctl bind --allow-unsafe-dma'. To confine it, {remedy}"
+            ),
         ),
-        _ => Finding::warning(
-            message,
-            format!("The shell checks neither lengths nor rights. To confine it, {remedy}."),
-        ),
+        _ => Finding::note(message, format!("That is fastest. To confine it, {remedy}")),
     }
 }
 

@@ -6,8 +6,8 @@ use std::net::Ipv6Addr;
 use super::finding::{quote, Finding};
 use crate::card::{Card, Shell};
 use crate::host::Node;
+use crate::interface::IFF_UP;
 
-const IFF_UP: u64 = 1;
 /// What the kernel's `iboe_get_mtu` keeps for RoCE's headers.
 const ROCE_OVERHEAD: u32 = 96;
 const RDMA_MTUS: [u32; 5] = [4096, 2048, 1024, 512, 256];

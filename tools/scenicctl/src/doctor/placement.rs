@@ -75,11 +75,11 @@ pub fn interrupts(host: &Host, card: &Card) -> Finding {
         count => format!("{count} vectors on CPUs {}", cpus::show(&used)),
     };
 
-    // The native driver has a queue on each vector, and once every near CPU has one it goes on to
-    // the others. The Coyote driver has one queue, so there is nothing to spread.
+    // A driver with a queue on each vector goes on to the other CPUs once every near one has
+    // one. The Coyote driver has one queue, so there is nothing to spread.
     let wanted = match card.shell {
-        Shell::Native => placed.len().min(near.len()),
-        _ => near.len().min(1),
+        Shell::Coyote => near.len().min(1),
+        _ => placed.len().min(near.len()),
     };
     if used.intersection(&near).count() >= wanted {
         return Finding::ok(message);

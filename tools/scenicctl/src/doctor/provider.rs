@@ -8,7 +8,7 @@ use std::fs::File;
 use super::Finding;
 use crate::card::Card;
 use crate::host::{Host, Node};
-use crate::VERSION;
+use crate::{soft_roce, VERSION};
 
 const CONFIG_DIR: &str = "/etc/libibverbs.d";
 /// In the order of the dynamic linker's search.
@@ -126,6 +126,24 @@ fn string_after(contents: &[u8], prefix: &str) -> Option<String> {
     let start = windows.position(|window| window == prefix.as_bytes())? + prefix.len();
     let rest = std::ffi::CStr::from_bytes_until_nul(&contents[start..]).ok()?;
     rest.to_str().ok().map(String::from)
+}
+
+/// Soft-RoCE's provider is rdma-core's own.
+pub fn soft_roce(host: &Host, card: &Card, device: &Node) -> Finding {
+    let name = device.name();
+    let mut plugins = LIBRARY_DIRS
+        .iter()
+        .flat_map(|dir| host.at(dir).at("libibverbs").children());
+    match plugins.any(|file| file.name().starts_with("librxe-rdmav")) {
+        true => Finding::note(
+            format!("{name} is the kernel's Soft-RoCE"),
+            soft_roce::caveat(card.shell),
+        ),
+        false => Finding::error(
+            format!("{name} is the kernel's Soft-RoCE, but libibverbs lacks its provider"),
+            "Install the package ibverbs-providers.",
+        ),
+    }
 }
 
 /// Whether this user's programs can open the RDMA device.

@@ -31,6 +31,7 @@ fn only_coyote_has_a_layout_and_it_must_be_given() {
 fn a_failure_puts_the_override_back() {
     let tree = Tree::coyote();
     tree.set(OVERRIDE, "vfio-pci");
+    tree.remove("modules");
     tree.refuses("bind CARD --layout fork", "scenic_coyote_fork/bind");
     assert_eq!(tree.get(OVERRIDE), "vfio-pci");
     tree.set("modprobe-complaint", "Key was rejected by service");

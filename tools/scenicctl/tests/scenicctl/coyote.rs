@@ -110,7 +110,7 @@ fn probe_stops_at_the_first_sign_of_another_design() {
     assert!(has_problem(&tree, "power/control").is_empty());
     tree.bars([1 << 20, 0, 64 << 10, 0, 1 << 20, 0]);
     assert!(has_problem(&tree, "BAR 4 has 1 MiB").is_empty());
-    tree.bars([256 << 10, 0, 4 << 20, 0, 0, 0]);
+    tree.bars([1 << 20, 0, 64 << 10, 0, 0, 0]);
     assert!(has_problem(&tree, "there is no BAR 4").is_empty());
     tree.patch("CARD/config", 0, &[0xff; 256]);
     assert!(has_problem(&tree, "does not answer").is_empty());

@@ -3,7 +3,7 @@
 
 use serde_json::{json, Value};
 
-use crate::tree::{assert_has, Tree, CARD, EXPRESS, LIBRARIES, PROVIDER, SLOT};
+use crate::tree::{assert_has, Tree, CARD, EXPRESS, LIBRARIES, PROVIDER, SAVED, SLOT};
 
 const POOL: &str = "sys/devices/system/node/node1/hugepages/hugepages-2048kB";
 const TRANSPARENT: &str = "sys/kernel/mm/transparent_hugepage/enabled";
@@ -55,6 +55,12 @@ fn finds_all(tree: &Tree, checks: &[&str], level: &str, words: &str) -> Value {
 fn bound_coyote() -> Tree {
     let tree = Tree::coyote();
     tree.bind("scenic_coyote_fork", "scenic_coyote");
+    tree
+}
+
+fn bound_opennic() -> Tree {
+    let tree = Tree::opennic();
+    tree.bind("scenic_opennic", "scenic_opennic");
     tree
 }
 
@@ -138,10 +144,15 @@ fn driver_that_is_not_bound() {
 }
 
 #[test]
-fn card_that_may_run_coyote() {
+fn unbound_alveo_card() {
+    let commands = finds(&Tree::opennic(), "driver", "warning", "which runs OpenNIC");
+    assert_eq!(commands, json!(["scenicctl bind 0000:3b:00.0"]));
+    finds(&Tree::reconic(), "driver", "error", "runs RecoNIC, whose");
     let tree = Tree::coyote();
-    let commands = finds(&tree, "driver", "warning", "OpenNIC");
+    let commands = finds(&tree, "driver", "warning", "which runs Coyote");
     assert_eq!(commands, json!(["scenicctl probe 0000:3b:00.0"]));
+    tree.remove("CARD/resource2");
+    finds(&tree, "driver", "warning", "or another design: cannot open");
     tree.give_to("onic");
     finds(&tree, "driver", "note", "onic has the card");
 }
@@ -154,6 +165,89 @@ fn coyote_needs_no_provider_but_wants_an_iommu() {
     finds(&tree, "driver", "ok", "scenic_coyote");
     tree.remove("CARD/iommu_group");
     finds(&tree, "iommu", "warning", "neither lengths nor rights");
+}
+
+#[test]
+fn opennic_works_without_an_iommu_and_spreads_its_interrupts() {
+    let tree = bound_opennic();
+    finds(&tree, "driver", "ok", "scenic_opennic");
+    tree.interrupts(&[2, 2]);
+    finds(&tree, "irq-affinity", "warning", "CPUs 3 near");
+    tree.interrupts(&[2, 3]);
+    tree.remove("CARD/iommu_group");
+    finds(&tree, "iommu", "note", "That is fastest");
+}
+
+#[test]
+fn an_unbound_coyote_card_is_told_how_to_turn_the_iommu_on() {
+    let tree = Tree::coyote();
+    let advises = |words| {
+        finds_all(&tree, &["driver", "iommu"], "warning", "scenicctl bind");
+        let text = tree.run("doctor").output;
+        assert_has(&Vec::from_iter(text.split_whitespace()).join(" "), words);
+    };
+    tree.set(DOMAIN, "identity");
+    advises("add iommu.passthrough=0");
+    tree.remove("CARD/iommu_group");
+    advises("VT-d or AMD-Vi on in the firmware");
+    tree.set("sys/firmware/acpi/tables/IVRS", "");
+    advises("grep AMD-Vi");
+    tree.rename(
+        "sys/firmware/acpi/tables/IVRS",
+        "sys/firmware/acpi/tables/DMAR",
+    );
+    advises("add intel_iommu=on");
+    tree.set("proc/cmdline", "ro intel_iommu=off quiet iommu=pt");
+    advises("remove intel_iommu=off and iommu=pt from the kernel's command line");
+}
+
+#[test]
+fn soft_roce() {
+    let tree = bound_opennic();
+    tree.lock_limit("unlimited", "unlimited");
+    tree.set("sys/class/infiniband/rxe0/parent", "eth7");
+    tree.set(
+        "sys/class/infiniband/rxe0/ports/1/gids/1",
+        "::ffff:c000:201",
+    );
+    finds(&tree, "soft-roce", "error", "ibverbs-providers");
+    tree.set(&format!("{LIBRARIES}/libibverbs/librxe-rdmav34.so"), "");
+    finds(&tree, "soft-roce", "note", "not offloaded");
+    assert_has(&tree.succeeds("doctor"), "rxe0 has 192.0.2.1 at index 1");
+}
+
+#[test]
+fn saved_binding() {
+    let file = "shell = 'opennic'\nmac = '02:00:00:00:00:09'";
+    let tree = Tree::opennic();
+    tree.set(SAVED, file);
+    let commands = finds(&tree, "driver", "warning", "Restore its saved binding");
+    assert_eq!(commands, json!(["scenicctl restore 0000:3b:00.0"]));
+
+    let tree = bound_opennic();
+    tree.set(SAVED, file);
+    finds(&tree, "saved-binding", "ok", "02:00:00:00:00:09");
+    tree.remove("usr/lib/udev");
+    finds(&tree, "saved-binding", "warning", "is not installed");
+    tree.set(
+        SAVED,
+        &file.replace("'opennic'", "'coyote'\nlayout = 'fork'"),
+    );
+    finds(&tree, "saved-binding", "warning", "holds OpenNIC, but");
+    tree.set(SAVED, "shell = 1");
+    finds(&tree, "saved-binding", "error", ".toml:1:");
+    tree.rename(SAVED, "etc/scenicctl/3b:00.0.toml");
+    finds(&tree, "saved-binding", "warning", "never read");
+    tree.rename(
+        "etc/scenicctl/3b:00.0.toml",
+        "etc/scenicctl/0000:3c:00.0.toml",
+    );
+    finds(
+        &tree,
+        "saved-binding",
+        "warning",
+        "unbind 0000:3c:00.0 --forget",
+    );
 }
 
 #[test]
@@ -384,7 +478,7 @@ fn iommu() {
         "echo DMA-FQ >/sys/kernel/iommu_groups/12/type",
     );
     tree.set(DOMAIN, "identity");
-    finds(&tree, "iommu", "note", "without iommu=pt");
+    finds(&tree, "iommu", "note", "add iommu.passthrough=0");
     tree.set(DOMAIN, "blocked");
     finds(&tree, "iommu", "unknown", "blocked");
     tree.remove("CARD/iommu_group");

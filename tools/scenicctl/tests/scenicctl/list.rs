@@ -16,7 +16,7 @@ fn shows_a_native_card() {
 }
 
 #[test]
-fn does_not_guess_what_an_unbound_card_runs() {
+fn does_not_guess_what_an_unknown_design_is() {
     let tree = Tree::native();
     tree.function(&format!("{SLOT}/0000:3b:00.1"), 0x10ee, 0x903f);
     assert_eq!(
@@ -28,7 +28,7 @@ fn does_not_guess_what_an_unbound_card_runs() {
     assert_eq!(tree.succeeds("list 3b:00.1").lines().count(), 2);
     assert_eq!(
         (tree.run("doctor").status, tree.run("doctor CARD").status),
-        (1, 0)
+        (2, 0)
     );
 }
 
@@ -53,7 +53,7 @@ fn no_card_is_no_failure() {
 #[test]
 fn other_devices_are_refused() {
     let tree = Tree::native();
-    for command in ["list", "doctor", "probe", "bind", "unbind"] {
+    for command in ["list", "doctor", "probe", "bind", "unbind", "selftest"] {
         tree.refuses(
             &format!("{command} 3a:00.0"),
             "has neither the id 1234:5ce1 nor 10ee:903f",

@@ -15,6 +15,9 @@ pub const SLOT: &str = "sys/devices/pci0000:3a/0000:3a:00.0";
 pub const CARD: &str = "sys/devices/pci0000:3a/0000:3a:00.0/0000:3b:00.0";
 pub const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 pub const PROVIDER: &str = "usr/lib/x86_64-linux-gnu/libibverbs/libscenic-rdmav34.so";
+pub const SAVED: &str = "etc/scenicctl/0000:3b:00.0.toml";
+/// What a driver gives the interface of a card that it has just bound.
+pub const NEW_MAC: &str = "06:00:00:00:00:01";
 /// Where the PCI Express capability is in every function's configuration space.
 pub const EXPRESS: u64 = 0x60;
 
@@ -116,8 +119,50 @@ impl Tree {
         tree
     }
 
+    /// The same host with an unbound card that runs OpenNIC's default build.
+    pub fn opennic() -> Self {
+        let tree = Self::with_card(0x10ee, 0x903f);
+        tree.bars([256 << 10, 0, 4 << 20, 0, 0, 0]);
+        for (bar, offset, value) in [
+            (0, 0, 0x1fd3_0000),
+            (0, 0x120, 512),
+            (0, 0x134, 0x0010_0000),
+            (2, 0, 0x1128_0945),
+            (2, 4, 0xdead_beef),
+            (2, 0x8024, 0x301),
+        ] {
+            tree.register(bar, offset, value);
+        }
+        tree
+    }
+
+    pub fn reconic() -> Self {
+        let tree = Self::opennic();
+        tree.register(0, 0x118, 0x101);
+        tree.register(2, 0x10_2000, 0x1108_2022);
+        tree
+    }
+
+    /// Adds what the made-up programs need to load a shell's module and to bind it.
+    fn install(&self) {
+        self.set("usr/lib/udev/rules.d/80-scenicctl.rules", "");
+        self.set("run/udev/control", "");
+        for driver in [
+            "scenic_opennic/scenic_opennic",
+            "scenic_coyote/scenic_coyote_fork",
+            "scenic_coyote/scenic_coyote_upstream",
+        ] {
+            self.set(&format!("modules/{driver}/bind"), "");
+            self.set(&format!("modules/{driver}/unbind"), "");
+        }
+        for (file, value) in [("flags", "0x1002"), ("carrier", "1"), ("address", NEW_MAC)] {
+            self.set(&format!("netdev/eth7/{file}"), value);
+        }
+    }
+
     fn with_card(vendor: u16, device: u16) -> Self {
         let tree = Self::empty();
+        tree.install();
         tree.function(SLOT, 0x8086, 0x2030);
         tree.function(CARD, vendor, device);
         tree.set("CARD/numa_node", "1");
@@ -232,9 +277,26 @@ impl Tree {
                 "{first:#018x} {:#018x} 0x0\n",
                 (first + size).saturating_sub(1)
             );
-            self.resize(&format!("CARD/resource{index}"), size.min(64 << 10));
+            self.resize(&format!("CARD/resource{index}"), size.min(4 << 20));
         }
         self.set("CARD/resource", &lines);
+    }
+
+    pub fn register(&self, bar: u8, offset: u64, value: u32) {
+        self.patch(&format!("CARD/resource{bar}"), offset, &value.to_le_bytes());
+    }
+
+    /// The calls of the made-up programs since this was last asked.
+    pub fn calls(&self) -> Vec<String> {
+        let calls = fs::read_to_string(self.path("calls")).unwrap_or_default();
+        self.remove("calls");
+        calls.lines().map(String::from).collect()
+    }
+
+    pub fn calls_of(&self, program: &str) -> Vec<String> {
+        let mut calls = self.calls();
+        calls.retain(|call| call.starts_with(program));
+        calls
     }
 
     pub fn shell_register(&self, offset: u64, value: u64) {
@@ -278,7 +340,7 @@ impl Tree {
             .unwrap()
     }
 
-    fn link(&self, path: &str, target: &str) {
+    pub fn link(&self, path: &str, target: &str) {
         self.remove(path);
         symlink(self.path(target), self.place(path)).unwrap();
     }
@@ -296,18 +358,22 @@ impl Tree {
         fs::rename(self.path(from), self.place(to)).unwrap();
     }
 
-    /// Runs the program. `CARD` stands for the card's address.
-    pub fn run(&self, line: &str) -> Outcome {
+    /// The program. `CARD` stands for the card's address.
+    pub fn command(&self, line: &str) -> Command {
         let path = concat!(
             env!("CARGO_MANIFEST_DIR"),
             "/tests/scenicctl/bin:/usr/bin:/bin"
         );
-        let output = Command::new(env!("CARGO_BIN_EXE_scenicctl"))
+        let mut command = Command::new(env!("CARGO_BIN_EXE_scenicctl"));
+        command
             .args(line.replace("CARD", ADDRESS).split_whitespace())
             .env("SCENICCTL_ROOT", &self.0)
-            .env("PATH", path)
-            .output()
-            .unwrap();
+            .env("PATH", path);
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Outcome {
+        let output = self.command(line).output().unwrap();
         Outcome {
             status: output.status.code().unwrap(),
             output: String::from_utf8(output.stdout).unwrap(),

@@ -1,64 +1,15 @@
 // SPDX-License-Identifier: MIT
-//! A probe's result, for the card's owner and for a report.
+//! What a probe prints of a Coyote shell.
 
 use std::fmt::{self, Formatter};
 
-use super::{Configuration, Dump, Interpretation, Probe, Problem, Xdma};
-use crate::output::{bytes, or_dash, paragraph, table};
+use super::{Configuration, Facts, Interpretation, Xdma};
+use crate::output::{paragraph, table};
+use crate::pci::Address;
 
-const DUMP_LINE_BYTES: usize = 32;
-
-impl fmt::Display for Probe {
-    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        table(
-            out,
-            &self
-                .facts()
-                .into_iter()
-                .map(|(name, value)| [name.into(), value])
-                .collect::<Vec<_>>(),
-        )?;
-        if !self.layouts.is_empty() {
-            let head = ["LAYOUT", "RDMA", "TCP", "QSFP", "CONTRADICTED BY"].map(String::from);
-            let rows = std::iter::once(head).chain(self.layouts.iter().map(layout_row));
-            writeln!(out)?;
-            table(out, &Vec::from_iter(rows))?;
-        }
-        if !self.registers.is_empty() {
-            writeln!(out)?;
-            self.registers
-                .iter()
-                .try_for_each(|dump| write_dump(out, dump))?;
-        }
-        writeln!(out)?;
-        match &self.problem {
-            Some(Problem { message, advice }) => {
-                paragraph(out, "Problem: ", message)?;
-                paragraph(out, "         ", advice)
-            }
-            None => self.write_next_step(out),
-        }
-    }
-}
-
-impl Probe {
-    fn facts(&self) -> Vec<(&'static str, String)> {
-        let bars = self.bars.iter().enumerate().filter(|(_, &size)| size != 0);
-        let bars = Vec::from_iter(bars.map(|(index, &size)| format!("{index}: {}", bytes(size))));
-        let (id, subsystem) = (or_dash(&self.id), or_dash(&self.subsystem));
-        let mut facts = vec![
-            (
-                "Software",
-                format!("scenicctl {} on Linux {}", self.scenicctl, self.kernel),
-            ),
-            (
-                "Card",
-                format!("{}, id {id}, subsystem {subsystem}", self.address),
-            ),
-            ("PCIe", or_dash(&self.pcie)),
-            ("BARs", bars.join(", ")),
-            ("MSI-X vectors", or_dash(&self.msix_vectors)),
-        ];
+impl Facts {
+    pub fn rows(&self) -> Vec<(&'static str, String)> {
+        let mut facts = Vec::new();
         if let Some(Xdma { engines, running }) = self.xdma {
             facts.push(("XDMA engines", format!("{engines}, of which {running} run")));
         }
@@ -66,7 +17,17 @@ impl Probe {
         facts
     }
 
-    fn write_next_step(&self, out: &mut Formatter) -> fmt::Result {
+    pub fn write_layouts(&self, out: &mut Formatter) -> fmt::Result {
+        if !self.layouts.is_empty() {
+            let head = ["LAYOUT", "RDMA", "TCP", "QSFP", "CONTRADICTED BY"].map(String::from);
+            let rows = std::iter::once(head).chain(self.layouts.iter().map(layout_row));
+            writeln!(out)?;
+            table(out, &Vec::from_iter(rows))?;
+        }
+        Ok(())
+    }
+
+    pub fn write_next_step(&self, out: &mut Formatter, address: Address) -> fmt::Result {
         paragraph(
             out,
             "",
@@ -82,8 +43,7 @@ impl Probe {
         {
             writeln!(
                 out,
-                "    scenicctl bind {} --layout {}",
-                self.address,
+                "    scenicctl bind {address} --layout {}",
                 interpretation.layout.name()
             )?;
         }
@@ -131,14 +91,6 @@ fn layout_row(interpretation: &Interpretation) -> [String; 5] {
             false => interpretation.contradictions.join("; "),
         },
     ]
-}
-
-fn write_dump(out: &mut Formatter, dump: &Dump) -> fmt::Result {
-    let lines = dump.values.chunks(8 * DUMP_LINE_BYTES / dump.bits);
-    for (values, offset) in lines.zip((dump.offset..).step_by(DUMP_LINE_BYTES)) {
-        writeln!(out, "BAR {} {offset:#06x}: {}", dump.bar, values.join(" "))?;
-    }
-    Ok(())
 }
 
 fn yes_no(flag: bool) -> String {
