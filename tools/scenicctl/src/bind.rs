@@ -92,7 +92,8 @@ fn save(host: &Host, card: &Card, driver: &Driver, mac: Mac) -> Result {
         allow_unsafe_dma: driver.allow_unsafe_dma,
     };
     saved.write(host, address)?;
-    if saved.shell == Shell::Coyote && !saved.allow_unsafe_dma && !iommu::translates(&card.pci) {
+    let is_allowed = saved.allow_unsafe_dma || unsafe_dma::is_allowed(host);
+    if saved.shell == Shell::Coyote && !is_allowed && !iommu::translates(&card.pci) {
         eprintln!(
             "scenicctl: at boot the driver will refuse the card, unless the IOMMU is on by then \
              or you add --allow-unsafe-dma"
@@ -178,5 +179,5 @@ pub fn detach(host: &Host, card: &Card) -> Result {
     {
         pci.set_driver_override(None)?;
     }
-    unsafe_dma::revoke(host)
+    Ok(())
 }

@@ -9,7 +9,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use crate::host::Host;
 use crate::Result;
 
-pub const RUN_DIR: &str = "/run/scenicctl";
+const RUN_DIR: &str = "/run/scenicctl";
 
 /// Closing the file releases the lock.
 pub struct Lock {

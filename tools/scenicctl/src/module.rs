@@ -19,19 +19,14 @@ impl Module<'_> {
         self.dir().at("version").text()
     }
 
-    /// Whether it has a card. Unloading would take that away, since a card holds no reference.
-    pub fn is_in_use(&self) -> bool {
-        let cards = Card::all(self.host);
-        cards.iter().any(|card| card.module() == Some(self.name))
+    pub fn load(&self) -> Result {
+        self.host.run("modprobe", &[self.name]).map(drop)
     }
 
-    pub fn load(&self, parameters: &[&str]) -> Result {
-        let words = [&[self.name], parameters].concat();
-        self.host.run("modprobe", &words).map(drop)
-    }
-
+    /// A card holds no reference to its module, so `rmmod` itself would take it away.
     pub fn unload_if_idle(&self) -> Result {
-        if self.is_loaded() && !self.is_in_use() {
+        let cards = Card::all(self.host);
+        if self.is_loaded() && cards.iter().all(|card| card.module() != Some(self.name)) {
             self.host.run("rmmod", &[self.name])?;
         }
         Ok(())

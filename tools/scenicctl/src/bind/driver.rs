@@ -75,20 +75,16 @@ impl Driver {
         card.pci.set_driver_override(None)?;
         self.load_and_bind(host, card).or_else(|error| {
             card.pci.set_driver_override(earlier.as_deref())?;
-            unsafe_dma::revoke(host)?;
             Err(error)
         })
     }
 
     fn load_and_bind(&self, host: &Host, card: &Card) -> Result {
         let (pci, address, driver) = (&card.pci, card.pci.address, self.name());
-        if self.shell == Shell::Coyote {
-            unsafe_dma::prepare(host, pci, self.allow_unsafe_dma)?;
-        }
         let dir = host.at(BUS).at("drivers").at(&driver);
         if !dir.exists() {
             let name = self.module;
-            Module { host, name }.load(&[])?;
+            Module { host, name }.load()?;
         }
         if self.shell != Shell::Native {
             pci.set_driver_override(Some(&driver))?;
@@ -98,7 +94,11 @@ impl Driver {
 
         // The write gives an errno at most. The driver's words are in the kernel's log.
         let log = KernelLog::from_now(host);
-        let outcome = dir.at("bind").write(&address.to_string());
+        let bind = || dir.at("bind").write(&address.to_string());
+        let outcome = match self.allow_unsafe_dma {
+            true => unsafe_dma::allow_during(host, bind),
+            false => bind(),
+        };
         let prefix = format!("{driver} {address}: ");
         let warnings = log.map_or_else(Vec::new, |log| log.warnings(&prefix));
         let Err(error) = outcome else {
@@ -112,8 +112,8 @@ impl Driver {
             .find_map(|line| line.strip_prefix("refused: "));
         Err(match refusal.or(warnings.first().map(String::as_str)) {
             Some(cause) => {
-                let hint = unsafe_dma::hint(cause, self.allow_unsafe_dma);
-                format!("{driver} refused {address}: {cause}{hint}").into()
+                let cause = unsafe_dma::explain(cause);
+                format!("{driver} refused {address}: {cause}").into()
             }
             None => format!("{error}; see dmesg").into(),
         })

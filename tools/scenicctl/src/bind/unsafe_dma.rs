@@ -1,63 +1,53 @@
 // SPDX-License-Identifier: MIT
-//! `--allow-unsafe-dma`, which is meant for one card and one bind.
+//! `--allow-unsafe-dma`, which holds for one bind.
 //!
-//! The Coyote module takes the permission as a parameter, for all cards and for as long as it is
-//! loaded, and does not show it in sysfs. So a file in `/run` records that it was given here, other
-//! cards are refused in the meantime, and the module is unloaded with its last card.
-
-use std::fs;
+//! The Coyote module has one parameter for all cards. It looks at that only while it takes a card,
+//! so the parameter is set for just that long.
 
 use crate::coyote::MODULE;
 use crate::host::{Host, Node};
-use crate::lock::RUN_DIR;
-use crate::module::Module;
-use crate::pci::Device;
-use crate::{iommu, Result};
+use crate::signals::Deferral;
+use crate::Result;
 
-const PARAMETER: &str = "allow_unsafe_dma=1";
-/// The driver's words.
-const REFUSAL: &str = "no translating IOMMU";
-
-fn record(host: &Host) -> Node {
-    host.at(RUN_DIR).at("unsafe-dma")
+fn parameter(host: &Host) -> Node {
+    host.module(MODULE).at("parameters/allow_unsafe_dma")
 }
 
-/// Sees to it that the module has the permission only if this bind gives it, and needs it.
-pub fn prepare(host: &Host, card: &Device, allow: bool) -> Result {
-    let (module, record) = (Module { host, name: MODULE }, record(host));
-    revoke(host)?;
-    if iommu::translates(card) {
-        return Ok(());
-    }
-    if !allow && record.exists() {
-        let hint = hint(REFUSAL, false);
-        return Err(format!("{} has {REFUSAL}{hint}", card.address).into());
-    }
-    if allow && !module.is_in_use() {
-        module.unload_if_idle()?;
-        fs::write(record.path(), "").map_err(|error| record.failure("write", &error))?;
-        module.load(&[PARAMETER])?;
-    }
-    Ok(())
+/// Whether the administrator has set the parameter for all cards.
+pub fn is_allowed(host: &Host) -> bool {
+    parameter(host).text().as_deref() == Some("Y")
 }
 
-/// Takes the permission back, unless a card still has the module.
-pub fn revoke(host: &Host) -> Result {
-    let (module, record) = (Module { host, name: MODULE }, record(host));
-    if !record.exists() || module.is_in_use() {
-        return Ok(());
+pub fn allow_during(host: &Host, bind: impl FnOnce() -> Result) -> Result {
+    if is_allowed(host) {
+        return bind();
     }
-    module.unload_if_idle()?;
-    fs::remove_file(record.path()).map_err(|error| record.failure("remove", &error))
+    let _signals = Deferral::start();
+    parameter(host).write("Y")?;
+    let outcome = bind();
+    parameter(host).write("N").and(outcome)
 }
 
-/// What to add to the cause of a refusal.
-pub fn hint(cause: &str, allowed: bool) -> &'static str {
-    match (cause.contains(REFUSAL), allowed) {
-        (false, _) => "",
-        (true, false) => {
-            "; 'scenicctl doctor' says how to turn it on, and --allow-unsafe-dma takes the risk"
-        }
-        (true, true) => "; the module must be loaded again for that, so unbind its other cards",
+/// The driver's cause for a refusal, with our options in place of its advice on the parameter.
+pub fn explain(cause: &str) -> String {
+    if !cause.contains("no translating IOMMU") {
+        return cause.into();
+    }
+    let risk = cause.split_once(": ").map_or(cause, |(risk, _)| risk);
+    format!(
+        "{risk}; 'scenicctl doctor' says how to turn the IOMMU on, and --allow-unsafe-dma takes \
+         the risk"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_advice_on_the_parameter_is_replaced() {
+        let cause = "no translating IOMMU, so it is unsafe: set allow_unsafe_dma=1";
+        assert!(explain(cause).starts_with("no translating IOMMU, so it is unsafe; 'scenicctl"));
+        assert_eq!(explain("not a shell: all ones"), "not a shell: all ones");
     }
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 //! Bindings that last across boots. A boot is a fresh tree with the file of an earlier one.
 
-use crate::tree::{assert_has, Tree, ADDRESS, NEW_MAC, SAVED};
+use crate::tree::{assert_has, Tree, ADDRESS, NEW_MAC, SAVED, UNSAFE_DMA};
 
 const OPENNIC: &str = "shell = \"opennic\"\nmac = \"02:00:00:00:00:09\"";
 const COYOTE: &str = "shell = \"coyote\"\nlayout = \"fork\"\nmac = \"02:00:00:00:00:09\"";
@@ -30,7 +30,10 @@ fn each_option_lasts() {
     assert_eq!(next.get("CARD/driver_override"), "scenic_coyote_upstream");
     assert_eq!(next.get(MAC), "00:0a:35:00:00:07");
     assert_eq!(next.get("sys/class/infiniband/rxe_eth7/parent"), "eth7");
-    assert_eq!(next.calls()[0], "modprobe scenic_coyote allow_unsafe_dma=1");
+
+    let next = with_file(Tree::coyote(), &first.get(SAVED));
+    next.remove(UNSAFE_DMA);
+    next.refuses("restore CARD", "parameters/allow_unsafe_dma");
 }
 
 #[test]

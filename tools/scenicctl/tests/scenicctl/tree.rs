@@ -16,6 +16,7 @@ pub const CARD: &str = "sys/devices/pci0000:3a/0000:3a:00.0/0000:3b:00.0";
 pub const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 pub const PROVIDER: &str = "usr/lib/x86_64-linux-gnu/libibverbs/libscenic-rdmav34.so";
 pub const SAVED: &str = "etc/scenicctl/0000:3b:00.0.toml";
+pub const UNSAFE_DMA: &str = "sys/module/scenic_coyote/parameters/allow_unsafe_dma";
 /// What a driver gives the interface of a card that it has just bound.
 pub const NEW_MAC: &str = "06:00:00:00:00:01";
 /// Where the PCI Express capability is in every function's configuration space.
@@ -105,6 +106,7 @@ impl Tree {
                 &(0x1fc1_8006 | (channel << 8)).to_le_bytes(),
             );
         }
+        tree.set(UNSAFE_DMA, "N");
         tree.patch("CARD/resource0", 0, &0xff1ce_u32.to_le_bytes());
         for (offset, value) in [
             (0, 7),

@@ -1,66 +1,59 @@
 // SPDX-License-Identifier: MIT
-//! `--allow-unsafe-dma` holds for one card and one bind.
+//! `--allow-unsafe-dma` holds for one bind.
 
-use crate::tree::{Tree, SLOT};
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
+use crate::tree::{Tree, ADDRESS, UNSAFE_DMA};
+
+const BIND: &str = "sys/bus/pci/drivers/scenic_coyote_fork/bind";
 const UNSAFE: &str = "bind CARD --layout fork --allow-unsafe-dma";
-const LOAD: &str = "modprobe scenic_coyote allow_unsafe_dma=1";
 
-fn unconfined() -> Tree {
+#[test]
+fn the_parameter_is_set_only_while_the_driver_takes_the_card() {
     let tree = Tree::coyote();
-    tree.set("sys/kernel/iommu_groups/12/type", "identity");
-    tree
+    tree.driver("scenic_coyote_fork");
+    // A pipe holds the program up at the point where the driver would run.
+    tree.remove(BIND);
+    let pipe = tree.path(BIND);
+    assert!(Command::new("mkfifo")
+        .arg(&pipe)
+        .status()
+        .unwrap()
+        .success());
+    let mut program = tree.command(UNSAFE).spawn().unwrap();
+    let start = Instant::now();
+    while tree.get(UNSAFE_DMA) != "Y" && start.elapsed() < Duration::from_secs(60) {
+        thread::sleep(Duration::from_millis(5));
+    }
+    let during = tree.get(UNSAFE_DMA);
+    assert_eq!(program.try_wait().unwrap(), None);
+    assert_eq!(fs::read_to_string(pipe).unwrap().trim(), ADDRESS);
+    assert!(program.wait().unwrap().success());
+    assert_eq!([during, tree.get(UNSAFE_DMA)], ["Y", "N"]);
 }
 
 #[test]
-fn the_permission_ends_with_the_binding() {
-    let tree = unconfined();
-    tree.succeeds(UNSAFE);
-    assert_eq!(tree.calls(), [LOAD]);
-    tree.succeeds("unbind CARD");
-    assert_eq!(tree.calls(), ["rmmod scenic_coyote"]);
-    tree.succeeds("bind CARD --layout fork");
-    assert_eq!(tree.calls(), ["modprobe scenic_coyote"]);
-
-    // An idle module is loaded again to give it the permission, and again to take that away.
-    tree.succeeds(UNSAFE);
-    assert_eq!(tree.calls(), ["rmmod scenic_coyote", LOAD]);
-    tree.succeeds("bind CARD --layout fork");
-    assert_eq!(
-        tree.calls(),
-        ["rmmod scenic_coyote", "modprobe scenic_coyote"]
-    );
-}
-
-#[test]
-fn a_failed_bind_takes_it_back() {
-    let tree = unconfined();
+fn a_failed_bind_clears_it_too() {
+    let tree = Tree::coyote();
     tree.remove("modules/scenic_coyote/scenic_coyote_fork/bind");
     tree.refuses(UNSAFE, "scenic_coyote_fork/bind");
-    assert_eq!(tree.calls(), [LOAD, "rmmod scenic_coyote"]);
+    assert_eq!(tree.get(UNSAFE_DMA), "N");
 }
 
 #[test]
-fn it_is_not_given_where_it_is_not_needed() {
+fn the_administrators_own_setting_stays() {
     let tree = Tree::coyote();
+    tree.set(UNSAFE_DMA, "Y");
     tree.succeeds(UNSAFE);
-    assert_eq!(tree.calls(), ["modprobe scenic_coyote"]);
+    assert_eq!(tree.get(UNSAFE_DMA), "Y");
 }
 
 #[test]
-fn a_second_card_must_ask_for_itself() {
-    let tree = unconfined();
-    tree.succeeds(UNSAFE);
-    tree.calls();
-    // The first card is now the one at the other address.
-    let first = format!("{SLOT}/0000:3c:00.0");
-    tree.function(&first, 0x10ee, 0x903f);
-    tree.link(
-        &format!("{first}/driver"),
-        "sys/bus/pci/drivers/scenic_coyote_fork",
-    );
-    tree.refuses("bind CARD --layout fork", "has no translating IOMMU");
-    tree.succeeds(UNSAFE);
-    tree.succeeds("unbind CARD");
-    assert_eq!(tree.calls(), [""; 0]);
+fn it_is_not_touched_without_the_option() {
+    let tree = Tree::coyote();
+    tree.remove(UNSAFE_DMA);
+    tree.refuses(UNSAFE, "parameters/allow_unsafe_dma");
+    tree.succeeds("bind CARD --layout fork");
 }
