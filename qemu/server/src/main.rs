@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 //! `scenic-model` serves the card model to stock QEMU.
 //!
-//! The card itself is the `scenic-card` crate, or `scenic-shell` for the Coyote shell. This program
-//! gives it a PCI function ([`pci`], [`vfio`]), a cable ([`wire`]) and a clock ([`engine`]).
+//! The card itself is the `scenic-card` crate, or `scenic-shell` for the Coyote shell, or
+//! `scenic-opennic`. This program gives it a PCI function ([`pci`], [`vfio`]), a cable ([`wire`])
+//! and a clock ([`engine`]).
 
 mod control;
 mod device;
@@ -25,10 +26,10 @@ use std::thread;
 use scenic_switch::file::{Source, MAX_FILE_SIZE};
 use scenic_switch::{Network, Topology};
 
-use crate::device::Device;
+use crate::device::{CardModel, Device, OpenNic};
 use crate::engine::Engine;
 use crate::model::Model;
-use crate::options::{BackendOption, CardOptions, Options, Request, WireOption, HELP};
+use crate::options::{BackendOption, CardKind, Options, Request, WireOption, HELP};
 use crate::os::StopSignals;
 use crate::pci::{SharedBar, DOORBELL_BAR, PUSH_BAR};
 use crate::socket::SocketFiles;
@@ -64,8 +65,8 @@ fn serve(options: &Options) -> io::Result<()> {
     let mut sockets = SocketFiles::default();
 
     let (mut devices, mut ports, mut endpoints) = (Vec::new(), Vec::new(), Vec::new());
-    for (number, card) in options.cards.iter().enumerate() {
-        let (device, mut files) = device(number, card)?;
+    for card in &options.cards {
+        let (device, mut files) = device(card.kind, &devices)?;
         if options.trap_doorbells {
             files.remove(&DOORBELL_BAR.index);
         }
@@ -121,11 +122,22 @@ fn spawn(
     thread.map(drop)
 }
 
-/// Makes a card, and the files of its BARs that are memory.
-fn device(number: usize, card: &CardOptions) -> io::Result<(Device, BarFiles)> {
-    if let Some(bitstream) = card.coyote {
-        return Ok((Device::coyote(number, bitstream), BarFiles::new()));
-    }
+/// Makes the card that follows the `earlier` ones, and the files of its BARs that are memory.
+fn device(kind: CardKind, earlier: &[Device]) -> io::Result<(Device, BarFiles)> {
+    let number = earlier.len();
+    let device = match kind {
+        CardKind::Native(mac) => return native(number, mac),
+        CardKind::Coyote(bitstream) => Device::coyote(number, bitstream),
+        CardKind::OpenNic(bitstream) => Device::opennic(number, OpenNic::new(number, bitstream)),
+        CardKind::FunctionOf(first) => match &earlier[first].core {
+            CardModel::OpenNic(first) => Device::opennic(number, first.second_function(number)),
+            _ => unreachable!("the options allow a second function only for OpenNIC"),
+        },
+    };
+    Ok((device, BarFiles::new()))
+}
+
+fn native(number: usize, mac: [u8; 6]) -> io::Result<(Device, BarFiles)> {
     let (doorbells, doorbell_file) = SharedBar::new(DOORBELL_BAR)?;
     let (push_window, push_file) = SharedBar::new(PUSH_BAR)?;
     let files = [
@@ -133,7 +145,7 @@ fn device(number: usize, card: &CardOptions) -> io::Result<(Device, BarFiles)> {
         (PUSH_BAR.index, push_file),
     ];
     Ok((
-        Device::native(number, card.mac, doorbells, push_window),
+        Device::native(number, mac, doorbells, push_window),
         files.into(),
     ))
 }

@@ -49,7 +49,7 @@ impl Model {
             total.worked |= self.receive_from_backend(number, now);
 
             let (device, port) = (&mut self.devices[number], &mut self.ports[number]);
-            device.set_link(port.has_link());
+            device.set_link(now, port.has_link());
             let progress = device.step(&mut port.outbound.sender(&mut self.wire_config, now), now);
             total.worked |= progress.worked | self.transmit(number, now);
             total.served_rdma |= progress.served_rdma;
@@ -74,7 +74,7 @@ impl Model {
             inbound.clear();
         } else if backend.is_connected() {
             // A peer's first frames can come in the same step as the peer itself.
-            device.set_link(true);
+            device.set_link(now, true);
         }
         inbound.deliver(&mut self.wire_config, now, |frame| {
             device.receive(now, frame)
@@ -110,14 +110,24 @@ impl Model {
     }
 
     /// Pulls a card's cable or plugs it in again, which both its ends notice.
-    pub fn set_unplugged(&mut self, number: usize, unplugged: bool) {
+    pub fn set_unplugged(&mut self, number: usize, now: Time, unplugged: bool) {
         let peer = match self.ports[number].partner {
             LinkPartner::Card(peer) => Some(peer),
             _ => None,
         };
         for end in peer.into_iter().chain([number]) {
             self.ports[end].unplugged = unplugged;
-            self.devices[end].set_link(self.ports[end].has_link());
+            self.devices[end].set_link(now, self.ports[end].has_link());
+        }
+    }
+
+    /// Kills a card or revives it, with all its functions.
+    pub fn set_dead(&mut self, number: usize, dead: bool) {
+        let card = self.devices[number].first_function();
+        for device in &mut self.devices {
+            if device.first_function() == card {
+                device.set_dead(dead);
+            }
         }
     }
 

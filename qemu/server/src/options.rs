@@ -6,7 +6,6 @@ use std::str::FromStr;
 
 use lexopt::prelude::*;
 use log::LevelFilter;
-use scenic_shell::Bitstream;
 
 use crate::wire::Fraction;
 
@@ -19,6 +18,9 @@ Usage: scenic-model --card SOCKET[,SETTING...] [--card ...] [OPTIONS]
       mac=MAC       Its address. Default: 02:5c:e1:00:00:01, then :02 and so on.
       coyote=LAYOUT Make it an Alveo with the Coyote shell, whose registers are
                     in the layout fork or upstream. It has no address.
+      opennic=BYTES Make it an Alveo with the OpenNIC shell, whose largest frame
+                    is 1518 or 9600. It has no address.
+      function-of=N Make it the second function and port of OpenNIC card N.
       wire=WIRE     What its port is plugged into:
                       card:N        card N of this process
                       stream:PATH   QEMU's -netdev stream, which connects to PATH
@@ -92,12 +94,20 @@ impl FromStr for WireOption {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CardKind {
+    /// With its factory address.
+    Native([u8; 6]),
+    Coyote(scenic_shell::Bitstream),
+    OpenNic(scenic_opennic::Bitstream),
+    /// The second function and port of this OpenNIC card.
+    FunctionOf(usize),
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct CardOptions {
     pub socket: PathBuf,
-    pub mac: [u8; 6],
-    /// What makes it a Coyote shell rather than the native card.
-    pub coyote: Option<Bitstream>,
+    pub kind: CardKind,
     /// `None` stands for the switch, if there is one.
     pub wire: Option<WireOption>,
 }
@@ -109,31 +119,45 @@ impl CardOptions {
         }
         let mut parts = text.split(',');
         let socket = parts.next().filter(|socket| !socket.is_empty());
-        let mut card = Self {
-            socket: socket.ok_or("--card needs the path of a socket")?.into(),
-            mac: [0x02, 0x5c, 0xe1, 0, 0, number as u8 + 1],
-            coyote: None,
-            wire: None,
-        };
-        let mut has_mac = false;
+        let socket = socket.ok_or("--card needs the path of a socket")?.into();
+        let (mut mac, mut shells, mut wire) = (None, Vec::new(), None);
         for part in parts {
             match part.split_once('=') {
-                Some(("mac", mac)) => (card.mac, has_mac) = (parse_mac(mac)?, true),
+                Some(("mac", text)) => mac = Some(parse_mac(text)?),
                 Some(("coyote", layout)) => {
-                    card.coyote.get_or_insert_default().layout = layout.parse()?
+                    shells.push(CardKind::Coyote(scenic_shell::Bitstream {
+                        layout: layout.parse()?,
+                        ..Default::default()
+                    }))
                 }
-                Some(("wire", wire)) => card.wire = Some(wire.parse()?),
+                Some(("opennic", bytes)) => {
+                    shells.push(CardKind::OpenNic(scenic_opennic::Bitstream {
+                        max_frame: bytes.parse()?,
+                        two_ports: false,
+                    }))
+                }
+                Some(("function-of", card)) => {
+                    let card = card
+                        .parse()
+                        .map_err(|_| format!("`{card}` is no card's number"));
+                    shells.push(CardKind::FunctionOf(card?));
+                }
+                Some(("wire", text)) => wire = Some(text.parse()?),
                 _ => {
                     return Err(format!(
-                        "`{part}` is not mac=MAC, coyote=LAYOUT or wire=WIRE"
+                        "`{part}` is not mac=MAC, coyote=LAYOUT, opennic=BYTES, function-of=N \
+                         or wire=WIRE"
                     ))
                 }
             }
         }
-        if has_mac && card.coyote.is_some() {
-            return Err("a Coyote shell has no factory address, so it takes no mac=".into());
-        }
-        Ok(card)
+        let kind = match (&shells[..], mac) {
+            ([], _) => CardKind::Native(mac.unwrap_or([0x02, 0x5c, 0xe1, 0, 0, number as u8 + 1])),
+            (&[shell], None) => shell,
+            ([_], _) => return Err("a shell has no factory address, so it takes no mac=".into()),
+            _ => return Err("a card takes only one of coyote=, opennic= and function-of=".into()),
+        };
+        Ok(Self { socket, kind, wire })
     }
 }
 
@@ -176,6 +200,9 @@ impl Request {
                 Long("card") => {
                     let text = parser.value()?.string()?;
                     let card = CardOptions::parse(&text, options.cards.len())?;
+                    if let CardKind::FunctionOf(first) = card.kind {
+                        add_port(&mut options.cards, first)?;
+                    }
                     options.cards.push(card);
                 }
                 Long("switch") => options.switch = Some(parser.value()?.into()),
@@ -200,6 +227,18 @@ impl Request {
         join_cards(&mut options.cards, options.switch.is_some())?;
         Ok(Self::Serve(options))
     }
+}
+
+fn add_port(cards: &mut [CardOptions], number: usize) -> Result<(), String> {
+    match cards.get_mut(number).map(|card| &mut card.kind) {
+        Some(CardKind::OpenNic(bitstream)) if !bitstream.two_ports => bitstream.two_ports = true,
+        _ => {
+            return Err(format!(
+                "card {number} is no earlier OpenNIC card with one port"
+            ))
+        }
+    }
+    Ok(())
 }
 
 /// Plugs in the far end of each cable between cards, which only one of them has to name.
@@ -281,8 +320,11 @@ mod tests {
         let cards = parse("--card a,mac=52:54:00:AB:cd:ef --card b")
             .unwrap()
             .cards;
-        assert_eq!(cards[0].mac, [0x52, 0x54, 0, 0xab, 0xcd, 0xef]);
-        assert_eq!(cards[1].mac, [0x02, 0x5c, 0xe1, 0, 0, 2]);
+        assert_eq!(
+            cards[0].kind,
+            CardKind::Native([0x52, 0x54, 0, 0xab, 0xcd, 0xef])
+        );
+        assert_eq!(cards[1].kind, CardKind::Native([0x02, 0x5c, 0xe1, 0, 0, 2]));
     }
 
     #[test]
@@ -292,7 +334,15 @@ mod tests {
             ("--card ,mac=02:00:00:00:00:01", "path of a socket"),
             (
                 "--card a,speed=1",
-                "is not mac=MAC, coyote=LAYOUT or wire=WIRE",
+                "is not mac=MAC, coyote=LAYOUT, opennic=",
+            ),
+            ("--card a,opennic=1500", "1518 or 9600"),
+            ("--card a,opennic=1518,coyote=fork", "only one of"),
+            ("--card a,function-of=0", "no earlier OpenNIC"),
+            ("--card a --card b,function-of=0", "no earlier OpenNIC"),
+            (
+                "--card a,opennic=1518 --card b,function-of=0 --card c,function-of=0",
+                "with one port",
             ),
             ("--card a,coyote=b", "fork and upstream"),
             (

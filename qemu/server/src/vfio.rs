@@ -142,8 +142,8 @@ impl Backend<'_> {
 
 impl ServerBackend for Backend<'_> {
     fn region_read(&mut self, region: u32, offset: u64, data: &mut [u8]) -> io::Result<()> {
-        self.access(region, offset, data.len(), |device, _, space| {
-            device.read(space, offset, data)
+        self.access(region, offset, data.len(), |device, now, space| {
+            device.read(now, space, offset, data)
         })
     }
 

@@ -4,6 +4,7 @@
 
 mod coyote;
 mod native;
+mod opennic;
 
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -82,9 +83,10 @@ fn execute(model: &mut Model, now: Time, words: &[&str]) -> Result<String, Strin
     }
     match *words {
         ["help"] => Ok(format!(
-            "{HELP}; for a native card: {}; for a Coyote shell: {}",
+            "{HELP}; for a native card: {}; for a Coyote shell: {}; for an OpenNIC shell: {}",
             native::HELP,
-            coyote::HELP
+            coyote::HELP,
+            opennic::HELP
         )),
         ["faults"] => Ok(model.wire_config.faults.to_string()),
         ["delay", microseconds] => {
@@ -119,14 +121,15 @@ fn execute_on_card(
     };
     match *words {
         ["status"] => return Ok(status(model, number)),
-        ["link", state @ ("up" | "down")] => model.set_unplugged(number, state == "down"),
-        ["dead", state @ ("on" | "off")] => device.set_dead(state == "on"),
+        ["link", state @ ("up" | "down")] => model.set_unplugged(number, now, state == "down"),
+        ["dead", state @ ("on" | "off")] => model.set_dead(number, state == "on"),
         ["drop-interrupts", count] => device.bus.interrupts_to_drop = value(count)?,
         _ => {
             let link = device.has_link();
             return match &mut device.core {
                 CardModel::Native(core) => native::execute(core, &mut device.bus, link, words),
                 CardModel::Coyote(core) => coyote::execute(core, &mut device.bus, now, words),
+                CardModel::OpenNic(core) => opennic::execute(core, &mut device.bus, now, words),
             };
         }
     }
@@ -138,6 +141,7 @@ fn status(model: &Model, number: usize) -> String {
     let own = match &device.core {
         CardModel::Native(core) => format!("commands={}", core.fault_injection.commands()),
         CardModel::Coyote(core) => coyote::status(core),
+        CardModel::OpenNic(core) => opennic::status(core),
     };
     format!(
         "link={} dead={} bus-master={} resets={} {own} frames-sent={} interrupts={} dma-faults={}",

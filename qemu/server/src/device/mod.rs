@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: MIT
-//! One card in its slot: a core of either kind, and the PCI function in front of it.
+//! One card in its slot: a core of any kind, and the PCI function in front of it.
 
 mod coyote;
 mod fault_injection;
 mod native;
+mod opennic;
+mod violations;
 
 use scenic_card::{Progress, Time, Wire};
 use scenic_shell::Bitstream;
 
 pub use self::coyote::Coyote;
 pub use self::native::Native;
+pub use self::opennic::OpenNic;
 use crate::pci::{Bus, Effect, Identity, SharedBar};
 
 /// A part of the function that the host can address.
@@ -22,6 +25,7 @@ pub enum Space {
 pub enum CardModel {
     Native(Box<Native>),
     Coyote(Box<Coyote>),
+    OpenNic(OpenNic),
 }
 
 pub struct Device {
@@ -50,6 +54,11 @@ impl Device {
         Self::new(number, core, Bus::new(number, &Identity::COYOTE))
     }
 
+    pub fn opennic(number: usize, core: OpenNic) -> Self {
+        let bus = Bus::new(number, &Identity::OPENNIC[core.function]);
+        Self::new(number, CardModel::OpenNic(core), bus)
+    }
+
     fn new(number: usize, core: CardModel, bus: Bus) -> Self {
         Self {
             core,
@@ -62,7 +71,7 @@ impl Device {
     }
 
     /// Serves a read, or gives `None` if it is out of bounds.
-    pub fn read(&mut self, space: Space, offset: u64, data: &mut [u8]) -> Option<()> {
+    pub fn read(&mut self, now: Time, space: Space, offset: u64, data: &mut [u8]) -> Option<()> {
         match (space, &mut self.core) {
             _ if self.dead => data.fill(u8::MAX),
             (Space::Config, _) => self.bus.config.read(offset, data)?,
@@ -71,6 +80,9 @@ impl Device {
             }
             (Space::Bar(bar), CardModel::Coyote(core)) => {
                 core.read(&mut self.bus, bar, offset, data)?
+            }
+            (Space::Bar(bar), CardModel::OpenNic(core)) => {
+                core.read(&mut self.bus, now, bar, offset, data)?
             }
         }
         log::trace!(
@@ -103,6 +115,7 @@ impl Device {
             (Space::Bar(bar), CardModel::Coyote(core)) => {
                 core.write(bus, now, bar, offset, data)?
             }
+            (Space::Bar(bar), CardModel::OpenNic(core)) => core.write(now, bar, offset, data)?,
         }
         Some(())
     }
@@ -115,6 +128,8 @@ impl Device {
         match &mut self.core {
             CardModel::Native(core) => core.reset(&mut self.bus),
             CardModel::Coyote(core) => core.shell.reset_function(),
+            // The shell takes its reset from the PHY, so only the PCIe block sees this one.
+            CardModel::OpenNic(_) => {}
         }
     }
 
@@ -129,6 +144,15 @@ impl Device {
         match &mut self.core {
             CardModel::Native(core) => core.reset(&mut self.bus),
             CardModel::Coyote(core) => core.reload(core.shell.status().bitstream),
+            CardModel::OpenNic(core) => core.reload(core.status().bitstream.max_frame),
+        }
+    }
+
+    /// The number of the device that is function 0 of the same card.
+    pub fn first_function(&self) -> usize {
+        match &self.core {
+            CardModel::OpenNic(core) => core.first_function,
+            _ => self.number,
         }
     }
 
@@ -148,18 +172,20 @@ impl Device {
         self.dead = dead;
     }
 
-    /// Whether a doorbell can bring work. The shell has none, as all its registers trap.
+    /// Whether a doorbell can bring work. The shells have none, as all their registers trap.
     pub fn needs_polling(&self) -> bool {
         !self.dead && matches!(&self.core, CardModel::Native(core) if core.is_running(&self.bus))
     }
 
-    pub fn set_link(&mut self, up: bool) {
+    pub fn set_link(&mut self, now: Time, up: bool) {
         if self.link != up {
             let state = if up { "up" } else { "down" };
             log::info!("card {}: link {state}", self.number);
             self.link = up;
-            if let CardModel::Native(core) = &mut self.core {
-                core.card.set_link(&mut self.bus, up);
+            match &mut self.core {
+                CardModel::Native(core) => core.card.set_link(&mut self.bus, up),
+                CardModel::Coyote(_) => {}
+                CardModel::OpenNic(core) => core.with(|shell, port| shell.set_link(port, now, up)),
             }
         }
     }
@@ -169,6 +195,7 @@ impl Device {
             _ if self.dead => {}
             CardModel::Native(core) => core.receive(&mut self.bus, now, frame),
             CardModel::Coyote(core) => core.shell.receive(frame),
+            CardModel::OpenNic(core) => core.with(|shell, port| shell.receive(port, now, frame)),
         }
     }
 
@@ -177,6 +204,9 @@ impl Device {
             _ if self.dead => Progress::default(),
             CardModel::Native(core) => core.step(&mut self.bus, wire, now),
             CardModel::Coyote(core) => core.step(&mut self.bus, wire, now),
+            CardModel::OpenNic(core) => {
+                core.with(|shell, function| shell.step(function, &mut self.bus, wire, now))
+            }
         }
     }
 }

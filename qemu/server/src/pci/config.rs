@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{Bar, Identity};
+use super::identity::{Bar, BarKind, Identity};
 
 /// Bytes in a PCI Express function's configuration space.
 pub const SIZE: usize = 4096;
@@ -206,11 +206,15 @@ impl ConfigSpace {
         let revision_and_class = u32::from(identity.revision) | (identity.class << 8);
         self.define(REVISION_AND_CLASS, revision_and_class, 0);
         self.define(CACHE_LINE_SIZE, 0, u8::MAX.into());
-        for &Bar { index, size, wide } in identity.bars {
+        for &Bar { index, size, kind } in identity.bars {
             let offset = BAR0 + index as usize * size_of::<u32>();
-            let kind = u32::from(wide) * (BAR_64_BIT | BAR_PREFETCHABLE);
-            self.define(offset, kind, !(size - 1));
-            if wide {
+            let flags = match kind {
+                BarKind::Narrow => 0,
+                BarKind::Wide => BAR_64_BIT,
+                BarKind::Prefetchable => BAR_64_BIT | BAR_PREFETCHABLE,
+            };
+            self.define(offset, flags, !(size - 1));
+            if kind != BarKind::Narrow {
                 self.define(offset + size_of::<u32>(), 0, u32::MAX);
             }
         }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-//! What tells the PCI functions of the two kinds of card apart.
+//! What tells the PCI functions of the kinds of card apart.
 
 use scenic_abi::registers;
 
@@ -8,20 +8,29 @@ use scenic_abi::registers;
 pub struct Bar {
     pub index: u32,
     pub size: u32,
-    /// Whether it is 64-bit and prefetchable.
-    pub wide: bool,
+    pub kind: BarKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BarKind {
+    /// 32-bit.
+    Narrow,
+    /// 64-bit.
+    Wide,
+    /// 64-bit and prefetchable.
+    Prefetchable,
 }
 
 pub const DOORBELL_BAR: Bar = Bar {
     index: registers::DOORBELL_BAR,
     size: 4 << 20,
-    wide: false,
+    kind: BarKind::Narrow,
 };
 
 pub const PUSH_BAR: Bar = Bar {
     index: registers::PUSH_BAR,
     size: 8 << 20,
-    wide: false,
+    kind: BarKind::Narrow,
 };
 
 pub struct Identity {
@@ -53,12 +62,12 @@ impl Identity {
             Bar {
                 index: registers::REGISTER_BAR,
                 size: registers::REGISTER_BAR_SIZE as u32,
-                wide: false,
+                kind: BarKind::Narrow,
             },
             Bar {
                 index: registers::MSIX_BAR,
                 size: 4 << 10,
-                wide: false,
+                kind: BarKind::Narrow,
             },
         ],
         vectors: 64,
@@ -77,9 +86,9 @@ impl Identity {
         class: 0x07_00_01,
         revision: 0,
         bars: &[
-            shell_bar(scenic_shell::Bar::Static, true),
-            shell_bar(scenic_shell::Bar::Xdma, false),
-            shell_bar(scenic_shell::Bar::Shell, true),
+            shell_bar(scenic_shell::Bar::Static, BarKind::Prefetchable),
+            shell_bar(scenic_shell::Bar::Xdma, BarKind::Narrow),
+            shell_bar(scenic_shell::Bar::Shell, BarKind::Prefetchable),
         ],
         vectors: 32,
         msix_bar: scenic_shell::Bar::Xdma.index(),
@@ -88,12 +97,44 @@ impl Identity {
         has_function_reset: false,
         has_steering_tags: false,
     };
+
+    /// By function.
+    pub const OPENNIC: &[Self] = &[Self::opennic(0), Self::opennic(1)];
+
+    const fn opennic(function: usize) -> Self {
+        const BARS: &[Bar] = &[
+            opennic_bar(scenic_opennic::Bar::Qdma),
+            opennic_bar(scenic_opennic::Bar::Shell),
+        ];
+        Self {
+            vendor: 0x10ee,
+            device: [0x903f, 0x913f][function],
+            subsystem: 0x0007,
+            class: 0x02_80_00,
+            revision: 0,
+            bars: BARS,
+            vectors: scenic_opennic::VECTORS[function],
+            msix_bar: scenic_opennic::Bar::Qdma.index(),
+            msix_table: 0x3_0000,
+            msix_pending: 0x3_4000,
+            has_function_reset: false,
+            has_steering_tags: false,
+        }
+    }
 }
 
-const fn shell_bar(bar: scenic_shell::Bar, wide: bool) -> Bar {
+const fn shell_bar(bar: scenic_shell::Bar, kind: BarKind) -> Bar {
     Bar {
         index: bar.index(),
         size: bar.size(),
-        wide,
+        kind,
+    }
+}
+
+const fn opennic_bar(bar: scenic_opennic::Bar) -> Bar {
+    Bar {
+        index: bar.index(),
+        size: bar.size(),
+        kind: BarKind::Wide,
     }
 }
