@@ -113,6 +113,8 @@ class Machine:
             "RIG_NIC": local.nic,
             "RIG_PEER_NIC": remote.nic,
             "RIG_LAYOUT": options.layout,
+            "RIG_PORTS": options.ports,
+            "RIG_MAX_FRAME": options.max_frame,
             "RIG_MTU": options.mtu,
             "RIG_MODULE": BUILD / MODULE_TARGETS[self._kernel_name] / "scenic.ko",
             "NETIF": "eth0",

@@ -13,6 +13,7 @@ from . import topology
 from .workspace import CHECKOUT
 
 LAYOUTS = ("fork", "upstream")
+MAX_FRAMES = (1518, 9600)
 MAX_SCRIPT_BYTES = 64 << 20
 QUAD_SWITCH = CHECKOUT / "qemu/switch/quad.toml"
 MEMORY_MIB = {"stock": 1024, "debug": 2048}
@@ -24,6 +25,8 @@ MODULE_TARGETS = {"stock": "module", "debug": "module-debug"}
 class Options:
     rig: str
     layout: str
+    ports: int
+    max_frame: int
     command: str
     peer: str
     kernel: str
@@ -76,6 +79,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("command", nargs="?")
     parser.add_argument("--rig", choices=topology.RIGS, default="pair")
     parser.add_argument("--layout", choices=LAYOUTS)
+    parser.add_argument("--ports", type=int, choices=(1, 2))
+    parser.add_argument("--max-frame", type=int, choices=MAX_FRAMES)
     parser.add_argument("--peer", default="")
     parser.add_argument("--kernel", choices=MEMORY_MIB, default="stock")
     parser.add_argument("--peer-kernel", choices=MEMORY_MIB)
@@ -108,12 +113,16 @@ def parse(arguments: list[str]) -> Options:
                 parser.error(f"--{name.replace('_', '-')} needs a rig with our card")
     if values.layout and values.rig != "coyote":
         parser.error("--layout needs rig coyote")
+    if (values.ports or values.max_frame) and values.rig != "opennic":
+        parser.error("--ports and --max-frame need rig opennic")
     if values.peer_kernel and values.rig in topology.ONE_GUEST:
         parser.error("--peer-kernel needs a rig with two guests")
     values.peer_kernel = values.peer_kernel or values.kernel
     if values.rig == "quad":
         values.switch = values.switch or QUAD_SWITCH
     values.layout = values.layout or LAYOUTS[0]
+    values.ports = values.ports or 1
+    values.max_frame = values.max_frame or MAX_FRAMES[0]
     if values.command is None and not sys.stdin.isatty():
         script = sys.stdin.buffer.read(MAX_SCRIPT_BYTES + 1)
         if len(script) > MAX_SCRIPT_BYTES:

@@ -10,13 +10,14 @@ class Nic(StrEnum):
 
     CARD = "scenic"
     COYOTE = "scenic_coyote"
+    OPENNIC = "scenic_opennic"
     IGB = "igb"
     VIRTIO = "virtio_net"
 
     @property
     def is_card(self) -> bool:
         """Whether our model serves it, and not QEMU."""
-        return self in (Nic.CARD, Nic.COYOTE)
+        return self in (Nic.CARD, Nic.COYOTE, Nic.OPENNIC)
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class End:
     @property
     def mac(self) -> str:
         return f"02:00:00:00:00:{self.number:02x}"
+
+    @property
+    def second_mac(self) -> str:
+        return f"02:00:00:00:02:{self.number:02x}"
 
     @property
     def ipv4(self) -> str:
@@ -70,6 +75,7 @@ RIGS: dict[str, tuple[Nic, ...]] = {
     "solo": (Nic.CARD, Nic.CARD),
     "quad": (Nic.CARD,) * 4,
     "coyote": (Nic.COYOTE, Nic.IGB),
+    "opennic": (Nic.OPENNIC, Nic.IGB),
     "virtio": (Nic.VIRTIO, Nic.VIRTIO),
     "igb": (Nic.IGB, Nic.IGB),
 }

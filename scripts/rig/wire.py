@@ -13,6 +13,9 @@ from .topology import End, Nic
 from .workspace import BUILD, Workspace
 
 MODEL = BUILD / "cargo/release/scenic-model"
+# The sockets of a card's second port.
+SECOND_FUNCTION = "second-function"
+SECOND_WIRE = "second-wire"
 
 
 class Cable:
@@ -52,8 +55,10 @@ class Wire:
             wire = f",wire={stream}"
         for end in self._ends:
             if end.nic.is_card:
-                kind = f"coyote={options.layout}" if end.nic == Nic.COYOTE else f"mac={end.mac}"
-                command += ["--card", f"{workspace.socket(end.name)},{kind}{wire}"]
+                command += ["--card", f"{workspace.socket(end.name)},{self._kind(end)}{wire}"]
+        if options.ports == 2:
+            second = f"function-of=0,wire=stream:{workspace.socket(SECOND_WIRE)}"
+            command += ["--card", f"{workspace.socket(SECOND_FUNCTION)},{second}"]
         settings = {
             "--pcap": options.pcap,
             "--switch": options.switch,
@@ -68,6 +73,14 @@ class Wire:
             command += ["--trap-doorbells"]
         workspace.start("model", command)
         workspace.wait_until_up("model", lambda: b"ready\n" in workspace.log("model").read_bytes())
+
+    def _kind(self, end: End) -> str:
+        """The setting that tells the model which card to be."""
+        shells = {
+            Nic.COYOTE: f"coyote={self._options.layout}",
+            Nic.OPENNIC: f"opennic={self._options.max_frame}",
+        }
+        return shells.get(end.nic, f"mac={end.mac}")
 
     def _bridge_taps(self) -> None:
         if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
@@ -90,16 +103,32 @@ class Wire:
             return f"stream,addr.type=unix,addr.path={self._workspace.socket('wire')}"
         return self.cable.backend(end)
 
+    def _function(self, name: str, bus: str, number: int) -> list[str]:
+        device = {
+            "driver": "vfio-user-pci",
+            "bus": bus,
+            "addr": f"0.{number}",
+            "multifunction": self._options.ports > 1,
+            "socket": {"type": "unix", "path": str(self._workspace.socket(name))},
+        }
+        return ["-device", json.dumps(device)]
+
     def plug(self, end: End, bus: str) -> list[str]:
         """The QEMU options that put this end's NIC on a bus."""
+        has_two_ports = self._options.ports == 2
         if end.nic.is_card:
-            address = {"type": "unix", "path": str(self._workspace.socket(end.name))}
-            device = {"driver": "vfio-user-pci", "bus": bus, "socket": address}
-            return ["-device", json.dumps(device)]
+            arguments = self._function(end.name, bus, 0)
+            return arguments + (self._function(SECOND_FUNCTION, bus, 1) if has_two_ports else [])
 
         model = "igb" if end.nic == Nic.IGB else "virtio-net-pci,rx_queue_size=1024"
         arguments = ["-netdev", f"{self._backend(end)},id=wire"]
         arguments += ["-device", f"{model},bus={bus},netdev=wire,mac={end.mac},romfile="]
+        if has_two_ports:
+            backend = f"stream,addr.type=unix,addr.path={self._workspace.socket(SECOND_WIRE)}"
+            arguments += ["-netdev", f"{backend},id=second"]
+            arguments += ["-device", "pcie-root-port,id=second-port,chassis=2"]
+            device = f"igb,bus=second-port,netdev=second,mac={end.second_mac},romfile="
+            arguments += ["-device", device]
         if self._options.pcap and end.name == "a":
             path = str(self._options.pcap)
             dump = {"qom-type": "filter-dump", "id": "dump", "netdev": "wire", "file": path}
