@@ -5,6 +5,7 @@ mod control;
 mod coyote;
 mod function;
 mod guest;
+mod opennic;
 mod process;
 mod program;
 mod switch;
