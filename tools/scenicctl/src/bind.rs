@@ -165,10 +165,8 @@ pub fn unbind(host: &Host, address: Address, forget: bool) -> Result {
 pub fn detach(host: &Host, card: &Card) -> Result {
     let pci = &card.pci;
     if card.is_ours() {
-        // The kernel would remove it too, but only later, and a new bind may want its name.
-        if let Ok(interface) = Interface::of(host, card) {
-            soft_roce::remove(&interface)?;
-        }
+        // A new bind may want its name at once. If this fails, the kernel removes it a little later.
+        let _ = Interface::of(host, card).and_then(|interface| soft_roce::remove(&interface));
         let unbind = pci.dir.at("driver/unbind");
         unbind.write(&pci.address.to_string())?;
     }

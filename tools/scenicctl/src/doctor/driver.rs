@@ -56,7 +56,11 @@ fn unbound_alveo(host: &Host, card: &Card, identity: &Identity) -> Finding {
     let address = card.pci.address;
     let probe = format!("scenicctl probe {address}");
     if let Some(problem) = &identity.problem {
-        return Finding::error(&problem.message, &problem.advice);
+        return match identity.shell {
+            // It may be there for another purpose.
+            Shell::Unknown => Finding::warning(&problem.message, &problem.advice),
+            _ => Finding::error(&problem.message, &problem.advice),
+        };
     }
     if let Some(why) = &identity.unread {
         return Finding::warning(

@@ -28,7 +28,7 @@ fn does_not_guess_what_an_unknown_design_is() {
     assert_eq!(tree.succeeds("list 3b:00.1").lines().count(), 2);
     assert_eq!(
         (tree.run("doctor").status, tree.run("doctor CARD").status),
-        (2, 0)
+        (1, 0)
     );
 }
 

@@ -75,6 +75,15 @@ fn a_failure_leaves_ethernet_and_saves_nothing() {
 }
 
 #[test]
+fn a_device_that_cannot_be_removed_does_not_keep_the_card_bound() {
+    let tree = Tree::opennic();
+    tree.succeeds("bind CARD --soft-roce");
+    tree.set("rdma-complaint", "error: Invalid argument");
+    tree.succeeds("unbind CARD");
+    assert_eq!(tree.get("CARD/driver/unbind"), ADDRESS);
+}
+
+#[test]
 fn the_native_card_needs_none_of_this() {
     let tree = Tree::native();
     tree.refuses("bind CARD --soft-roce", "offloaded verbs of its own");
