@@ -18,15 +18,21 @@ OPERATORS := $(basename $(notdir $(wildcard qemu/card/src/compute/operators/*.rs
 # libibverbs loads only providers that bear the version of its private interface.
 PROVIDER_ABI = $(shell grep -aoE 'IBVERBS_PRIVATE_[0-9]+' $(BUILT)/libscenic.so | sed 's/.*_//;q')
 
-# DKMS, libibverbs and the firmware loader look in fixed places, so PREFIX moves only the rest.
+# DKMS, libibverbs, the firmware loader, udev and systemd look in fixed places, so PREFIX moves only
+# the rest.
 source := $(DESTDIR)/usr/src/scenic-$(VERSION)
 drivers := $(DESTDIR)/etc/libibverbs.d
 firmware := $(DESTDIR)/usr/lib/firmware/scenic
+rule := $(DESTDIR)/usr/lib/udev/rules.d/80-scenicctl.rules
+unit := $(DESTDIR)/usr/lib/systemd/system/scenicctl-restore@.service
 lib := $(DESTDIR)$(LIBDIR)
 bin := $(DESTDIR)$(PREFIX)/bin
 include := $(DESTDIR)$(PREFIX)/include/infiniband
 man := $(DESTDIR)$(PREFIX)/share/man
 doc := $(DESTDIR)$(PREFIX)/share/doc/scenic
+
+# $(call with_bindir,NAME,FILE) installs a file of scenicctl's that says where the program is.
+with_bindir = sed 's|@BINDIR@|$(PREFIX)/bin|' tools/scenicctl/$(1) | install -D -m 644 /dev/stdin "$(2)"
 
 .PHONY: programs install uninstall
 
@@ -52,6 +58,8 @@ install: programs
 	ln -sf ../libscenic.so.1 "$(lib)/libibverbs/libscenic-rdmav$(PROVIDER_ABI).so"
 	echo 'driver scenic' >"$(drivers)/scenic.driver"
 	install $(BUILT)/scenicctl "$(bin)"
+	$(call with_bindir,80-scenicctl.rules,$(rule))
+	$(call with_bindir,scenicctl-restore@.service,$(unit))
 	install -m 644 tools/provider/scenicdv.h "$(include)"
 	install -m 644 tools/provider/scenic.7 tools/provider/man/*.7 "$(man)/man7"
 	install -m 644 tools/provider/man/*.3 "$(man)/man3"
@@ -65,6 +73,6 @@ uninstall:
 	rm -f "$(lib)/libscenic.so" "$(lib)/libscenic.so.1" "$(lib)"/libibverbs/libscenic-rdmav*.so \
 		"$(drivers)/scenic.driver" "$(bin)/scenicctl" "$(include)/scenicdv.h" \
 		"$(man)/man7/scenic.7" "$(man)/man7/scenicdv.7" "$(man)"/man3/scenicdv_*.3 \
-		"$(man)/man8/scenicctl.8" $(OPERATORS:%="$(firmware)/%.scu")
+		"$(man)/man8/scenicctl.8" "$(rule)" "$(unit)" $(OPERATORS:%="$(firmware)/%.scu")
 	@rmdir "$(drivers)" "$(lib)/libibverbs" "$(include)" "$(man)/man7" "$(man)/man8" \
 		"$(man)/man3" "$(firmware)" "$(dir $(firmware))" "$(dir $(doc))" 2>/dev/null || true
