@@ -2,6 +2,7 @@
 
 //! Ways in which a test can make the card misbehave, or be another card.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
@@ -36,6 +37,28 @@ impl FromStr for Design {
     }
 }
 
+/// Where the closed DMA core ends a write whose data does not have the length that was asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WriteEnd {
+    /// At that length, if need be with the beats of the next packet.
+    #[default]
+    Length,
+    /// At the end of the packet, if that comes first.
+    Packet,
+}
+
+impl FromStr for WriteEnd {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name {
+            "length" => Ok(Self::Length),
+            "packet" => Ok(Self::Packet),
+            _ => Err("a write ends with its length or its packet"),
+        }
+    }
+}
+
 /// The default is a card that behaves.
 #[derive(Debug, Default)]
 pub struct FaultInjection {
@@ -55,6 +78,10 @@ pub struct FaultInjection {
     pub payload_delay: Duration,
     /// Whether the DMA core obeys the SCU's wrong byte mask, which cuts frames of 64 n + 63 bytes.
     pub short_tails: bool,
+    /// It matters only once lengths and data are out of step.
+    pub write_end: WriteEnd,
+    /// So many of the next frames are damaged on the wire, and so have a bad FCS.
+    pub bad_fcs_left: u64,
 }
 
 impl FaultInjection {
@@ -68,6 +95,18 @@ impl FaultInjection {
             (Design::Hung, Bar::Shell) => Some(u64::MAX),
             _ => None,
         })
+    }
+
+    /// The frame as the MAC passes it on. The shell ignores the flag that marks a bad FCS.
+    pub(crate) fn through_mac<'a>(&mut self, frame: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut frame = Cow::from(frame);
+        if self.bad_fcs_left > 0 {
+            self.bad_fcs_left -= 1;
+            if let Some(byte) = frame.to_mut().last_mut() {
+                *byte ^= 1;
+            }
+        }
+        frame
     }
 
     pub(crate) fn reported_length(&mut self, len: usize) -> u32 {

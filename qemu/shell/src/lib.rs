@@ -26,9 +26,9 @@ mod word;
 mod xdma;
 
 pub use bar::Bar;
-pub use bitstream::{Bitstream, Form, Layout};
+pub use bitstream::{Bitstream, Form, Layout, Rdma, ScuVersion};
 pub use env::ModelCounters;
-pub use fault_injection::{Design, FaultInjection};
+pub use fault_injection::{Design, FaultInjection, WriteEnd};
 pub use host::Host;
 pub use shell::{Shell, Status};
 pub use violation::{Direction, Violation};

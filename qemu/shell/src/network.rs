@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use scenic_card::Wire;
 
+use crate::bitstream::Rdma;
 use crate::word::halves;
 
 const DEFAULT_IP_ADDRESS: u64 = 0x0b01_d4d1;
@@ -20,8 +21,7 @@ const ARP: &[u8] = &[0x08, 0x06];
 const PROTOCOL_AT: usize = 23;
 const UDP: &[u8] = &[17];
 const DESTINATION_PORT_AT: usize = 36;
-/// The filter means RoCE's 4791, but compares the two bytes in the wrong order.
-const DIVERTED_PORT: &[u8] = &4791u16.to_le_bytes();
+const ROCE_PORT: u16 = 4791;
 
 mod arp {
     use std::ops::Range;
@@ -52,6 +52,7 @@ pub struct Network {
     pub mac_address: u64,
     pub frames: Counts,
     pub arp_frames: Counts,
+    pub roce_frames: Counts,
     /// Whether frames are arriving that the SCU does not take.
     pub blocked: bool,
     outgoing: VecDeque<Vec<u8>>,
@@ -64,22 +65,32 @@ impl Network {
             mac_address: DEFAULT_MAC_ADDRESS,
             frames: Counts::default(),
             arp_frames: Counts::default(),
+            roce_frames: Counts::default(),
             blocked: false,
             outgoing: VecDeque::new(),
         }
     }
 
     /// Takes a frame from the port, and tells whether it goes on to the SCU.
-    pub fn receive(&mut self, frame: &[u8]) -> bool {
+    pub fn receive(&mut self, frame: &[u8], rdma: Rdma) -> bool {
         self.frames.received = self.frames.received.wrapping_add(1);
         if holds(frame, ETHERTYPE_AT, ARP) {
             self.arp_frames.received = self.arp_frames.received.wrapping_add(1);
             self.reply_to_arp(frame);
         }
+        let port = match rdma {
+            Rdma::Off => return true,
+            Rdma::On => ROCE_PORT.to_be_bytes(),
+            Rdma::Swapped => ROCE_PORT.to_le_bytes(),
+        };
         // The offsets are fixed, so a VLAN tag or an IP option gets a frame past the filter.
-        !(holds(frame, ETHERTYPE_AT, IPV4)
+        let diverted = holds(frame, ETHERTYPE_AT, IPV4)
             && holds(frame, PROTOCOL_AT, UDP)
-            && holds(frame, DESTINATION_PORT_AT, DIVERTED_PORT))
+            && holds(frame, DESTINATION_PORT_AT, &port);
+        if diverted && rdma == Rdma::On {
+            self.roce_frames.received = self.roce_frames.received.wrapping_add(1);
+        }
+        !diverted
     }
 
     pub fn has_room(&self) -> bool {

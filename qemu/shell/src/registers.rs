@@ -2,7 +2,7 @@
 
 //! The shell's own registers at the start of BAR 4 (`shell_slave.sv`), in both layouts.
 
-use crate::bitstream::{Bitstream, Form, Layout, PROBE, VFPGAS};
+use crate::bitstream::{Bitstream, Form, Layout, Rdma, PROBE, VFPGAS};
 use crate::network::Network;
 use crate::vfpga::{LARGE_PAGES, SMALL_PAGES};
 use crate::word::{bit, field, halves, Store};
@@ -31,6 +31,7 @@ enum Register {
     Beats,
     Frames,
     ArpFrames,
+    RoceFrames,
     ReceiveBlocked,
 }
 
@@ -54,6 +55,7 @@ fn decode(offset: u64, layout: Layout) -> Option<Register> {
         (0x210, _) => Register::Beats,
         (0x300, _) => Register::Frames,
         (0x308, _) => Register::ArpFrames,
+        (0x320, _) => Register::RoceFrames,
         (0x340, _) => Register::ReceiveBlocked,
         _ => return None,
     })
@@ -98,12 +100,14 @@ impl Registers {
             Register::Vfpgas => VFPGAS as u64,
             Register::Control => self.control(),
             Register::Memory => self.memory(),
-            Register::ShellPblock | Register::Rdma => 1,
+            Register::ShellPblock => 1,
+            Register::Rdma => (self.bitstream.rdma != Rdma::Off).into(),
             Register::RdmaMemory => self.rdma_memory,
             Register::Descriptors => halves(reads.descriptors, writes.descriptors),
             Register::Beats => halves(reads.beats, writes.beats),
             Register::Frames => network.frames.word(),
             Register::ArpFrames => network.arp_frames.word(),
+            Register::RoceFrames => network.roce_frames.word(),
             Register::ReceiveBlocked => network.blocked.into(),
             Register::Isolate | Register::Reconnect => 0,
             Register::IpAddress | Register::MacAddress => 0,

@@ -62,7 +62,7 @@ impl Shell {
     pub fn new(bitstream: Bitstream) -> Self {
         let vfpga = |number| {
             let scu = match number {
-                NETWORK_VFPGA => Scu::HostNetworking(HostNetworking::default()),
+                NETWORK_VFPGA => Scu::HostNetworking(HostNetworking::new(bitstream.scu)),
                 _ => Scu::scratch(),
             };
             Vfpga::new(bitstream.form, scu)
@@ -127,13 +127,17 @@ impl Shell {
         let Scu::HostNetworking(scu) = &mut vfpgas[NETWORK_VFPGA].scu else {
             return;
         };
+        let (frame, rdma) = (
+            self.fault_injection.through_mac(frame),
+            registers.bitstream.rdma,
+        );
         network.blocked = registers.is_isolated(NETWORK_VFPGA) || !scu.has_room();
-        if network.blocked || (network.receive(frame) && !scu.accept(frame)) {
+        if network.blocked || (network.receive(&frame, rdma) && !scu.accept(&frame)) {
             self.counters.frames_discarded += 1;
         }
     }
 
-    /// Takes `count` copies of a frame back to back, faster than any host can follow.
+    /// Takes `count` copies of a frame, faster than any host can follow but not back to back.
     pub fn receive_burst(&mut self, host: &mut dyn Host, now: Time, frame: &[u8], count: u16) {
         for _ in 0..count {
             self.receive(frame);

@@ -4,16 +4,18 @@
 use std::time::Duration;
 
 use scenic_card::{Time, MAX_FRAME};
-use scenic_shell::{Bar, Bitstream, Form, Status};
+use scenic_shell::{Bar, Bitstream, Status};
 
 use super::{on_or_off, unknown, value};
 use crate::device::Coyote;
 use crate::pci::Bus;
 
-pub const HELP: &str = "violations; excuse on|off; reload fork|upstream [wide|narrow]; \
+pub const HELP: &str = "violations; excuse on|off; \
+    reload fork|upstream [wide|narrow] [rdma=off|on|swapped] [scu=cured|original]; \
     design coyote|foreign|xdma|hung; forge BAR OFFSET VALUE; forge off; stall tx|rx on|off; \
     lie-length LENGTH [COUNT]; late-payload MICROSECONDS; short-tails on|off; \
-    inject COUNT LENGTH; evict COUNT; isolate MASK";
+    write-end length|packet; bad-fcs COUNT; inject COUNT LENGTH; evict COUNT; isolate MASK; \
+    poke BAR OFFSET VALUE";
 
 /// To everybody, from a local address, with the type that IEEE 802 keeps for experiments.
 const INJECTED_HEADER: &[u8] = b"\xff\xff\xff\xff\xff\xff\x02\x00\x00\x00\x00\xfe\x88\xb5";
@@ -30,8 +32,7 @@ pub fn execute(
         ["accesses"] => return Ok(accesses(bus)),
         ["violations"] => return Ok(violations(core)),
         ["excuse", state @ ("on" | "off")] => core.excused = state == "on",
-        ["reload", layout] => reload(core, layout, Form::default())?,
-        ["reload", layout, form] => reload(core, layout, value(form)?)?,
+        ["reload", layout, ref choices @ ..] => core.reload(bitstream(layout, choices)?),
         ["design", design] => fault_injection.design = value(design)?,
         ["forge", "off"] => fault_injection.forged.clear(),
         ["forge", bar, offset, word] => {
@@ -53,6 +54,13 @@ pub fn execute(
                 Duration::from_micros(value::<u32>(microseconds)?.into());
         }
         ["short-tails", state @ ("on" | "off")] => fault_injection.short_tails = state == "on",
+        ["write-end", end] => fault_injection.write_end = value(end)?,
+        ["bad-fcs", count] => fault_injection.bad_fcs_left = value(count)?,
+        ["poke", bar, offset, word] => {
+            let (bar, offset) = register(bar, offset)?;
+            let bytes = number(word)?.to_le_bytes();
+            core.write(bus, now, bar.index(), offset, &bytes[..bar.word_size()]);
+        }
         ["inject", count, length] => core.receive_burst(bus, now, &frame(length)?, value(count)?),
         ["evict", count] => core.shell.evict(value(count)?),
         ["isolate", vfpgas] => core.shell.isolate(number(vfpgas)?),
@@ -73,12 +81,14 @@ pub fn status(core: &Coyote) -> String {
         counters,
     } = core.shell.status();
     format!(
-        "layout={} form={} engines={engines} ring={} isolated={isolated} \
+        "layout={} form={} rdma={} scu={} engines={engines} ring={} isolated={isolated} \
          tlb-entries={tlb_entries} evictions={} page-faults={} commands={} waiting={waiting} \
          most-waiting={} commands-lost={} frames-written={} frames-discarded={} overwritten={} \
          violations={}",
         bitstream.layout,
         bitstream.form,
+        bitstream.rdma,
+        bitstream.scu,
         on_or_off(has_ring),
         counters.evictions,
         counters.page_faults,
@@ -107,10 +117,15 @@ fn violations(core: &Coyote) -> String {
     format!("count={} last={last}", core.violations)
 }
 
-fn reload(core: &mut Coyote, layout: &str, form: Form) -> Result<(), String> {
-    let layout = value(layout)?;
-    core.reload(Bitstream { layout, form });
-    Ok(())
+fn bitstream(layout: &str, choices: &[&str]) -> Result<Bitstream, String> {
+    let mut bitstream = Bitstream {
+        layout: value(layout)?,
+        ..Bitstream::default()
+    };
+    for choice in choices {
+        bitstream.choose(choice)?;
+    }
+    Ok(bitstream)
 }
 
 fn register(bar: &str, offset: &str) -> Result<(Bar, u64), String> {

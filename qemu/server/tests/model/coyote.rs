@@ -89,7 +89,7 @@ fn the_function_is_an_xdma_core_with_two_wide_bars() {
     assert_eq!(bars, [0xfff0_000c, !0, 0xffff_0000, 0, 0xf000_000c, !0]);
     let identity = [0x00, 0x54, 0x58].map(|offset| guest.read(CONFIG, offset));
     assert_eq!(identity, [0x903f_10ee, 0x8002, 0x8fe2]);
-    assert_eq!(guest.read(SHELL, 0x38), 1);
+    assert_eq!(guest.read(SHELL, 0x30), 1);
     let accesses = "ok register-reads=1 register-writes=0 config-writes=6";
     assert_eq!(model.ask("accesses"), accesses);
     guest.write(0x50, 1);
@@ -153,11 +153,29 @@ fn requests_overrun_the_ring_lie_and_disguise_the_card() {
 }
 
 #[test]
+fn requests_choose_the_bitstream_and_stand_in_for_another_driver() {
+    let model = Model::start("--card a,coyote=fork");
+    let mut guest = Guest::attach(&model, "a");
+    let build = || ["rdma", "scu"].map(|name| model.value("status", name));
+    assert_eq!(build(), ["off", "cured"]);
+    model.execute("reload fork scu=original rdma=on");
+    assert_eq!(build(), ["on", "original"]);
+    assert_eq!(guest.read(SHELL, 0x30), 1);
+    model.execute("poke 4 0x160008 77");
+    assert_eq!(guest.read(SHELL, 0x16_0008), 77);
+}
+
+#[test]
 fn bad_requests_are_refused_with_the_reason() {
     let model = Model::start("--card a,coyote=fork --card b");
     for (request, reason) in [
         ("reload b", "fork and upstream"),
         ("reload fork thin", "wide and narrow"),
+        ("reload fork rdma=1", "off, on or swapped"),
+        ("reload fork scu=new", "cured or original"),
+        ("reload fork tcp=on", "the choices are"),
+        ("write-end never", "its length or its packet"),
+        ("poke 4 4 0", "no register"),
         ("forge 1 0 0", "0, 2 and 4"),
         ("forge 4 4 0", "no register"),
         ("lie-length 0x10000000", "lengths up to"),

@@ -11,7 +11,7 @@ use super::interrupts::Interrupts;
 use super::receiver::{Receiver, Settings};
 use super::transmitter::Transmitter;
 use super::Services;
-use crate::bitstream::{CONTEXTS, VIRTUAL_ADDRESS_BITS};
+use crate::bitstream::{ScuVersion, CONTEXTS, VIRTUAL_ADDRESS_BITS};
 use crate::env::Env;
 use crate::network::Network;
 use crate::word::{field, Store};
@@ -27,7 +27,6 @@ const PRODUCER: usize = 4;
 const FRAMES_UNANNOUNCED: usize = 6;
 const IDLE_CLOCKS: usize = 7;
 
-#[derive(Default)]
 pub struct HostNetworking {
     registers: [u64; REGISTERS],
     receiver: Box<Receiver>,
@@ -35,6 +34,14 @@ pub struct HostNetworking {
 }
 
 impl HostNetworking {
+    pub fn new(version: ScuVersion) -> Self {
+        Self {
+            registers: [0; REGISTERS],
+            receiver: Box::new(Receiver::new(version)),
+            transmitter: Transmitter::default(),
+        }
+    }
+
     pub fn reset(&mut self, interrupts: &mut Interrupts) {
         self.registers = [0; REGISTERS];
         self.receiver.reset(interrupts);

@@ -38,6 +38,10 @@ impl Transfer {
         }
     }
 
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
     pub fn addresses(&self) -> Range<u64> {
         self.address..self.address.saturating_add(self.len as u64)
     }

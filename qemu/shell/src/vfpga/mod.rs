@@ -8,6 +8,7 @@ mod host_networking;
 mod interrupts;
 mod mmu;
 mod receiver;
+mod stream;
 mod tlb;
 mod transmitter;
 

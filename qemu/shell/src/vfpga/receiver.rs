@@ -2,24 +2,28 @@
 
 //! The SCU's receive side (`vfpga_top.svh`). It writes each frame to the next slot of a ring, and
 //! checks neither that the slot is free nor that the frame fits.
+//!
+//! A frame's length and its data wait in separate FIFOs, and so do a write and its data. If one side
+//! of a pair loses something, all that follows is paired wrongly.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
-use scenic_card::{Progress, Time};
+use scenic_card::{Progress, Time, MAX_FRAME};
 
 use super::interrupts::{Cause, Interrupts};
 use super::mmu::{Step, Transfer};
+use super::stream::Stream;
 use super::Services;
-use crate::bitstream::{BEAT, LENGTH_BITS};
+use crate::bitstream::{ScuVersion, BEAT, LENGTH_BITS};
 use crate::env::Env;
 use crate::violation::Direction;
 use crate::word::field;
 use crate::xdma::Channel;
 
-/// The hardware's FIFOs hold bytes, and their sizes are not known.
-const FIFO_FRAMES: usize = 64;
+/// The depth of the FIFO for data, and of that for lengths.
+const FIFO_DEPTH: usize = 2048;
 const HEADER_SIZE: usize = size_of::<u32>();
 const FILLED: u32 = 1 << 31;
 const LENGTH_SHIFT: u32 = 3;
@@ -35,9 +39,12 @@ pub struct Settings {
     pub idle_clocks: u32,
 }
 
-/// A header and its frame, on their way to the host.
+/// A write on its way to the host.
 struct Slot {
+    /// A header and its frame, unless the stream is out of step.
     bytes: Vec<u8>,
+    /// How many of them have left the stream.
+    taken: usize,
     transfer: Transfer,
     /// The parts that have their DMA address and have not yet landed.
     in_flight: Vec<(u64, Range<usize>)>,
@@ -47,7 +54,13 @@ struct Slot {
 
 #[derive(Default)]
 pub struct Receiver {
-    fifo: VecDeque<Vec<u8>>,
+    version: ScuVersion,
+    frames: Stream,
+    lengths: VecDeque<usize>,
+    /// The writes that the SCU has asked for, and that wait for their data.
+    writes: VecDeque<Transfer>,
+    /// That data.
+    outgoing: Stream,
     slot: Option<Slot>,
     producer: u64,
     unannounced: u32,
@@ -55,11 +68,18 @@ pub struct Receiver {
 }
 
 impl Receiver {
+    pub fn new(version: ScuVersion) -> Self {
+        Self {
+            version,
+            ..Self::default()
+        }
+    }
+
     /// The producer index has no reset. The idle time is 0, so the timer expires at once.
     pub fn reset(&mut self, interrupts: &mut Interrupts) {
         *self = Self {
             producer: self.producer,
-            ..Self::default()
+            ..Self::new(self.version)
         };
         self.timer.expired_in_lap = Some(0);
         notify(interrupts, 0);
@@ -70,7 +90,7 @@ impl Receiver {
     }
 
     pub fn has_room(&self) -> bool {
-        self.fifo.len() < FIFO_FRAMES
+        self.lengths.len() < FIFO_DEPTH && self.frames.beats() + MAX_FRAME / BEAT <= FIFO_DEPTH
     }
 
     /// The virtual addresses of the write that has left the MMU and not yet landed.
@@ -80,7 +100,10 @@ impl Receiver {
     }
 
     pub fn accept(&mut self, frame: &[u8]) {
-        self.fifo.push_back([&[0; HEADER_SIZE], frame].concat());
+        if !frame.is_empty() {
+            self.frames.push(frame);
+            self.lengths.push_back(frame.len());
+        }
     }
 
     pub fn run(&mut self, settings: &Settings, services: &mut Services, env: &mut Env) -> Progress {
@@ -102,7 +125,8 @@ impl Receiver {
 
     fn step(&mut self, settings: &Settings, services: &mut Services, env: &mut Env) -> bool {
         let Some(slot) = &mut self.slot else {
-            return !env.fault_injection.receive_stalled && self.release(settings, services, env);
+            return self.start_write(env)
+                || (!env.fault_injection.receive_stalled && self.release(settings, services, env));
         };
         if let Some(lands) = slot.lands {
             if lands > env.now || !env.can_move(Channel::HostStreams, Direction::Write) {
@@ -123,7 +147,14 @@ impl Receiver {
             .advance(&mut slot.transfer, &mut services.interrupts, env)
         {
             Step::Wait => return false,
-            Step::Move(address, part) => slot.issue(address, part, env),
+            Step::Move(address, part) => {
+                let end = part.end.min(slot.bytes.len());
+                self.outgoing
+                    .discard(end.div_ceil(BEAT) - slot.taken.div_ceil(BEAT));
+                slot.issue(address, slot.taken..end, env);
+                slot.taken = end;
+            }
+            // Only the request is dropped. Its data is left for the next one.
             Step::Dropped => self.slot = None,
             Step::Done => {
                 slot.lands = Some(env.now + env.fault_injection.payload_delay);
@@ -133,30 +164,54 @@ impl Receiver {
         true
     }
 
-    /// Gives the next frame its slot. All of this happens before any byte of it moves.
-    fn release(&mut self, settings: &Settings, services: &mut Services, env: &mut Env) -> bool {
-        let Some(mut bytes) = self.fifo.pop_front() else {
+    fn start_write(&mut self, env: &Env) -> bool {
+        let end = env.fault_injection.write_end;
+        let data = |write: &Transfer| self.outgoing.peek_write(write.size(), end);
+        let Some(mut bytes) = self.writes.front().and_then(data) else {
             return false;
         };
-        let len = env
-            .fault_injection
-            .reported_length(bytes.len() - HEADER_SIZE);
-        let header = FILLED | ((field(len.into(), 0, LENGTH_BITS) as u32) << LENGTH_SHIFT);
-        bytes[..HEADER_SIZE].copy_from_slice(&header.to_le_bytes());
         // Of the three bytes that the header pushes into a further beat, the SCU marks only one.
         if env.fault_injection.short_tails && bytes.len() > BEAT && bytes.len() % BEAT == 3 {
             bytes.truncate(bytes.len() - 2);
         }
+        self.slot = self.writes.pop_front().map(|transfer| Slot {
+            bytes,
+            taken: 0,
+            transfer,
+            in_flight: Vec::new(),
+            lands: None,
+        });
+        true
+    }
+
+    /// Takes the next length and the next data from the FIFOs.
+    fn next_frame(&mut self) -> Option<(usize, Vec<u8>)> {
+        let frame = self.frames.pop()?;
+        if self.version == ScuVersion::Original {
+            // Its ready signal is a register, which it clears one state after the last beat if the
+            // header has pushed bytes into a further one, and otherwise two states after.
+            let spills = (frame.len() - 1) % BEAT >= BEAT - HEADER_SIZE;
+            self.frames.discard(if spills { 1 } else { 2 });
+        }
+        Some((self.lengths.pop_front()?, frame))
+    }
+
+    /// Gives the next frame its slot. All of this happens before any byte of it moves.
+    fn release(&mut self, settings: &Settings, services: &mut Services, env: &mut Env) -> bool {
+        let Some((len, frame)) = self.next_frame() else {
+            return false;
+        };
+        let reported = env.fault_injection.reported_length(len);
+        let header = FILLED | ((field(reported.into(), 0, LENGTH_BITS) as u32) << LENGTH_SHIFT);
+        self.outgoing
+            .push(&[&header.to_le_bytes(), &frame[..]].concat());
 
         // The base counts as it is now, even if the host has zeroed it since the frame came in.
         let offset = self.producer.wrapping_mul(settings.stride);
         let address = settings.base.wrapping_add(offset);
-        self.slot = Some(Slot {
-            transfer: Transfer::new(Direction::Write, settings.context, address, bytes.len()),
-            bytes,
-            in_flight: Vec::new(),
-            lands: None,
-        });
+        let (context, len) = (settings.context, HEADER_SIZE + len);
+        self.writes
+            .push_back(Transfer::new(Direction::Write, context, address, len));
 
         // Both tests are for equality, so a limit that is set below the count is never met.
         self.producer += 1;

@@ -101,8 +101,24 @@ pub struct Bench {
 
 impl Bench {
     pub fn new(layout: Layout, form: Form) -> Self {
+        Self::loaded(Bitstream {
+            layout,
+            form,
+            ..Bitstream::default()
+        })
+    }
+
+    /// As [`Self::started`], with one choice of [`Bitstream::choose`].
+    pub fn started_with(choice: &str) -> Self {
+        let mut bitstream = Bitstream::default();
+        bitstream.choose(choice).unwrap();
+        Self::loaded(bitstream).start()
+    }
+
+    pub fn loaded(bitstream: Bitstream) -> Self {
+        let form = bitstream.form;
         let mut bench = Self {
-            shell: Shell::new(Bitstream { layout, form }),
+            shell: Shell::new(bitstream),
             machine: Machine {
                 memory: vec![0; RAM_SIZE as usize],
                 bus_master: true,
@@ -264,6 +280,10 @@ impl Drop for Bench {
             assert_eq!(self.violations(), []);
         }
     }
+}
+
+pub fn header(len: u32) -> u32 {
+    0x8000_0000 | (len << 3)
 }
 
 pub fn frame(seed: u64, len: usize) -> Vec<u8> {

@@ -3,7 +3,7 @@
 //! No access and no frame makes the model panic or spin.
 
 use fastrand::Rng;
-use scenic_shell::{Bar, Form, Layout};
+use scenic_shell::{Bar, Form, Layout, WriteEnd};
 
 use crate::bench::*;
 
@@ -40,14 +40,20 @@ fn random_accesses_and_frames_do_no_harm_to_the_model() {
     for seed in 0..100 {
         let mut random = Rng::with_seed(seed);
         let form = [Form::Wide, Form::Narrow][random.usize(..2)];
-        let mut bench = Bench::new(Layout::Upstream, form).start();
+        let mut bench = match seed % 4 {
+            0 => Bench::started_with("scu=original"),
+            _ => Bench::new(Layout::Upstream, form).start(),
+        };
+        let end = [WriteEnd::Length, WriteEnd::Packet][random.usize(..2)];
+        bench.shell.fault_injection.write_end = end;
         for _ in 0..500 {
             let ((bar, offset), len) = (place(&mut random), [1, 2, 4, 8, 8, 8][random.usize(..6)]);
-            match random.u8(..8) {
+            match random.u8(..9) {
                 0 => bench.shell.read(bar, offset, &mut [0; 8][..len]),
                 1 => bench.receive(&frame(seed, random.usize(..200))),
                 2 => bench.wait(random.u64(..1 << 35)),
                 3 => bench.send(BUFFER, random.u64(..3000)),
+                4 => bench.shell.receive(&frame(seed, random.usize(..200))),
                 _ => bench.store(bar, offset, &value(&mut random).to_le_bytes()[..len]),
             }
         }

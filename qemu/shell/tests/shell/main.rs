@@ -8,5 +8,6 @@ mod garbage;
 mod interrupts;
 mod receive;
 mod registers;
+mod step;
 mod tlb;
 mod transmit;

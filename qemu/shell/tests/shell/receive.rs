@@ -8,10 +8,6 @@ use scenic_shell::{Bar, Direction, Form, Layout, Violation};
 
 use crate::bench::*;
 
-fn header(len: u32) -> u32 {
-    0x8000_0000 | (len << 3)
-}
-
 #[test]
 fn a_slot_holds_a_header_and_the_frame() {
     let mut bench = Bench::started();
@@ -96,7 +92,7 @@ fn a_stopped_engine_blocks_the_stream() {
     let mut bench = Bench::started();
     bench.write32(Bar::Xdma, 0x1004, 0);
     for _ in 0..100 {
-        bench.receive(&frame(1, 60));
+        bench.receive(&frame(1, 2000));
     }
     assert_eq!((bench.read(0x340), bench.word(RAM)), (1, 0));
     bench.write32(Bar::Xdma, 0x1004, 7);
@@ -157,16 +153,40 @@ fn the_wrong_byte_mask_can_cost_a_frame_its_last_two_bytes() {
 }
 
 #[test]
-fn the_filter_takes_port_46866_and_lets_roce_through() {
-    let reaches_host = |port: u16| {
-        let mut datagram = [0; 60];
-        (datagram[12], datagram[23]) = (0x08, 17);
-        datagram[36..38].copy_from_slice(&port.to_be_bytes());
-        let mut bench = Bench::started();
-        bench.receive(&datagram);
-        bench.counters().frames_written == 1
-    };
-    assert_eq!([4791, 46866].map(reaches_host), [true, false]);
+fn the_filter_diverts_the_port_that_its_build_compares() {
+    for (choice, reach_host, counted) in [
+        ("rdma=off", [true, true], 0),
+        ("rdma=on", [false, true], 1),
+        ("rdma=swapped", [true, false], 0),
+    ] {
+        let mut bench = Bench::started_with(choice);
+        let reaches_host = |port: u16| {
+            let mut datagram = [0; 60];
+            (datagram[12], datagram[23]) = (0x08, 17);
+            datagram[36..38].copy_from_slice(&port.to_be_bytes());
+            let before = bench.counters().frames_written;
+            bench.receive(&datagram);
+            bench.counters().frames_written > before
+        };
+        assert_eq!([4791, 46866].map(reaches_host), reach_host, "{choice}");
+        assert_eq!(bench.read(0x320), counted, "{choice}");
+        assert_eq!(bench.read(0x30) == 0, choice == "rdma=off");
+    }
+}
+
+#[test]
+fn a_frame_with_a_bad_fcs_is_written_like_any_other() {
+    let mut bench = Bench::started();
+    bench.shell.fault_injection.bad_fcs_left = 1;
+    let mut damaged = frame(1, 60);
+    bench.receive(&damaged);
+    bench.receive(&damaged);
+    assert_eq!(bench.bytes(RAM + STRIDE + 4, 60), damaged);
+    damaged[59] ^= 1;
+    assert_eq!(
+        (bench.word(RAM), bench.bytes(RAM + 4, 60)),
+        (header(60), &damaged[..])
+    );
 }
 
 #[test]

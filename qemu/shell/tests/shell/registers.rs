@@ -2,7 +2,7 @@
 
 //! What the card says about itself, and what answers where.
 
-use scenic_shell::{Bar, Design, Form, Layout, Violation};
+use scenic_shell::{Bar, Bitstream, Design, Form, Layout, Rdma, Violation};
 
 use crate::bench::*;
 
@@ -15,12 +15,20 @@ fn the_layouts_part_at_0x30() {
     let (probe, control) = (0xff1ce, 0x54c2_94ab);
     assert_eq!(
         registers(Layout::Fork),
-        [probe, 2, control, 0x001, 1, 0, 0, probe]
+        [probe, 2, control, 0x001, 0, 0, 0, probe]
     );
     assert_eq!(
         registers(Layout::Upstream),
-        [probe, 2, control, 0x109, 1, 1, 0, probe]
+        [probe, 2, control, 0x109, 1, 0, 0, probe]
     );
+    for (layout, rdma_at) in [(Layout::Fork, 0x30), (Layout::Upstream, 0x38)] {
+        let mut bench = Bench::loaded(Bitstream {
+            layout,
+            rdma: Rdma::On,
+            ..Bitstream::default()
+        });
+        assert_eq!(bench.read(rdma_at), 1);
+    }
 }
 
 #[test]

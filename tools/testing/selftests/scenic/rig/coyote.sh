@@ -24,12 +24,12 @@ enumerates() {
 	[[ ! -e /sys/bus/pci/devices/$CARD/driver ]] || fail "a driver has claimed the card"
 }
 
-# has_layout NAME: only upstream's has the RDMA bit at 0x38.
+# has_layout NAME: only upstream's has the flag of a pblock at 0x30.
 has_layout() {
-	local -A at_0x38=([fork]=0x0 [upstream]=0x1)
+	local -A at_0x30=([fork]=0x0 [upstream]=0x1)
 
 	expect_eq "$(read_bar 0 0) $(read_bar 2 0x1200) $(read_bar 4 0)" "0xff1ce 0x1fc18206 0xff1ce"
-	expect_eq "$(read_bar 4 0x38)" "${at_0x38[$1]}"
+	expect_eq "$(read_bar 4 0x30)" "${at_0x30[$1]}"
 }
 
 reloads() {
