@@ -37,8 +37,10 @@
 
 mod buffer;
 mod copy;
+mod iommu;
 
 pub use buffer::Buffer;
+pub use iommu::{is_translated, Consent, ConsentParameter};
 
 use crate::binding::Binding;
 use core::ops::Deref;
@@ -51,6 +53,13 @@ use kernel::sync::{
 #[inline]
 pub fn rmb() {
     dma_mb(Read);
+}
+
+/// A random word to leave in DMA memory. If it is still there, the device has not written there,
+/// since whoever supplies the device's data cannot guess it.
+pub fn poison() -> u64 {
+    // SAFETY: It has no requirements, and works in any context.
+    unsafe { kernel::bindings::get_random_u64() }
 }
 
 /// Memory that a device may use for as long as it runs. Dropping it first stops the device's DMA.

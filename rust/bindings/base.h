@@ -6,6 +6,7 @@
 #include <linux/dca.h>
 #include <linux/firmware.h>
 #include <linux/interrupt.h>
+#include <linux/iommu.h>
 #include <linux/irq.h>
 #include <linux/pci.h>
 #include <linux/pci-p2pdma.h>

@@ -78,3 +78,15 @@ __kext_helper bool kext_helper_irqs_disabled(void)
 {
 	return irqs_disabled();
 }
+
+/* The device must be bound, since its domain can be replaced at other times. */
+__kext_helper bool kext_helper_device_has_dma_domain(struct device *dev)
+{
+#ifdef CONFIG_IOMMU_API
+	struct iommu_domain *domain = iommu_get_domain_for_dev(dev);
+
+	return domain && iommu_is_dma_domain(domain);
+#else
+	return false;
+#endif
+}
