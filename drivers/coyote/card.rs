@@ -20,7 +20,10 @@ use kernel::{
     },
     time::Delta,
 };
-use kext::{binding::Binding, dma::DeviceOwned};
+use kext::{
+    binding::Binding,
+    dma::{self, DeviceOwned},
+};
 use scenic_abi::{
     coyote::{shell::Layout, vfpga::host_network as scu, DEVICE_ID, VENDOR_ID},
     mmio::{Reader, Writer},
@@ -36,6 +39,8 @@ const IDLE_CLOCKS: u64 = 2500;
 const MAX_INTERRUPTS: usize = 64;
 const QUIESCE_INTERVAL: Delta = Delta::from_millis(1);
 const QUIESCE_TIMEOUT: Delta = Delta::from_secs(1);
+
+kext::allow_unsafe_dma!(UNSAFE_DMA);
 
 /// How far the card has come. None of it can be reset.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +58,26 @@ pub(crate) struct Card {
     /// The card was stopped with transfers unfinished, which it may go on with at any later start.
     has_stuck_transfers: AtomicFlag,
     pub(crate) counters: Counters,
+}
+
+/// The TLBs may hold entries of an earlier driver, which can be neither listed nor cleared. They
+/// point to memory that has other uses by now, and only an IOMMU keeps the card from writing there.
+fn check_iommu(binding: &Binding) -> Result {
+    if dma::is_translated(binding)? {
+        return Ok(());
+    }
+    if !UNSAFE_DMA.is_given() {
+        return Err(refusal!(
+            binding,
+            "no translating IOMMU, so stale TLB entries could corrupt memory: \
+             turn the IOMMU on, or set allow_unsafe_dma=1"
+        ));
+    }
+    dev_warn!(
+        binding.device(),
+        "allow_unsafe_dma is set: nothing confines the card's DMA\n"
+    );
+    Ok(())
 }
 
 impl Card {
@@ -80,6 +105,7 @@ impl Card {
                 tlb.page_shift
             ));
         }
+        check_iommu(binding)?;
 
         shell.reconnect();
         let index = shell.vfpga(0).read(scu::RING_INDEX);
@@ -173,9 +199,9 @@ impl Card {
     fn quiesce(&self, expected: impl Fn(Position) -> bool) -> Result<Position> {
         let mut before = None;
         let poll = || {
-            // A stray transfer has been dropped, which is all that can be done for it here.
-            let _ = self.serve_interrupts();
-            let idle = !self.vfpga().has_commands_waiting();
+            // Stray transfers need not show in the position, and more may follow.
+            let no_strays = self.serve_interrupts().is_ok();
+            let idle = no_strays && !self.vfpga().has_commands_waiting();
             let now = Position {
                 done: self.vfpga().completions()?,
                 slot: self.next_slot(),
@@ -193,14 +219,18 @@ impl Card {
     }
 
     /// Acknowledges what is pending, and puts back pages that the TLB has evicted. A transfer
-    /// outside the driver's memory is dropped, and is the error. One caller at a time.
+    /// outside the driver's memory is the error: a read is dropped, and a write goes to the scratch
+    /// page. One caller at a time.
     pub(crate) fn serve_interrupts(&self) -> Result<(), PageFault> {
         let vfpga = self.vfpga();
         let mut outcome = Ok(());
         for _ in (0..MAX_INTERRUPTS).take_while(|_| self.xdma.is_interrupting()) {
             if let Some(fault) = vfpga.page_fault() {
                 let ours = fault.context == CONTEXT && self.memory.remap(vfpga, fault.address);
-                vfpga.resolve(fault, ours);
+                if !ours && fault.write {
+                    self.memory.divert(vfpga, fault);
+                }
+                vfpga.resolve(fault, ours || fault.write);
                 if !ours {
                     outcome = Err(fault);
                 }

@@ -12,8 +12,18 @@
 //! Zeroing the ring's base is what stops reception, and the frames that the SCU holds at that
 //! moment are written as if the ring began at 0. With the lead-in mapped, they land in the buffer.
 
-use crate::{shell::TlbShape, vfpga::Vfpga};
-use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
+use crate::{
+    shell::TlbShape,
+    vfpga::{PageFault, Vfpga},
+};
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
 use kext::{binding::Binding, dma::Buffer};
 use scenic_abi::coyote::vfpga::PAGE_SHIFT;
 
@@ -47,6 +57,10 @@ pub(crate) struct Memory {
     pub(crate) tx: Buffer,
     /// Takes the completion counts that the card insists on writing. Nothing reads it.
     writeback: Buffer,
+    /// Takes the writes that are meant for none of these buffers. Nothing reads it either.
+    scratch: Buffer,
+    /// The card's address at which that page was last mapped.
+    scratch_address: Atomic<u64>,
 }
 
 impl Memory {
@@ -61,6 +75,8 @@ impl Memory {
             rx: Buffer::new(binding, RX_SIZE)?,
             tx: Buffer::new(binding, TX_SIZE)?,
             writeback: Buffer::new(binding, PAGE_SIZE)?,
+            scratch: Buffer::new(binding, PAGE_SIZE)?,
+            scratch_address: Atomic::new(0),
         })
     }
 
@@ -82,6 +98,7 @@ impl Memory {
 
     pub(crate) fn unmap(&self, vfpga: Vfpga<'_>) {
         self.pages().for_each(|(address, _)| vfpga.unmap(address));
+        vfpga.unmap_scratch(self.scratch_address.load(Relaxed));
     }
 
     /// Maps the page of `address` again, and returns whether it is one of these.
@@ -90,5 +107,14 @@ impl Memory {
             .find(|(page, _)| page >> PAGE_SHIFT == address >> PAGE_SHIFT)
             .map(|(page, dma)| vfpga.map(page, dma))
             .is_some()
+    }
+
+    /// Maps the scratch page for a write that has faulted. Writes are translated in order, so the
+    /// one before it needs its entry no longer.
+    pub(crate) fn divert(&self, vfpga: Vfpga<'_>, fault: PageFault) {
+        vfpga.unmap_scratch(self.scratch_address.xchg(fault.address, Relaxed));
+        for dma in self.scratch.addresses() {
+            vfpga.map_scratch(fault, dma);
+        }
     }
 }

@@ -10,6 +10,7 @@ mod interrupt;
 mod napi;
 mod rx;
 mod session;
+mod slot;
 mod stats;
 mod tx;
 
@@ -94,6 +95,13 @@ struct Port {
     failed: AtomicFlag,
 }
 
+impl Port {
+    /// Nothing that the driver can do empties the SCU's FIFOs, so this lasts.
+    fn has_lost_step(&self) -> bool {
+        self.stats.rx_lost_step.get() > 0
+    }
+}
+
 struct Nic(Arc<Port>);
 
 #[vtable]
@@ -105,6 +113,13 @@ impl Driver for Nic {
 
     fn open(&self, dev: &Locked<Self>) -> Result {
         let Port { card, failed, .. } = &*self.0;
+        if self.0.has_lost_step() {
+            dev_err!(
+                card.device(),
+                "the SCU has lost step: unbind the card, and program it again\n"
+            );
+            return Err(EIO);
+        }
         failed.store(false, Relaxed);
         // Frames are copied, so the channel's page pool stays empty.
         let builder = Builder::new(dev, 0, 1, TX_SLOTS)?;

@@ -138,6 +138,13 @@ impl Shell {
                 "the shell's own TCP stack takes all TCP over IPv4 from the host\n"
             );
         }
+        if self.bar.read(self.layout.rdma()).enabled() {
+            dev_warn!(
+                dev,
+                "the shell's own RDMA stack may take all RoCE over IPv4 from the host: \
+                 Soft-RoCE needs IPv6, a VLAN or EN_RDMA=0\n"
+            );
+        }
     }
 
     pub(crate) fn layout(&self) -> Layout {

@@ -17,6 +17,8 @@ use scenic_abi::{
 pub(crate) const CONTEXT: u8 = 63;
 /// Removing a TLB entry takes the owner that inserted it. No process has this id.
 const OWNER: u32 = 0x5ce1_c000;
+/// Removal disregards the context, so another context's scratch entry needs an owner of its own.
+const SCRATCH_OWNER: u32 = OWNER + 1;
 
 const COMPLETIONS: ReadOnly<regs::Vfpga, CompletionCounts> =
     regs::COMPLETIONS.get::<{ CONTEXT as usize }>();
@@ -33,7 +35,7 @@ pub(crate) struct Completions {
 pub(crate) struct PageFault {
     pub(crate) address: u64,
     pub(crate) context: u8,
-    write: bool,
+    pub(crate) write: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -77,20 +79,37 @@ impl<'a> Vfpga<'a> {
     pub(crate) fn map(self, address: u64, dma: u64) {
         // Insertion does not look for an entry that is already there.
         self.unmap(address);
-        let key = TlbKey::default()
-            .with_page(address >> PAGE_SHIFT)
-            .with_context(CONTEXT)
-            .with_stream(HOST_STREAM)
-            .with_valid(true);
-        self.write_tlb(dma >> PAGE_SHIFT, key);
+        self.insert(OWNER, CONTEXT, address, dma);
     }
 
     pub(crate) fn unmap(self, address: u64) {
-        self.write_tlb(0, TlbKey::default().with_page(address >> PAGE_SHIFT));
+        self.remove(OWNER, address);
     }
 
-    fn write_tlb(self, page: u64, key: TlbKey) {
-        let page = TlbPage::default().with_page(page).with_owner(OWNER);
+    /// Maps the page that `fault` lacks, in whichever context, to the one at `dma`.
+    pub(crate) fn map_scratch(self, fault: PageFault, dma: u64) {
+        self.insert(SCRATCH_OWNER, fault.context, fault.address, dma);
+    }
+
+    pub(crate) fn unmap_scratch(self, address: u64) {
+        self.remove(SCRATCH_OWNER, address);
+    }
+
+    fn insert(self, owner: u32, context: u8, address: u64, dma: u64) {
+        let key = TlbKey::default()
+            .with_page(address >> PAGE_SHIFT)
+            .with_context(context)
+            .with_stream(HOST_STREAM)
+            .with_valid(true);
+        self.write_tlb(owner, dma >> PAGE_SHIFT, key);
+    }
+
+    fn remove(self, owner: u32, address: u64) {
+        self.write_tlb(owner, 0, TlbKey::default().with_page(address >> PAGE_SHIFT));
+    }
+
+    fn write_tlb(self, owner: u32, page: u64, key: TlbKey) {
+        let page = TlbPage::default().with_page(page).with_owner(owner);
         self.write(regs::TLB_PAGE, page);
         self.write(regs::TLB_KEY, key);
     }
@@ -152,7 +171,8 @@ impl<'a> Vfpga<'a> {
         })
     }
 
-    /// Lets the transfer try again, or drops it.
+    /// Lets the transfer try again, or drops it. A write must not be dropped: its data would stay
+    /// behind, and go to the next write in place of that one's own.
     pub(crate) fn resolve(self, fault: PageFault, retry: bool) {
         let context = FaultContext::default().with_context(fault.context);
         let control = InterruptControl::default()

@@ -11,7 +11,12 @@ use scenic_abi::{
     mmio::Reader,
 };
 
-const OWN_COUNTERS: [&CStr; 3] = [c"rx_bad_headers", c"rx_overrun_frames", c"tx_timeouts"];
+const OWN_COUNTERS: [&CStr; 4] = [
+    c"rx_bad_headers",
+    c"rx_lost_step",
+    c"rx_overrun_frames",
+    c"tx_timeouts",
+];
 
 const NAMES: [&CStr; OWN_COUNTERS.len() + counters::COUNTERS.len()] = {
     let mut names = [c""; OWN_COUNTERS.len() + counters::COUNTERS.len()];
@@ -51,6 +56,7 @@ impl Diagnostics for Nic {
         let (card, stats) = (&self.0.card, &self.0.stats);
         let own = [
             &stats.rx_bad_headers,
+            &stats.rx_lost_step,
             &stats.rx_overrun_frames,
             &stats.tx_timeouts,
         ];

@@ -8,8 +8,25 @@ use kernel::{fmt, prelude::*};
 pub(super) enum Fault {
     Dead,
     Count,
-    OutOfStep,
+    LostStep(Sign),
     Stray(u64),
+}
+
+/// What shows that the SCU no longer pairs each frame with its own length and slot.
+pub(super) enum Sign {
+    NoHeader,
+    ShortWrite,
+    UnfinishedWrite,
+}
+
+impl Sign {
+    fn text(&self) -> &'static str {
+        match self {
+            Self::NoHeader => "a slot starts without a header",
+            Self::ShortWrite => "a frame is shorter than its header says",
+            Self::UnfinishedWrite => "the ring's index does not match the count of frames",
+        }
+    }
 }
 
 impl fmt::Display for Fault {
@@ -17,7 +34,11 @@ impl fmt::Display for Fault {
         match self {
             Self::Dead => f.write_str("the card is dead: it reads as all ones"),
             Self::Count => f.write_str("the card counts transfers that cannot have happened"),
-            Self::OutOfStep => f.write_str("the ring's index does not match the count of frames"),
+            Self::LostStep(sign) => f.write_fmt(fmt!(
+                "the SCU has lost step ({}), as it can when frames come back to back: \
+                 see Documentation/coyote.rst for the cure",
+                sign.text()
+            )),
             Self::Stray(address) => f.write_fmt(fmt!(
                 "the card reached for {address:#x}, outside the driver's buffers"
             )),

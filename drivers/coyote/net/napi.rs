@@ -2,7 +2,11 @@
 
 //! What the channel does in NAPI.
 
-use super::{fault::Fault, rx::Receiver, session::Session};
+use super::{
+    fault::{Fault, Sign},
+    rx::Receiver,
+    session::Session,
+};
 use kernel::{
     prelude::*,
     sync::{
@@ -18,7 +22,7 @@ pub(super) const FOLLOW_UP: Delta = Delta::from_micros(20);
 /// Makes about 10 ms.
 const MAX_DOUBLINGS: u32 = 9;
 const HEARTBEAT: Delta = Delta::from_secs(1);
-/// How long the ring's index may differ from the count of frames while no good frame arrives.
+/// How long the ring's index may differ from the count of frames while no frame is taken.
 const OUT_OF_STEP_TIMEOUT: Delta = Delta::from_secs(3);
 
 pub(super) struct PortNapi {
@@ -28,8 +32,8 @@ pub(super) struct PortNapi {
     reaped: u32,
     /// Polls in a row that waited for a transfer and found nothing.
     idle_polls: u32,
-    /// Since when a frame has been on its way, and how many good ones there had been by then.
-    awaited: Option<(Instant<Monotonic>, u64)>,
+    /// Since when a frame has been on its way, and which one was next at that time.
+    awaited: Option<(Instant<Monotonic>, u32)>,
     out_of_step: bool,
 }
 
@@ -37,8 +41,8 @@ impl PortNapi {
     pub(super) fn new(session: Arc<Session>) -> Self {
         let done = session.origin.done;
         Self {
+            receiver: Receiver::new(&session),
             session,
-            receiver: Receiver { next: done.writes },
             reaped: done.reads,
             idle_polls: 0,
             awaited: None,
@@ -67,17 +71,15 @@ impl PortNapi {
 
     /// Whether the card has given a slot to a frame that has not been seen yet.
     ///
-    /// If that lasts, a transfer went uncounted or was counted late, and the count no longer tells
-    /// which slots hold frames.
+    /// If that lasts, a write waits for data that the SCU has lost, or went uncounted.
     fn awaits_frame(&mut self) -> bool {
-        let port = &self.session.port;
-        let awaits = port.card.next_slot() != self.session.slot(self.receiver.next);
-        let packets = port.stats.rx_packets.get();
+        let next = self.receiver.next;
+        let awaits = self.session.unfinished_writes(next) > 0;
         match self.awaited {
-            Some((since, before)) if awaits && before == packets => {
+            Some((since, before)) if awaits && before == next => {
                 self.out_of_step = since.elapsed() > OUT_OF_STEP_TIMEOUT;
             }
-            _ => self.awaited = awaits.then(|| (Instant::now(), packets)),
+            _ => self.awaited = awaits.then(|| (Instant::now(), next)),
         }
         awaits
     }
@@ -91,7 +93,7 @@ impl PortNapi {
         }
         let done = card.vfpga().completions().map_err(|_| Fault::Dead)?;
         if self.out_of_step {
-            return Err(Fault::OutOfStep);
+            return Err(Fault::LostStep(Sign::UnfinishedWrite));
         }
         let sent = self.reap_sent(poll, done.reads)?;
         let received = self.receiver.receive(&self.session, poll, done.writes)?;
@@ -112,6 +114,8 @@ impl Handler for PortNapi {
             if poll.budget() > 0 {
                 let port = &self.session.port;
                 dev_err!(port.card.device(), "stopping the interface: {}\n", fault);
+                let lost_step = matches!(fault, Fault::LostStep(_));
+                port.stats.rx_lost_step.add(lost_step.into());
                 port.failed.store(true, Relaxed);
                 poll.device().schedule_work();
             }

@@ -54,13 +54,19 @@ impl Session {
         let since_start = writes.wrapping_sub(self.origin.done.writes);
         self.origin.slot.wrapping_add(since_start) % RX_SLOTS
     }
+
+    /// How many slots the SCU has given out by now, beyond those of the first `writes` frames.
+    pub(super) fn unfinished_writes(&self, writes: u32) -> u32 {
+        self.port.card.next_slot().wrapping_sub(self.slot(writes)) % RX_SLOTS
+    }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
         let posted = self.posted.load(Relaxed);
-        // After a failure the counts mean nothing, and standing still has to do.
-        let failed = self.port.failed.load(Relaxed);
+        // After most failures the counts mean nothing, and standing still has to do. But an SCU
+        // that has lost step leaves a write that waits for data, and holds a DMA address.
+        let failed = self.port.failed.load(Relaxed) && !self.port.has_lost_step();
         self.port.card.stop(|Position { done, slot }| {
             failed || (done.reads == posted && slot == self.slot(done.writes))
         });

@@ -29,8 +29,10 @@ impl Default for Counter {
 pub(super) struct Stats {
     pub(super) rx_packets: Counter,
     pub(super) rx_bytes: Counter,
-    /// Slots with no header, or with a length that cannot be.
+    /// Headers that announce a frame too short for Ethernet, or too long for a slot.
     pub(super) rx_bad_headers: Counter,
+    /// One once the SCU has been found to have lost step.
+    pub(super) rx_lost_step: Counter,
     /// Frames that the card has overwritten, or may have.
     pub(super) rx_overrun_frames: Counter,
     pub(super) rx_alloc_failures: Counter,
@@ -47,7 +49,7 @@ impl Stats {
         LinkStats {
             rx_packets: self.rx_packets.get(),
             rx_bytes: self.rx_bytes.get(),
-            rx_errors: self.rx_bad_headers.get(),
+            rx_errors: self.rx_bad_headers.get() + self.rx_lost_step.get(),
             rx_dropped: self.rx_alloc_failures.get(),
             rx_missed: self.rx_overrun_frames.get(),
             tx_packets: self.tx_packets.get(),

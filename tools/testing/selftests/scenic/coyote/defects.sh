@@ -105,15 +105,15 @@ commands_that_never_finish() {
 	expect_match "$(log_since_mark)" "does not finish its transfers.*leaking the buffers"
 }
 
-false_lengths() {
-	local errors length
+bad_lengths() {
+	local errors
 
-	for length in 0 13 4157 65536 65596 268435455; do
-		errors=$(statistic rx_errors)
-		model-control lie-length "$length"
-		model-control inject 1 60
-		wait_until statistic_reaches rx_errors $((errors + 1))
-	done
+	errors=$(statistic rx_errors)
+	model-control inject 1 4157
+	wait_until statistic_reaches rx_errors $((errors + 1))
+	model-control lie-length 13
+	model-control inject 1 60
+	wait_until statistic_reaches rx_errors $((errors + 2))
 	pings
 }
 
@@ -170,18 +170,30 @@ wrong_checksum() {
 	wait_until udp_checksum_errors_reach $((errors + 1))
 }
 
+# The damage is in the last byte, which only a checksum of the payload covers.
+bad_fcs() {
+	local errors
+
+	pings
+	errors=$(udp_checksum_errors)
+	defer model-control bad-fcs 0
+	model-control bad-fcs 1000
+	head -c 100 /dev/zero | peer socat -u - "UDP-SENDTO:$LOCAL_V4:9"
+	wait_until udp_checksum_errors_reach $((errors + 1))
+	expect_eq "$(attribute carrier)" 1 "the carrier"
+}
+
 no_invented_link() {
 	[[ ! $(ethtool "$NETIF" 2>&1 || true) =~ Speed|Link\ detected ]] || fail "ethtool reports a link"
 	expect_refusal "Invalid argument" attribute speed
 }
 
-# gives_up CAUSE OFFSET VALUE: a register of BAR 4 lies, and the card is stopped.
-gives_up() {
+impossible_count() {
 	defer restore_rig
 	mark_log
-	model-control forge 4 "$2" "$3"
+	model-control forge 4 0x1000fe0 0x7000000070000000
 	wait_until attribute_is carrier 0
-	expect_match "$(log_since_mark)" "stopping the interface: .*$1"
+	expect_match "$(log_since_mark)" "stopping the interface: .*cannot have happened"
 	model-control forge off
 	ip link set "$NETIF" down
 	expect_no_dma
@@ -190,13 +202,14 @@ gives_up() {
 }
 
 # A fault is mended only with the driver's own pages.
-stray_transfer() {
+stray_read() {
 	excuse_violations
 	defer restore_rig
 	mark_log
 	model-control forge 4 0x1000030 0x40000000
+	model-control stall rx on
 	model-control evict 1000
-	model-control inject 1 60
+	echo | socat -u - "UDP-SENDTO:$REMOTE_V4:9"
 	wait_until attribute_is carrier 0
 	expect_match "$(log_since_mark)" "reached for 0x40000000, outside the driver's buffers"
 }
@@ -223,15 +236,14 @@ add_case "stopping ends NAPI" stop_ends_napi
 add_case "every buffer is freed, and no packet is mapped" buffers_are_freed
 add_case "the command FIFO is respected" command_fifo
 add_case "commands that never finish keep their memory" commands_that_never_finish
-add_case "false lengths are refused" false_lengths
+add_case "frames that are too short or too long are dropped" bad_lengths
 add_case "overlong frames end in the guard" overlong_frames
 add_case "a header that comes before its frame" header_before_frame
 add_case "an overrun is noticed, and every frame accounted for" overrun
 add_case "the stack finds a wrong checksum" wrong_checksum
+add_case "so it does in a frame with a bad FCS" bad_fcs
 add_case "no link state or speed is invented" no_invented_link
-add_case "an impossible count takes the carrier" gives_up "cannot have happened" 0x1000fe0 \
-	0x7000000070000000
-add_case "so does an index that stays out of step" gives_up "does not match" 0x120020 512
-add_case "so does a transfer outside the buffers" stray_transfer
+add_case "an impossible count takes the carrier" impossible_count
+add_case "so does a read outside the buffers" stray_read
 add_case "a card that dies takes the carrier" death
 run_cases

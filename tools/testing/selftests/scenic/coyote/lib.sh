@@ -56,7 +56,19 @@ expect_no_dma() {
 }
 
 mark_log() { echo "selftest: mark" >/dev/kmsg; }
-log_since_mark() { dmesg | tac | sed '/selftest: mark/q' | tac; }
+log_since_mark() { dmesg | tac | sed -n '0,/selftest: mark/p' | tac; }
+
+# expect_refused DRIVER ERROR CAUSE
+expect_refused() {
+	local writes
+
+	writes=$(model register-writes accesses)
+	mark_log
+	expect_refusal "$2" bind_as "$1"
+	expect_match "$(log_since_mark)" "$1 $CARD: .*$3" "the log"
+	expect_eq "$(model register-writes accesses)" "$writes" "the writes to the card"
+	! is_bound
+}
 
 statistic() { attribute "statistics/$1"; }
 statistic_reaches() { (($(statistic "$1") >= $2)); }

@@ -7,18 +7,6 @@
 DRIVER=scenic_coyote_$RIG_LAYOUT
 ISA_BRIDGE=0000:00:1f.0
 
-# expect_refused DRIVER ERROR CAUSE
-expect_refused() {
-	local writes
-
-	writes=$(model register-writes accesses)
-	mark_log
-	expect_refusal "$2" bind_as "$1"
-	expect_match "$(log_since_mark)" "$1 $CARD: .*$3" "the log"
-	expect_eq "$(model register-writes accesses)" "$writes" "the writes to the card"
-	! is_bound
-}
-
 # refused CAUSE REQUEST...: the model is made into a card that is refused.
 refused() {
 	unbind
