@@ -30,8 +30,8 @@ pub fn execute(
     let fault_injection = &mut core.shell.fault_injection;
     match *words {
         ["accesses"] => return Ok(accesses(bus)),
-        ["violations"] => return Ok(violations(core)),
-        ["excuse", state @ ("on" | "off")] => core.excused = state == "on",
+        ["violations"] => return Ok(core.violations.to_string()),
+        ["excuse", state @ ("on" | "off")] => core.violations.excused = state == "on",
         ["reload", layout, ref choices @ ..] => core.reload(bitstream(layout, choices)?),
         ["design", design] => fault_injection.design = value(design)?,
         ["forge", "off"] => fault_injection.forged.clear(),
@@ -98,7 +98,7 @@ pub fn status(core: &Coyote) -> String {
         counters.frames_written,
         counters.frames_discarded,
         counters.overwritten,
-        core.violations,
+        core.violations.count,
     )
 }
 
@@ -108,13 +108,6 @@ fn accesses(bus: &Bus) -> String {
         "register-reads={} register-writes={} config-writes={}",
         activity.register_reads, activity.bar_writes, activity.config_writes,
     )
-}
-
-fn violations(core: &Coyote) -> String {
-    let last = core
-        .last_violation
-        .map_or("none".into(), |last| last.to_string());
-    format!("count={} last={last}", core.violations)
 }
 
 fn bitstream(layout: &str, choices: &[&str]) -> Result<Bitstream, String> {

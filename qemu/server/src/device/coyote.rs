@@ -1,23 +1,15 @@
 // SPDX-License-Identifier: MIT
 //! The Coyote shell on a bus, and the record of what its driver did wrong.
 
-use log::{Level, Record};
 use scenic_card::{DmaError, Progress, Time, Wire};
-use scenic_shell::{Bar, Bitstream, Shell, Violation};
+use scenic_shell::{Bar, Bitstream, Shell};
 
+use super::violations::Violations;
 use crate::pci::Bus;
-
-/// One mistake can repeat with every frame, and the first ones tell the cause.
-const VIOLATIONS_SHOWN: u64 = 10;
 
 pub struct Coyote {
     pub shell: Shell,
-    /// Since the model's start, excused ones included.
-    pub violations: u64,
-    pub last_violation: Option<Violation>,
-    /// Whether a test provokes violations on purpose.
-    pub excused: bool,
-    shown: u64,
+    pub violations: Violations,
     number: usize,
 }
 
@@ -25,10 +17,7 @@ impl Coyote {
     pub fn new(number: usize, bitstream: Bitstream) -> Self {
         Self {
             shell: Shell::new(bitstream),
-            violations: 0,
-            last_violation: None,
-            excused: false,
-            shown: 0,
+            violations: Violations::default(),
             number,
         }
     }
@@ -70,22 +59,8 @@ impl Coyote {
     }
 
     fn record_violations(&mut self) {
-        let number = self.number;
         for violation in self.shell.take_violations() {
-            self.violations += 1;
-            self.last_violation = Some(violation);
-            if self.excused || self.shown == VIOLATIONS_SHOWN {
-                log::debug!("card {number}: also {violation}");
-                continue;
-            }
-            self.shown += 1;
-            // `scripts/vm` fails on this line, so no log level may hide it.
-            log::logger().log(
-                &Record::builder()
-                    .level(Level::Error)
-                    .args(format_args!("card {number}: violation: {violation}"))
-                    .build(),
-            );
+            self.violations.record(self.number, violation);
         }
     }
 }
