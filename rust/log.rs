@@ -4,7 +4,7 @@
 //!
 //! C header: [`include/linux/dev_printk.h`](srctree/include/linux/dev_printk.h)
 
-pub use crate::refuse;
+pub use crate::{refuse, refuse_device};
 
 use crate::{binding::raw_device, bindings};
 use kernel::{device::Device, fmt::Arguments};
@@ -57,6 +57,28 @@ macro_rules! refuse {
     ($dev:expr, $error:expr, $($reason:tt)+) => {{
         $crate::dev_dbg!($dev, "{}\n", ::kernel::prelude::fmt!($($reason)+));
         $error
+    }};
+}
+
+/// Logs as an error why probe does not take a binding's device, and evaluates to `ENODEV`.
+///
+/// # Examples
+///
+/// ```
+/// use kext::{binding::Binding, log::refuse_device};
+///
+/// fn check_revision(binding: &Binding) -> Result {
+///     match binding.pci().revision_id() {
+///         1 => Ok(()),
+///         other => Err(refuse_device!(binding, "revision {other} is not supported")),
+///     }
+/// }
+/// ```
+#[macro_export]
+macro_rules! refuse_device {
+    ($binding:expr, $($cause:tt)+) => {{
+        ::kernel::dev_err!($binding.device(), "refused: {}\n", ::kernel::prelude::fmt!($($cause)+));
+        ::kernel::error::code::ENODEV
     }};
 }
 

@@ -53,10 +53,12 @@
 mod adapter;
 mod bar;
 mod peers;
+mod shared;
 mod window;
 
 pub use adapter::Adapter;
 pub use bar::Bar;
+pub use shared::SharedRegisters;
 pub use window::Window;
 
 use crate::{binding::Binding, bindings};

@@ -8,8 +8,8 @@ use core::{mem::MaybeUninit, ptr::NonNull};
 use kernel::{bindings, page::PAGE_SIZE, prelude::*, sync::Arc};
 use zerocopy::Immutable;
 
-/// Zeroed, coherent DMA memory, made of separate pages so that a large buffer needs no large
-/// allocation.
+/// Zeroed, coherent DMA memory. Unless it must be [contiguous](Buffer::contiguous), it is made of
+/// separate pages, so that a large buffer needs no large allocation.
 ///
 /// The device may change it at any time, so no reference into it is ever made: values are copied
 /// in and out. The accessors work in any context, and fail with `EINVAL` beyond the end. Making
@@ -18,10 +18,12 @@ use zerocopy::Immutable;
 ///
 /// # Invariants
 ///
-/// Each of `pages` is a coherent allocation of `PAGE_SIZE` bytes for the binding's device.
+/// Each run of `pages_per_allocation` of `pages`, which is not zero, is one coherent allocation for
+/// the binding's device.
 pub struct Buffer {
     binding: Arc<Binding>,
     pages: KVVec<Page>,
+    pages_per_allocation: usize,
 }
 
 struct Page {
@@ -37,21 +39,38 @@ unsafe impl Sync for Buffer {}
 impl Buffer {
     /// Allocates `size` bytes, rounded up to whole pages, near the device.
     pub fn new(binding: &Arc<Binding>, size: usize) -> Result<Self> {
-        let count = size.div_ceil(PAGE_SIZE);
+        Self::allocate(binding, size.div_ceil(PAGE_SIZE), 1)
+    }
+
+    /// Like [`Buffer::new`], for a device that takes one address for all of it.
+    pub fn contiguous(binding: &Arc<Binding>, size: usize) -> Result<Self> {
+        Self::allocate(binding, 1, size.div_ceil(PAGE_SIZE).max(1))
+    }
+
+    fn allocate(binding: &Arc<Binding>, count: usize, pages_per_allocation: usize) -> Result<Self> {
+        let size = pages_per_allocation.checked_mul(PAGE_SIZE).ok_or(ENOMEM)?;
         let mut buffer = Self {
             binding: binding.clone(),
-            pages: KVVec::with_capacity(count, GFP_KERNEL)?,
+            pages: KVVec::with_capacity(count * pages_per_allocation, GFP_KERNEL)?,
+            pages_per_allocation,
         };
         for _ in 0..count {
             let mut dma = 0;
             let dev = binding.raw_device();
             // SAFETY: The device is bound. Coherent allocations are always zeroed.
             let cpu = binding.with_bound(|_| unsafe {
-                bindings::dma_alloc_attrs(dev, PAGE_SIZE, &mut dma, bindings::GFP_KERNEL, 0)
+                bindings::dma_alloc_attrs(dev, size, &mut dma, bindings::GFP_KERNEL, 0)
             })?;
-            let cpu = NonNull::new(cpu.cast()).ok_or(ENOMEM)?;
-            // The capacity is reserved, so this cannot fail and lose the page.
-            buffer.pages.push(Page { cpu, dma }, GFP_KERNEL)?;
+            let cpu = NonNull::new(cpu.cast::<u8>()).ok_or(ENOMEM)?;
+            for offset in (0..size).step_by(PAGE_SIZE) {
+                let page = Page {
+                    // SAFETY: The offset lies within the allocation.
+                    cpu: unsafe { cpu.add(offset) },
+                    dma: dma + offset as bindings::dma_addr_t,
+                };
+                // The capacity is reserved, so this cannot fail and lose the memory.
+                buffer.pages.push(page, GFP_KERNEL)?;
+            }
         }
         Ok(buffer)
     }
@@ -66,7 +85,8 @@ impl Buffer {
         self.pages.iter().map(|page| page.dma)
     }
 
-    /// The DMA address of the byte at `offset`. It is contiguous to the end of its page.
+    /// The DMA address of the byte at `offset`. Addresses run on to the end of its page, or of a
+    /// contiguous buffer.
     pub fn address(&self, offset: usize) -> Result<u64> {
         let page = self.pages.get(offset / PAGE_SIZE).ok_or(EINVAL)?;
         Ok(page.dma + u64::try_from(offset % PAGE_SIZE)?)
@@ -168,9 +188,10 @@ impl Drop for Buffer {
         }
         let dev = self.binding.raw_device();
         let freed = self.binding.with_bound(|_| {
-            for Page { cpu, dma } in &self.pages {
+            let size = self.pages_per_allocation * PAGE_SIZE;
+            for Page { cpu, dma } in self.pages.iter().step_by(self.pages_per_allocation) {
                 // SAFETY: The device is bound, and by the invariants this is its allocation.
-                unsafe { bindings::dma_free_attrs(dev, PAGE_SIZE, cpu.as_ptr().cast(), *dma, 0) };
+                unsafe { bindings::dma_free_attrs(dev, size, cpu.as_ptr().cast(), *dma, 0) };
             }
         });
         if freed.is_err() {

@@ -7,6 +7,14 @@ __kext_helper int kext_helper_dev_to_node(struct device *dev)
 	return dev_to_node(dev);
 }
 
+/* Each module links its own copy. */
+__kext_helper struct mutex *kext_helper_module_mutex(void)
+{
+	static DEFINE_MUTEX(shared_registers);
+
+	return &shared_registers;
+}
+
 __kext_helper void kext_helper_dev_dbg(const struct device *dev, const void *rust_arguments)
 {
 	dev_dbg(dev, "%pA", rust_arguments);

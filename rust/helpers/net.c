@@ -73,6 +73,11 @@ __kext_helper void kext_helper_netif_tx_disable(struct net_device *dev)
 	netif_tx_disable(dev);
 }
 
+__kext_helper bool kext_helper_netif_tx_queue_stopped(const struct netdev_queue *queue)
+{
+	return netif_tx_queue_stopped(queue);
+}
+
 __kext_helper void kext_helper_netif_tx_wake_all_queues(struct net_device *dev)
 {
 	netif_tx_wake_all_queues(dev);
@@ -291,6 +296,11 @@ __kext_helper void kext_helper_skb_set_csum_complete(struct sk_buff *skb, __wsum
 __kext_helper struct page *kext_helper_skb_frag_page(const skb_frag_t *frag)
 {
 	return skb_frag_page(frag);
+}
+
+__kext_helper void *kext_helper_skb_frag_address(const skb_frag_t *frag)
+{
+	return skb_frag_address(frag);
 }
 
 __kext_helper dma_addr_t kext_helper_skb_frag_dma_map(struct device *dev, const skb_frag_t *frag)

@@ -108,7 +108,7 @@ impl Builder {
     /// Completes the channel. `irq` is only reported to user space.
     ///
     /// The driver's parts are always dropped before the buffers that the hardware was given, so
-    /// dropping them is where the hardware must be stopped.
+    /// the hardware must be stopped by the time that they are.
     pub fn build<T: Driver>(
         self,
         transmitter: T::Transmitter,
@@ -385,7 +385,14 @@ impl<T: Driver> Interface<T> {
             .as_u32()
             .checked_rem(self.queues())
             .ok_or(ENETDOWN)?;
+        // SAFETY: The device has this queue.
+        let queue = unsafe { bindings::netdev_get_tx_queue(self.as_raw(), index) };
         let send = || {
+            // Its ring is full, or its hardware is being switched to another channel.
+            // SAFETY: The queue is valid.
+            if unsafe { bindings::netif_tx_queue_stopped(queue) } {
+                return Ok(0);
+            }
             // SAFETY: This runs under the queue's lock.
             let mut producer = unsafe { self.producer(index as usize) }.ok_or(ENETDOWN)?;
             let sent = frames
@@ -397,8 +404,8 @@ impl<T: Driver> Interface<T> {
             }
             Ok(sent as c_int)
         };
-        // SAFETY: The device has this queue, and bottom halves are off.
-        unsafe { tx::with_lock(bindings::netdev_get_tx_queue(self.as_raw(), index), send) }
+        // SAFETY: The queue is valid, and bottom halves are off.
+        unsafe { tx::with_lock(queue, send) }
     }
 }
 
@@ -459,8 +466,17 @@ impl<T: Driver> Locked<T> {
 
     /// Stops the channels and drops them.
     pub fn stop_channels(&self) {
+        self.stop_channels_with(|| ());
+    }
+
+    /// Like [`Self::stop_channels`], with a call to `halt` after their last use of the hardware and
+    /// before their buffers are freed.
+    pub fn stop_channels_with(&self, halt: impl FnOnce()) {
         // Nothing here can fail.
-        let _ = self.replace_channels(KVec::new(), || Ok(()));
+        let _ = self.replace_channels(KVec::new(), || {
+            halt();
+            Ok(())
+        });
     }
 
     /// `channels` must be this interface's, in the order of their indices.
@@ -502,6 +518,10 @@ impl<T: Driver> Locked<T> {
             unsafe { bindings::netif_tx_wake_all_queues(self.as_raw()) };
         }
         switched
+    }
+
+    pub(super) fn program(&self) -> Option<ARef<xdp::Program>> {
+        self.private().channels.running.lock().program.clone()
     }
 
     /// Has every channel, present or future, run `program`.

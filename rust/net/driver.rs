@@ -52,7 +52,7 @@ pub trait Driver: Send + Sync + Sized + 'static {
 
     /// Prepares for an MTU within the registered range, which takes effect on success.
     fn change_mtu(&self, _dev: &Locked<Self>, _mtu: u32) -> Result<(), Refusal> {
-        build_error!(VTABLE_DEFAULT_ERROR)
+        Ok(())
     }
 
     /// Prepares for a valid unicast address, which takes effect on success.
@@ -91,7 +91,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
 
-    /// Prepares for an XDP program, or for none. On success every channel runs it.
+    /// Prepares for an XDP program, or for none. On success every channel runs it. A program and an
+    /// MTU that do not go together never get this far.
     ///
     /// The stack takes it for granted that a program can be removed, so that cannot be refused.
     fn set_xdp(&self, _dev: &Locked<Self>, _program: Option<&xdp::Program>) -> Result<(), Refusal> {
@@ -176,7 +177,7 @@ impl<T: Driver> Callbacks<T> {
         ndo_start_xmit: Some(Self::start_xmit),
         ndo_validate_addr: Some(bindings::eth_validate_addr),
         ndo_get_stats64: Some(Self::get_stats64),
-        ndo_change_mtu: optional!(T::HAS_CHANGE_MTU, Self::change_mtu),
+        ndo_change_mtu: Some(Self::change_mtu),
         ndo_set_mac_address: optional!(T::HAS_SET_ADDRESS, Self::set_mac_address),
         ndo_set_rx_mode_async: optional!(T::HAS_SET_RX_MODE, Self::set_rx_mode),
         ndo_vlan_rx_add_vid: optional!(T::HAS_SET_VLAN, Self::set_vlan::<true>),
@@ -255,7 +256,10 @@ impl<T: Driver> Callbacks<T> {
         let dev = unsafe { Locked::<T>::from_raw(dev) };
         // The stack has checked the range.
         let mtu = mtu as u32;
-        let outcome = dev.driver().change_mtu(dev, mtu);
+        let outcome = dev
+            .program()
+            .map_or(Ok(()), |program| program.check_mtu(mtu))
+            .and_then(|()| dev.driver().change_mtu(dev, mtu));
         if outcome.is_ok() {
             // SAFETY: The device is valid, and the RTNL excludes other writers.
             unsafe { atomic_store(&raw mut (*dev.as_raw()).mtu, mtu, Relaxed) };
@@ -418,7 +422,9 @@ impl<T: Driver> Callbacks<T> {
         let setup = unsafe { &request.__bindgen_anon_1.__bindgen_anon_1 };
         // SAFETY: The program is null or a valid XDP program.
         let program = unsafe { setup.prog.cast::<xdp::Program>().as_ref() };
-        let prepared = dev.driver().set_xdp(dev, program);
+        let prepared = program
+            .map_or(Ok(()), |program| program.check_mtu(dev.mtu()))
+            .and_then(|()| dev.driver().set_xdp(dev, program));
         let outcome = program.map_or(Ok(()), |_| prepared);
         if outcome.is_ok() {
             dev.install_program(program);

@@ -55,13 +55,13 @@ use super::{
     skb::{Received, SkBuff},
     tx, xdp, Device,
 };
-use crate::bindings;
+use crate::{bindings, irq};
 use core::{cell::UnsafeCell, marker::PhantomData, ptr::NonNull};
 use kernel::{
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
-        Arc,
+        new_spinlock_irq, Arc, SpinLockIrq,
     },
     types::Opaque,
 };
@@ -156,6 +156,36 @@ impl Trigger {
     pub fn schedule(&self) {
         // SAFETY: The instance is enabled, or by its invariant this does nothing.
         unsafe { bindings::napi_schedule(self.0.as_raw()) };
+    }
+}
+
+/// Leads to the [`Trigger`] of whichever channel serves a queue. An interrupt needs one, since it
+/// is requested at probe and outlasts the channels.
+#[derive(Clone)]
+pub struct Route(Arc<SpinLockIrq<Option<Trigger>>>);
+
+impl Route {
+    /// A route that leads nowhere yet.
+    pub fn new() -> Result<Self> {
+        Arc::pin_init(new_spinlock_irq!(None), GFP_KERNEL).map(Self)
+    }
+
+    /// Makes it lead to `trigger`.
+    pub fn set(&self, trigger: Trigger) {
+        let _dropped_without_the_lock = self.0.lock().replace(trigger);
+    }
+
+    /// Has that channel polled soon. Works in any context.
+    pub fn schedule(&self) {
+        if let Some(trigger) = &*self.0.lock() {
+            trigger.schedule();
+        }
+    }
+}
+
+impl irq::Handler for Route {
+    fn interrupt(&self) {
+        self.schedule();
     }
 }
 

@@ -200,6 +200,30 @@ impl<T: Driver> Registration<T> {
         unsafe { bindings::rtnl_unlock() };
         result
     }
+
+    /// Takes the interface out of service for a reset, through [`Driver::stop`]. The driver must
+    /// allow that call at any time.
+    pub fn pause(&self) {
+        self.with_rtnl(|dev| {
+            dev.set_present(false);
+            dev.driver().stop(dev);
+        });
+    }
+
+    /// Undoes [`Registration::pause`], through [`Driver::open`] if the interface is up.
+    pub fn resume(&self) -> Result {
+        self.with_rtnl(|dev| {
+            // A reset by the administrator can come between a bus error's pause and its resume.
+            dev.driver().stop(dev);
+            let started = match dev.is_running() {
+                true => dev.driver().open(dev),
+                false => Ok(()),
+            };
+            // Even after a failure, so that the administrator can try again.
+            dev.set_present(true);
+            started
+        })
+    }
 }
 
 impl<T: Driver> Deref for Registration<T> {

@@ -82,6 +82,17 @@ impl SkBuff {
         (failed == 0).then_some(bytes)
     }
 
+    /// Copies the packet to a vector with room for `capacity` bytes or more. Does not sleep.
+    pub(super) fn to_vec(&self, capacity: u32) -> Result<KVec<u8>> {
+        let (size, flags) = (self.size(), GFP_ATOMIC | __GFP_NOWARN);
+        let mut bytes = KVec::with_capacity(size.max(capacity) as usize, flags)?;
+        bytes.resize(size as usize, 0, flags)?;
+        let (to, len) = (bytes.as_mut_ptr().cast(), size.try_into()?);
+        // SAFETY: The buffer is valid and has these bytes, and `to` has room for them.
+        to_result(unsafe { bindings::skb_copy_bits(self.as_raw(), 0, to, len) })?;
+        Ok(bytes)
+    }
+
     pub(super) fn queue(&self) -> usize {
         // SAFETY: The buffer is valid.
         usize::from(unsafe { (*self.as_raw()).queue_mapping })

@@ -7,7 +7,40 @@
 use super::{Driver, Interface};
 use crate::bindings;
 use core::marker::PhantomData;
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+};
+
+/// A counter with one writer at a time, which therefore needs no locked instruction.
+pub struct Counter(Atomic<u64>);
+
+impl Counter {
+    /// Counts `amount`.
+    #[inline]
+    pub fn add(&self, amount: impl Into<u64>) {
+        self.0
+            .store(self.get().wrapping_add(amount.into()), Relaxed);
+    }
+
+    /// Counts one.
+    #[inline]
+    pub fn increment(&self) {
+        self.add(1u8);
+    }
+
+    /// The count, from any context.
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+impl Default for Counter {
+    fn default() -> Self {
+        Self(Atomic::new(0))
+    }
+}
 
 /// Declares a set of counters that stand for the fields of a C structure.
 macro_rules! counters {

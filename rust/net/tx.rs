@@ -91,6 +91,12 @@ pub trait Transmitter: Send + 'static {
         false
     }
 
+    /// Whether the hardware takes a frame in one segment only, and does not pad it. A packet that
+    /// has fragments or is too short for Ethernet is then given to `post` as a padded copy.
+    fn needs_whole_frames(&self) -> bool {
+        false
+    }
+
     /// Tells the hardware of everything posted. Called once for a burst.
     fn ring_doorbell(&mut self);
 
@@ -130,15 +136,31 @@ impl Payload {
             Self::Xdp(frame) => frame.fragments(),
         }
     }
+
+    fn is_whole_frame(&self) -> bool {
+        self.fragments().is_empty() && self.head().1 >= bindings::ETH_ZLEN
+    }
+
+    /// Copies it into one piece, and pads that with zeroes.
+    fn to_whole_frame(&self) -> Result<KVec<u8>> {
+        let mut copy = match self {
+            Self::Stack(skb) => skb.to_vec(bindings::ETH_ZLEN)?,
+            Self::Xdp(frame) => frame.to_vec(bindings::ETH_ZLEN)?,
+        };
+        copy.resize(copy.len().max(bindings::ETH_ZLEN as usize), 0, GFP_ATOMIC)?;
+        Ok(copy)
+    }
 }
 
 /// A packet that is mapped for the device, unless the transmitter copies it.
 ///
 /// # Invariants
 ///
-/// `addresses` is empty, or the mappings of the payload's linear part and of its first fragments.
+/// `addresses` is empty, or the mapping of `copy`, or without one the mappings of the payload's
+/// linear part and of its first fragments.
 pub struct Packet<'a> {
     payload: &'a Payload,
+    copy: Option<&'a [u8]>,
     addresses: &'a [DmaAddress],
 }
 
@@ -146,9 +168,13 @@ impl Packet<'_> {
     /// The packet's pieces, in order.
     pub fn segments(&self) -> impl Iterator<Item = Segment> + '_ {
         let fragments = self.payload.fragments().iter().map(|fragment| fragment.len);
+        // CAST: A copy is as long as a frame.
+        let first = self
+            .copy
+            .map_or(self.payload.head().1, |copy| copy.len() as u32);
         iter::zip(
             self.addresses,
-            Iterator::chain(iter::once(self.payload.head().1), fragments),
+            Iterator::chain(iter::once(first), fragments),
         )
         .map(|(&address, len)| Segment { address, len })
     }
@@ -183,29 +209,38 @@ impl Packet<'_> {
 ///
 /// # Invariants
 ///
-/// With a `payload`, the first `mapped` of `addresses` are its live mappings.
+/// With a `payload`, the first `mapped` of `addresses` are its live mappings, or that of its `copy`.
+/// Without one there is no `copy`.
 #[derive(Default)]
 struct Slot {
     payload: Option<Payload>,
+    copy: Option<KVec<u8>>,
     mapped: usize,
     addresses: [DmaAddress; MAX_BUFFERS],
 }
 
 impl Slot {
     /// Maps as much of `payload` as can be, and fails unless that is all.
-    fn map(&mut self, dev: &Device, payload: Payload) -> Result<Packet<'_>> {
+    fn map(&mut self, dev: &Device, payload: Payload, as_whole_frame: bool) -> Result<Packet<'_>> {
         let parent = dev.raw_parent();
         let payload = self.payload.insert(payload);
-        let (data, len) = payload.head();
+        self.mapped = 0;
+        if as_whole_frame && !payload.is_whole_frame() {
+            self.copy = Some(payload.to_whole_frame()?);
+        }
+        let ((data, len), fragments) = match &mut self.copy {
+            // CAST: A copy is as long as a frame.
+            Some(copy) => ((copy.as_mut_ptr().cast(), copy.len() as u32), &[][..]),
+            None => (payload.head(), payload.fragments()),
+        };
         // SAFETY: The parent is bound, and the slot owns the memory until it is unmapped.
         let head = iter::once_with(|| unsafe {
             bindings::dma_map_single(parent, data, len as usize, DIRECTION)
         });
-        let fragments = payload.fragments().iter().map(|fragment| {
+        let fragments = fragments.iter().map(|fragment| {
             // SAFETY: As above.
             unsafe { bindings::skb_frag_dma_map(parent, fragment) }
         });
-        self.mapped = 0;
         for (entry, address) in iter::zip(&mut self.addresses, Iterator::chain(head, fragments)) {
             // SAFETY: The parent is valid.
             to_result(unsafe { bindings::dma_mapping_error(parent, address) })?;
@@ -214,6 +249,7 @@ impl Slot {
         }
         Ok(Packet {
             payload,
+            copy: self.copy.as_deref(),
             addresses: &self.addresses[..self.mapped],
         })
     }
@@ -223,6 +259,7 @@ impl Slot {
         self.mapped = 0;
         Packet {
             payload: self.payload.insert(payload),
+            copy: None,
             addresses: &[],
         }
     }
@@ -230,8 +267,10 @@ impl Slot {
     /// Unmaps the packet and gives it up. `dev` is the one that it was mapped for.
     fn take(&mut self, dev: &Device) -> Option<Payload> {
         let payload = self.payload.take()?;
+        let copy = self.copy.take();
         let packet = Packet {
             payload: &payload,
+            copy: copy.as_deref(),
             addresses: &self.addresses[..self.mapped],
         };
         // SAFETY: The mappings are live, and the slot no longer claims them.
@@ -417,7 +456,7 @@ impl<'a, X: Transmitter + ?Sized> Producer<'a, X> {
         }
         let packet = match self.transmitter.copies() {
             true => Ok(slot.hold(payload)),
-            false => slot.map(dev, payload),
+            false => slot.map(dev, payload, self.transmitter.needs_whole_frames()),
         };
         let posted = packet.and_then(|packet| self.transmitter.post(&packet));
         if posted.is_err() {
@@ -612,6 +651,21 @@ mod tests {
         fixture.send(1)?;
         assert_eq!(fixture.counts().drops, 1);
         assert_eq!(fixture.ring.free_slots(), SIZE);
+        Ok(())
+    }
+
+    #[test]
+    fn a_short_frame_is_padded_for_hardware_that_does_not() -> Result {
+        let fixture = Fixture::new()?;
+        let payload = Payload::Stack(net_mock::packet(&fixture.dev, b"short")?);
+        let mut slot = Slot::default();
+        let packet = slot.map(&fixture.dev, payload, true)?;
+        let mapped: u32 = packet.segments().map(|segment| segment.len).sum();
+        let mut expected = FRAME;
+        expected[..5].copy_from_slice(b"short");
+        let is_padded = packet.copy == Some(&expected[..]);
+        assert!(slot.take(&fixture.dev).is_some() && slot.copy.is_none());
+        assert!(is_padded && mapped == bindings::ETH_ZLEN);
         Ok(())
     }
 

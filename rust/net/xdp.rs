@@ -4,9 +4,12 @@
 //!
 //! C header: `include/net/xdp.h`
 
-use super::page_pool::{put_page, Page, Pool};
+use super::{
+    page_pool::{put_page, Page, Pool},
+    Refusal,
+};
 use crate::bindings;
-use core::{mem::ManuallyDrop, ptr::NonNull};
+use core::{iter, mem::ManuallyDrop, ptr::NonNull, slice};
 use kernel::{prelude::*, sync::aref::AlwaysRefCounted, types::Opaque};
 
 /// An XDP program.
@@ -42,9 +45,20 @@ impl Program {
     }
 
     /// Whether the program can handle a frame of several buffers.
-    pub fn handles_fragments(&self) -> bool {
+    pub(super) fn handles_fragments(&self) -> bool {
         // SAFETY: The program is valid.
         unsafe { (*(*self.as_raw()).aux).xdp_has_frags }
+    }
+
+    /// Refuses an MTU whose frames the program could not be given.
+    pub(super) fn check_mtu(&self, mtu: u32) -> Result<(), Refusal> {
+        /// An Ethernet header with two VLAN tags.
+        const HEADERS: u32 = bindings::ETH_HLEN + 8;
+        if !self.handles_fragments() && mtu > Page::CAPACITY - HEADERS {
+            let reason = c"the MTU is too large for an XDP program without multi-buffer support";
+            return Err(Refusal::new(EINVAL, reason));
+        }
+        Ok(())
     }
 }
 
@@ -201,6 +215,27 @@ impl Frame {
                 &[]
             }
         }
+    }
+
+    /// Copies the frame to a vector with room for `capacity` bytes or more. Does not sleep.
+    pub(super) fn to_vec(&self, capacity: u32) -> Result<KVec<u8>> {
+        let flags = GFP_ATOMIC | __GFP_NOWARN;
+        let fragments = self.fragments().iter().map(|fragment| {
+            // SAFETY: The fragment is valid.
+            let start = unsafe { bindings::skb_frag_address(fragment) };
+            (start, fragment.len)
+        });
+        let pieces = Iterator::chain(iter::once(self.head()), fragments);
+        let size: u32 = pieces.clone().map(|(_, len)| len).sum();
+        let mut bytes = KVec::with_capacity(size.max(capacity) as usize, flags)?;
+        for (start, len) in pieces {
+            // A fragment in a device's memory has no address.
+            let start = NonNull::new(start.cast::<u8>()).ok_or(EFAULT)?;
+            // SAFETY: The frame owns the piece, and nobody changes it.
+            let piece = unsafe { slice::from_raw_parts(start.as_ptr(), len as usize) };
+            bytes.extend_from_slice(piece, flags)?;
+        }
+        Ok(bytes)
     }
 }
 

@@ -11,7 +11,7 @@ use kernel::{fmt, prelude::*};
 use kext::net::{
     ethtool::{
         diagnostics::{Diagnostics, Test},
-        link::{Fec, Link, MacStats, Pause, PortStats},
+        link::{Fec, FlowControl, Link, MacStats, Pause, PortStats},
         queues::{Coalescing, Queues, Rings},
     },
     Locked, Refusal,
@@ -86,11 +86,7 @@ impl Nic {
     }
 }
 
-impl Link for Nic {
-    fn speed(&self) -> Result<u32> {
-        self.card.registers().read(LINK_SPEED).ok_or(ENODEV)
-    }
-
+impl FlowControl for Nic {
     fn pause(&self) -> Pause {
         Pause {
             rx: self.port_settings().obey_pause,
@@ -107,6 +103,12 @@ impl Link for Nic {
         }
         Ok(self.update_port(|port| port.obey_pause = pause.rx)?)
     }
+}
+
+impl Link for Nic {
+    fn speed(&self) -> Result<u32> {
+        self.card.registers().read(LINK_SPEED).ok_or(ENODEV)
+    }
 
     fn fec(&self) -> (Fec, Fec) {
         match self.port_settings().fec {
@@ -116,7 +118,7 @@ impl Link for Nic {
         }
     }
 
-    fn set_fec(&self, fec: Fec) -> Result {
+    fn set_fec(&self, _dev: &Locked<Self>, fec: Fec) -> Result {
         self.update_port(|port| {
             port.fec = match fec {
                 Fec::Auto => ethernet::Fec::Auto,
@@ -142,6 +144,7 @@ impl Link for Nic {
             },
             rx_pause: port.rx_pause,
             rx_too_short: port.rx_undersize,
+            rx_bad_fcs: None,
             rx_sizes: [
                 port.rx_64,
                 port.rx_127,

@@ -4,7 +4,7 @@
 
 use super::{
     napi::ChannelNapi,
-    port::{Settings, Xdp},
+    port::Settings,
     tx::{self, TxQueue},
     Nic,
 };
@@ -37,8 +37,9 @@ impl Driver for Nic {
     const ETHTOOL: Ops<Self> = Ops::BASIC
         .with_diagnostics()
         .with_link()
+        .with_flow_control()
         .with_queues()
-        .with_rss()
+        .with_rss_contexts()
         .with_flows()
         .with_tunables();
 
@@ -80,7 +81,6 @@ impl Driver for Nic {
 
     /// A frame takes as many buffers as it needs, so the queues stay as they are.
     fn change_mtu(&self, _dev: &Locked<Self>, mtu: u32) -> Result<(), Refusal> {
-        Settings::check_xdp(mtu, self.port_settings().xdp)?;
         Ok(self.update_port(|port| port.mtu = mtu)?)
     }
 
@@ -120,17 +120,12 @@ impl Driver for Nic {
         self.classifier.select_queue(skb)
     }
 
-    fn set_xdp(&self, dev: &Locked<Self>, program: Option<&Program>) -> Result<(), Refusal> {
-        let xdp = match program.map(Program::handles_fragments) {
-            None => {
-                self.state.lock().port.remove_xdp(&self.card);
-                return Ok(());
-            }
-            Some(false) => Xdp::SingleBuffer,
-            Some(true) => Xdp::MultiBuffer,
-        };
-        Settings::check_xdp(dev.mtu(), xdp)?;
-        Ok(self.update_port(|port| port.xdp = xdp)?)
+    fn set_xdp(&self, _dev: &Locked<Self>, program: Option<&Program>) -> Result<(), Refusal> {
+        if program.is_none() {
+            self.state.lock().port.remove_xdp(&self.card);
+            return Ok(());
+        }
+        Ok(self.update_port(|port| port.runs_xdp = true)?)
     }
 
     fn tx_timeout(&self, _dev: &Interface<Self>, _queue: u32) {

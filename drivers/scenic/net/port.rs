@@ -5,25 +5,13 @@
 use crate::hw::Card;
 use kernel::prelude::*;
 use kext::dev_dbg;
-use kext::net::{page_pool::Page, AddressList, Features, Refusal, RxMode};
+use kext::net::{AddressList, Features, RxMode};
 use scenic_abi::{
     command::ethernet::{Fec, PortFlags, SetAddressFilter, SetPort, SetVlanFilter},
     Mac,
 };
 
 const DEFAULT_MTU: u32 = 1500;
-/// What a frame may have beyond the MTU: the Ethernet header and two VLAN tags.
-const FRAME_OVERHEAD: u32 = 22;
-/// The largest MTU whose frames fit in one receive buffer.
-const SINGLE_BUFFER_MTU: u32 = Page::CAPACITY - FRAME_OVERHEAD;
-
-/// What the attached XDP program can handle.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Xdp {
-    None,
-    SingleBuffer,
-    MultiBuffer,
-}
 
 /// What [`SetPort`] is made from.
 #[derive(Clone, Copy)]
@@ -32,7 +20,7 @@ pub(super) struct Settings {
     pub(super) mtu: u32,
     pub(super) fec: Fec,
     pub(super) features: Features,
-    pub(super) xdp: Xdp,
+    pub(super) runs_xdp: bool,
     pub(super) obey_pause: bool,
     pub(super) loopback: bool,
     enabled: bool,
@@ -41,15 +29,6 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    /// Refuses an MTU and an XDP program that do not go together.
-    pub(super) fn check_xdp(mtu: u32, xdp: Xdp) -> Result<(), Refusal> {
-        if xdp == Xdp::SingleBuffer && mtu > SINGLE_BUFFER_MTU {
-            let reason = c"the MTU is too large for an XDP program without multi-buffer support";
-            return Err(Refusal::new(EINVAL, reason));
-        }
-        Ok(())
-    }
-
     fn command(&self) -> SetPort {
         let has = |feature| self.features.contains(feature);
         let flags = PortFlags::NONE
@@ -63,7 +42,7 @@ impl Settings {
             // An XDP program must see frames as they were on the wire.
             .with(
                 PortFlags::COALESCE,
-                has(Features::HARDWARE_GRO) && self.xdp == Xdp::None,
+                has(Features::HARDWARE_GRO) && !self.runs_xdp,
             )
             .with(PortFlags::LOOPBACK, self.loopback)
             .with(PortFlags::OBEY_PAUSE, self.obey_pause)
@@ -93,7 +72,7 @@ impl Port {
                 mtu: DEFAULT_MTU,
                 fec: Fec::Auto,
                 features,
-                xdp: Xdp::None,
+                runs_xdp: false,
                 obey_pause: true,
                 loopback: false,
                 enabled: false,
@@ -141,8 +120,8 @@ impl Port {
     /// Notes that no XDP program runs any more. A dead card is told later.
     pub(super) fn remove_xdp(&mut self, card: &Card) {
         // A failure only leaves coalescing off.
-        let _ = self.update(card, |settings| settings.xdp = Xdp::None);
-        self.settings.xdp = Xdp::None;
+        let _ = self.update(card, |settings| settings.runs_xdp = false);
+        self.settings.runs_xdp = false;
     }
 
     /// Programs the address filter, and accepts everything of a kind that does not fit in it.

@@ -10,35 +10,8 @@ use kernel::{
         Arc,
     },
 };
-use kext::net::stats::{LinkStats, RxQueueStats, TxQueueStats};
+use kext::net::stats::{Counter, LinkStats, RxQueueStats, TxQueueStats};
 use scenic_abi::registers::typed::RX_DROP_CNT;
-
-/// A counter with one writer at a time, which therefore needs no locked instruction.
-pub(super) struct Counter(Atomic<u64>);
-
-impl Counter {
-    #[inline]
-    pub(super) fn add(&self, amount: impl Into<u64>) {
-        self.0
-            .store(self.get().wrapping_add(amount.into()), Relaxed);
-    }
-
-    #[inline]
-    pub(super) fn increment(&self) {
-        self.add(1u8);
-    }
-
-    #[inline]
-    pub(super) fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-}
-
-impl Default for Counter {
-    fn default() -> Self {
-        Self(Atomic::new(0))
-    }
-}
 
 /// What is counted under a transmit queue's lock.
 #[derive(Default)]

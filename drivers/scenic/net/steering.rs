@@ -9,7 +9,7 @@ use kext::dev_dbg;
 use kext::net::{
     ethtool::{
         flow::{self, Action, Flows, Rule},
-        rss::{self, Class, Rss},
+        rss::{self, Class, Rss, RssContexts},
     },
     Features, Locked, Refusal,
 };
@@ -197,6 +197,7 @@ impl Steering {
 impl Rss for Nic {
     const KEY_SIZE: u16 = RSS_KEY_SIZE as u16;
     const TABLE_SIZE: u16 = RSS_TABLE_SIZE as u16;
+    const IS_TOEPLITZ: bool = true;
 
     fn read_rss(&self, context: u32, key: &mut [u8], table: &mut [u32]) -> Result {
         let state = self.state.lock();
@@ -237,6 +238,14 @@ impl Rss for Nic {
         Ok(steering.set_context(&self.card, number, Some(context))?)
     }
 
+    fn hash_fields(&self, context: u32, class: Class) -> Result<rss::Fields> {
+        let state = self.state.lock();
+        let fields = state.steering.context(&self.card, context)?.fields[field_index(class)];
+        Ok(HASH_FIELDS.map(|field| fields.contains(field)))
+    }
+}
+
+impl RssContexts for Nic {
     fn remove_rss(&self, context: u32) -> Result {
         let steering = &mut self.state.lock().steering;
         // Only when the interface is unregistered can a rule still use the context.
@@ -249,12 +258,6 @@ impl Rss for Nic {
             }
         }
         steering.set_context(&self.card, context, None)
-    }
-
-    fn hash_fields(&self, context: u32, class: Class) -> Result<rss::Fields> {
-        let state = self.state.lock();
-        let fields = state.steering.context(&self.card, context)?.fields[field_index(class)];
-        Ok(HASH_FIELDS.map(|field| fields.contains(field)))
     }
 
     fn set_hash_fields(

@@ -82,6 +82,8 @@ pub struct PortStats {
     pub rx_pause: u64,
     /// Frames dropped as too short.
     pub rx_too_short: u64,
+    /// Frames dropped for their FCS, if the port counts them.
+    pub rx_bad_fcs: Option<u64>,
     /// Frames received, by size.
     pub rx_sizes: [u64; HISTOGRAM_BUCKETS],
     /// Frames sent, by size.
@@ -97,31 +99,31 @@ pub trait Link: Driver {
     /// The speed in Mbit/s.
     fn speed(&self) -> Result<u32>;
 
+    /// The error correction that was asked for, and the one in use.
+    fn fec(&self) -> (Fec, Fec);
+
+    /// Changes the error correction.
+    fn set_fec(&self, dev: &Locked<Self>, fec: Fec) -> Result;
+
+    /// The port's counters. After a failure they are reported as not kept.
+    fn port_stats(&self) -> Result<PortStats>;
+}
+
+/// A driver whose link has 802.3x flow control.
+pub trait FlowControl: Link {
     /// The present flow control.
     fn pause(&self) -> Pause;
 
     /// Changes the flow control.
     fn set_pause(&self, pause: Pause) -> Result<(), Refusal>;
-
-    /// The error correction that was asked for, and the one in use.
-    fn fec(&self) -> (Fec, Fec);
-
-    /// Changes the error correction.
-    fn set_fec(&self, fec: Fec) -> Result;
-
-    /// The port's counters. After a failure they are reported as not kept.
-    fn port_stats(&self) -> Result<PortStats>;
 }
 
 impl<T: Link> Ops<T> {
     /// Adds the operations of [`Link`].
     pub const fn with_link(mut self) -> Self {
         self.0.get_link_ksettings = Some(Self::get_link_ksettings);
-        self.0.get_pauseparam = Some(Self::get_pauseparam);
-        self.0.set_pauseparam = Some(Self::set_pauseparam);
         self.0.get_fecparam = Some(Self::get_fecparam);
         self.0.set_fecparam = Some(Self::set_fecparam);
-        self.0.get_pause_stats = Some(Self::get_pause_stats);
         self.0.get_fec_stats = Some(Self::get_fec_stats);
         self.0.get_eth_mac_stats = Some(Self::get_eth_mac_stats);
         self.0.get_eth_ctrl_stats = Some(Self::get_eth_ctrl_stats);
@@ -154,6 +156,139 @@ impl<T: Link> Ops<T> {
                 1 << (mode % c_ulong::BITS);
         }
         0
+    }
+
+    /// # Safety
+    ///
+    /// Only for `get_fecparam`.
+    unsafe extern "C" fn get_fecparam(
+        dev: *mut bindings::net_device,
+        out: *mut bindings::ethtool_fecparam,
+    ) -> c_int {
+        // SAFETY: By the contract.
+        let (dev, out) = unsafe { (Locked::<T>::from_raw(dev), &mut *out) };
+        let (wanted, active) = dev.driver().fec();
+        (out.fec, out.active_fec) = (wanted as u32, active as u32);
+        0
+    }
+
+    /// # Safety
+    ///
+    /// Only for `set_fecparam`.
+    unsafe extern "C" fn set_fecparam(
+        dev: *mut bindings::net_device,
+        wanted: *mut bindings::ethtool_fecparam,
+    ) -> c_int {
+        // SAFETY: By the contract.
+        let (dev, wanted) = unsafe { (Locked::<T>::from_raw(dev), (*wanted).fec) };
+        let outcome = [Fec::Auto, Fec::Off, Fec::ReedSolomon]
+            .into_iter()
+            .find(|&fec| fec as u32 == wanted)
+            .ok_or(Refusal::new(
+                EOPNOTSUPP,
+                c"FEC must be one of auto, off and rs",
+            ))
+            .and_then(|fec| Ok(dev.driver().set_fec(dev, fec)?));
+        Refusal::log_errno(outcome, dev)
+    }
+
+    /// Has `fill` copy the port's counters to `out`, if there are any.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must be those of a callback.
+    unsafe fn report<S>(
+        dev: *mut bindings::net_device,
+        out: *mut S,
+        fill: impl FnOnce(&mut S, PortStats),
+    ) {
+        // SAFETY: By the contract.
+        let (dev, out) = unsafe { (Locked::<T>::from_raw(dev), &mut *out) };
+        if let Ok(stats) = dev.driver().port_stats() {
+            fill(out, stats);
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Only for `get_fec_stats`.
+    unsafe extern "C" fn get_fec_stats(
+        dev: *mut bindings::net_device,
+        out: *mut bindings::ethtool_fec_stats,
+        _histogram: *mut bindings::ethtool_fec_hist,
+    ) {
+        // SAFETY: These are the callback's arguments.
+        unsafe {
+            Self::report(dev, out, |out, stats| {
+                out.corrected_blocks.total = stats.fec_corrected;
+                out.uncorrectable_blocks.total = stats.fec_uncorrectable;
+            });
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Only for `get_eth_mac_stats`.
+    unsafe extern "C" fn get_eth_mac_stats(
+        dev: *mut bindings::net_device,
+        out: *mut bindings::ethtool_eth_mac_stats,
+    ) {
+        // SAFETY: These are the callback's arguments. The union's members are the same counters.
+        unsafe {
+            Self::report(dev, out, |out, stats| {
+                let out = &mut out.__bindgen_anon_1.stats;
+                stats.mac.write(out);
+                if let Some(count) = stats.rx_bad_fcs {
+                    out.FrameCheckSequenceErrors = count;
+                }
+            })
+        };
+    }
+
+    /// # Safety
+    ///
+    /// Only for `get_eth_ctrl_stats`.
+    unsafe extern "C" fn get_eth_ctrl_stats(
+        dev: *mut bindings::net_device,
+        out: *mut bindings::ethtool_eth_ctrl_stats,
+    ) {
+        // SAFETY: These are the callback's arguments. The union's members are the same counters.
+        unsafe {
+            Self::report(dev, out, |out, stats| {
+                out.__bindgen_anon_1.stats.MACControlFramesReceived = stats.rx_pause;
+            });
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Only for `get_rmon_stats`.
+    unsafe extern "C" fn get_rmon_stats(
+        dev: *mut bindings::net_device,
+        out: *mut bindings::ethtool_rmon_stats,
+        ranges: *mut *const bindings::ethtool_rmon_hist_range,
+    ) {
+        // SAFETY: These are the callback's arguments. The union's members are the same counters.
+        unsafe {
+            *ranges = HISTOGRAM_RANGES.as_ptr();
+            Self::report(dev, out, |out, stats| {
+                let out = &mut out.__bindgen_anon_1.stats;
+                out.undersize_pkts = stats.rx_too_short;
+                out.oversize_pkts = stats.mac.rx_too_long;
+                out.hist[..HISTOGRAM_BUCKETS].copy_from_slice(&stats.rx_sizes);
+                out.hist_tx[..HISTOGRAM_BUCKETS].copy_from_slice(&stats.tx_sizes);
+            });
+        }
+    }
+}
+
+impl<T: FlowControl> Ops<T> {
+    /// Adds the operations of [`FlowControl`].
+    pub const fn with_flow_control(mut self) -> Self {
+        self.0.get_pauseparam = Some(Self::get_pauseparam);
+        self.0.set_pauseparam = Some(Self::set_pauseparam);
+        self.0.get_pause_stats = Some(Self::get_pause_stats);
+        self
     }
 
     /// # Safety
@@ -193,57 +328,6 @@ impl<T: Link> Ops<T> {
 
     /// # Safety
     ///
-    /// Only for `get_fecparam`.
-    unsafe extern "C" fn get_fecparam(
-        dev: *mut bindings::net_device,
-        out: *mut bindings::ethtool_fecparam,
-    ) -> c_int {
-        // SAFETY: By the contract.
-        let (dev, out) = unsafe { (Locked::<T>::from_raw(dev), &mut *out) };
-        let (wanted, active) = dev.driver().fec();
-        (out.fec, out.active_fec) = (wanted as u32, active as u32);
-        0
-    }
-
-    /// # Safety
-    ///
-    /// Only for `set_fecparam`.
-    unsafe extern "C" fn set_fecparam(
-        dev: *mut bindings::net_device,
-        wanted: *mut bindings::ethtool_fecparam,
-    ) -> c_int {
-        // SAFETY: By the contract.
-        let (dev, wanted) = unsafe { (Locked::<T>::from_raw(dev), (*wanted).fec) };
-        let outcome = [Fec::Auto, Fec::Off, Fec::ReedSolomon]
-            .into_iter()
-            .find(|&fec| fec as u32 == wanted)
-            .ok_or(Refusal::new(
-                EOPNOTSUPP,
-                c"FEC must be one of auto, off and rs",
-            ))
-            .and_then(|fec| Ok(dev.driver().set_fec(fec)?));
-        Refusal::log_errno(outcome, dev)
-    }
-
-    /// Has `fill` copy the port's counters to `out`, if there are any.
-    ///
-    /// # Safety
-    ///
-    /// The arguments must be those of a callback.
-    unsafe fn report<S>(
-        dev: *mut bindings::net_device,
-        out: *mut S,
-        fill: impl FnOnce(&mut S, PortStats),
-    ) {
-        // SAFETY: By the contract.
-        let (dev, out) = unsafe { (Locked::<T>::from_raw(dev), &mut *out) };
-        if let Ok(stats) = dev.driver().port_stats() {
-            fill(out, stats);
-        }
-    }
-
-    /// # Safety
-    ///
     /// Only for `get_pause_stats`.
     unsafe extern "C" fn get_pause_stats(
         dev: *mut bindings::net_device,
@@ -253,74 +337,6 @@ impl<T: Link> Ops<T> {
         unsafe {
             Self::report(dev, out, |out, stats| {
                 out.__bindgen_anon_1.stats.rx_pause_frames = stats.rx_pause;
-            });
-        }
-    }
-
-    /// # Safety
-    ///
-    /// Only for `get_fec_stats`.
-    unsafe extern "C" fn get_fec_stats(
-        dev: *mut bindings::net_device,
-        out: *mut bindings::ethtool_fec_stats,
-        _histogram: *mut bindings::ethtool_fec_hist,
-    ) {
-        // SAFETY: These are the callback's arguments.
-        unsafe {
-            Self::report(dev, out, |out, stats| {
-                out.corrected_blocks.total = stats.fec_corrected;
-                out.uncorrectable_blocks.total = stats.fec_uncorrectable;
-            });
-        }
-    }
-
-    /// # Safety
-    ///
-    /// Only for `get_eth_mac_stats`.
-    unsafe extern "C" fn get_eth_mac_stats(
-        dev: *mut bindings::net_device,
-        out: *mut bindings::ethtool_eth_mac_stats,
-    ) {
-        // SAFETY: These are the callback's arguments. The union's members are the same counters.
-        unsafe {
-            Self::report(dev, out, |out, stats| {
-                stats.mac.write(&mut out.__bindgen_anon_1.stats)
-            })
-        };
-    }
-
-    /// # Safety
-    ///
-    /// Only for `get_eth_ctrl_stats`.
-    unsafe extern "C" fn get_eth_ctrl_stats(
-        dev: *mut bindings::net_device,
-        out: *mut bindings::ethtool_eth_ctrl_stats,
-    ) {
-        // SAFETY: These are the callback's arguments. The union's members are the same counters.
-        unsafe {
-            Self::report(dev, out, |out, stats| {
-                out.__bindgen_anon_1.stats.MACControlFramesReceived = stats.rx_pause;
-            });
-        }
-    }
-
-    /// # Safety
-    ///
-    /// Only for `get_rmon_stats`.
-    unsafe extern "C" fn get_rmon_stats(
-        dev: *mut bindings::net_device,
-        out: *mut bindings::ethtool_rmon_stats,
-        ranges: *mut *const bindings::ethtool_rmon_hist_range,
-    ) {
-        // SAFETY: These are the callback's arguments. The union's members are the same counters.
-        unsafe {
-            *ranges = HISTOGRAM_RANGES.as_ptr();
-            Self::report(dev, out, |out, stats| {
-                let out = &mut out.__bindgen_anon_1.stats;
-                out.undersize_pkts = stats.rx_too_short;
-                out.oversize_pkts = stats.mac.rx_too_long;
-                out.hist[..HISTOGRAM_BUCKETS].copy_from_slice(&stats.rx_sizes);
-                out.hist_tx[..HISTOGRAM_BUCKETS].copy_from_slice(&stats.tx_sizes);
             });
         }
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Receive side scaling with the Toeplitz hash: `ethtool -X`, and `ethtool -N ... rx-flow-hash`.
+//! Receive side scaling: `ethtool -X`, and `ethtool -N ... rx-flow-hash`.
 
 use super::Ops;
 use crate::{
@@ -94,6 +94,8 @@ pub trait Rss: Driver {
     const KEY_SIZE: u16;
     /// The entries in a table.
     const TABLE_SIZE: u16;
+    /// Whether the hash is Toeplitz. Any other is reported as none that ethtool has a name for.
+    const IS_TOEPLITZ: bool;
 
     /// Copies out a context's key and table, to whichever of the two slices is not empty.
     fn read_rss(&self, context: u32, key: &mut [u8], table: &mut [u32]) -> Result;
@@ -109,11 +111,14 @@ pub trait Rss: Driver {
         table: Option<&[u32]>,
     ) -> Result<(), Refusal>;
 
-    /// Removes a context that no rule uses. It may be called as the device is unregistered.
-    fn remove_rss(&self, context: u32) -> Result;
-
     /// What a context hashes.
     fn hash_fields(&self, context: u32, class: Class) -> Result<Fields>;
+}
+
+/// A driver that has further contexts, each with its own choice of fields.
+pub trait RssContexts: Rss {
+    /// Removes a context that no rule uses. It may be called as the device is unregistered.
+    fn remove_rss(&self, context: u32) -> Result;
 
     /// Changes what a context hashes.
     fn set_hash_fields(&self, context: u32, class: Class, fields: Fields) -> Result<(), Refusal>;
@@ -128,6 +133,8 @@ unsafe fn optional_slice<'a, I>(start: *mut I, len: u16) -> Option<&'a mut [I]> 
 }
 
 impl<T: Rss> Ops<T> {
+    const HASH_FUNCTION: u8 = if T::IS_TOEPLITZ { TOEPLITZ } else { 0 };
+
     /// Adds the operations of [`Rss`].
     pub const fn with_rss(mut self) -> Self {
         self.0.get_rxfh_key_size = Some(Self::get_rxfh_key_size);
@@ -135,10 +142,6 @@ impl<T: Rss> Ops<T> {
         self.0.get_rxfh = Some(Self::get_rxfh);
         self.0.set_rxfh = Some(Self::set_rxfh);
         self.0.get_rxfh_fields = Some(Self::get_rxfh_fields);
-        self.0.set_rxfh_fields = Some(Self::set_rxfh_fields);
-        self.0.create_rxfh_context = Some(Self::write_rxfh_context);
-        self.0.modify_rxfh_context = Some(Self::write_rxfh_context);
-        self.0.remove_rxfh_context = Some(Self::remove_rxfh_context);
         self
     }
 
@@ -179,7 +182,7 @@ impl<T: Rss> Ops<T> {
     ) -> c_int {
         // SAFETY: By the contract. The core sizes both buffers as the driver says.
         unsafe {
-            (*out).hfunc = TOEPLITZ;
+            (*out).hfunc = Self::HASH_FUNCTION;
             Self::read(dev, DEFAULT_CONTEXT, (*out).key, (*out).indir)
         }
     }
@@ -201,55 +204,21 @@ impl<T: Rss> Ops<T> {
                 optional_slice((*wanted).indir, T::TABLE_SIZE),
             )
         };
-        let outcome = if [bindings::ETH_RSS_HASH_NO_CHANGE as u8, TOEPLITZ].contains(&wanted.hfunc)
-        {
+        let allowed = [bindings::ETH_RSS_HASH_NO_CHANGE as u8, Self::HASH_FUNCTION];
+        let outcome = if allowed.contains(&wanted.hfunc) {
             dev.driver()
                 .write_rss(dev, wanted.rss_context, key.as_deref(), table.as_deref())
         } else {
             Err(Refusal::new(
                 EOPNOTSUPP,
-                c"the only hash function is Toeplitz",
+                match T::IS_TOEPLITZ {
+                    true => c"the only hash function is Toeplitz",
+                    false => c"the hardware has only a hash function of its own",
+                },
             ))
         };
         // SAFETY: By the contract.
         unsafe { Refusal::report_errno(outcome, dev, extack) }
-    }
-
-    /// # Safety
-    ///
-    /// Only for `create_rxfh_context` and `modify_rxfh_context`.
-    unsafe extern "C" fn write_rxfh_context(
-        dev: *mut bindings::net_device,
-        context: *mut bindings::ethtool_rxfh_context,
-        wanted: *const bindings::ethtool_rxfh_param,
-        extack: *mut bindings::netlink_ext_ack,
-    ) -> c_int {
-        // SAFETY: By the contract, and nothing is written through `wanted`. The core's record of
-        // the context, which has to learn the driver's defaults, is sized as the driver says.
-        unsafe {
-            let status = Self::set_rxfh(dev, wanted.cast_mut(), extack);
-            if status != 0 {
-                return status;
-            }
-            (*context).hfunc = TOEPLITZ;
-            let key = bindings::ethtool_rxfh_context_key(context);
-            let table = bindings::ethtool_rxfh_context_indir(context);
-            Self::read(dev, (*wanted).rss_context, key, table)
-        }
-    }
-
-    /// # Safety
-    ///
-    /// Only for `remove_rxfh_context`.
-    unsafe extern "C" fn remove_rxfh_context(
-        dev: *mut bindings::net_device,
-        _record: *mut bindings::ethtool_rxfh_context,
-        context: u32,
-        _extack: *mut bindings::netlink_ext_ack,
-    ) -> c_int {
-        // SAFETY: By the contract.
-        let dev = unsafe { Locked::<T>::from_raw(dev) };
-        from_result(|| dev.driver().remove_rss(context).map(|()| 0))
     }
 
     /// # Safety
@@ -269,6 +238,54 @@ impl<T: Rss> Ops<T> {
             query.data = field_bits(dev.driver().hash_fields(query.rss_context, class)?);
             Ok(0)
         })
+    }
+}
+
+impl<T: RssContexts> Ops<T> {
+    /// Adds the operations of [`RssContexts`] and of [`Rss`].
+    pub const fn with_rss_contexts(mut self) -> Self {
+        self.0.set_rxfh_fields = Some(Self::set_rxfh_fields);
+        self.0.create_rxfh_context = Some(Self::write_rxfh_context);
+        self.0.modify_rxfh_context = Some(Self::write_rxfh_context);
+        self.0.remove_rxfh_context = Some(Self::remove_rxfh_context);
+        self.with_rss()
+    }
+
+    /// # Safety
+    ///
+    /// Only for `create_rxfh_context` and `modify_rxfh_context`.
+    unsafe extern "C" fn write_rxfh_context(
+        dev: *mut bindings::net_device,
+        context: *mut bindings::ethtool_rxfh_context,
+        wanted: *const bindings::ethtool_rxfh_param,
+        extack: *mut bindings::netlink_ext_ack,
+    ) -> c_int {
+        // SAFETY: By the contract, and nothing is written through `wanted`. The core's record of
+        // the context, which has to learn the driver's defaults, is sized as the driver says.
+        unsafe {
+            let status = Self::set_rxfh(dev, wanted.cast_mut(), extack);
+            if status != 0 {
+                return status;
+            }
+            (*context).hfunc = Self::HASH_FUNCTION;
+            let key = bindings::ethtool_rxfh_context_key(context);
+            let table = bindings::ethtool_rxfh_context_indir(context);
+            Self::read(dev, (*wanted).rss_context, key, table)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Only for `remove_rxfh_context`.
+    unsafe extern "C" fn remove_rxfh_context(
+        dev: *mut bindings::net_device,
+        _record: *mut bindings::ethtool_rxfh_context,
+        context: u32,
+        _extack: *mut bindings::netlink_ext_ack,
+    ) -> c_int {
+        // SAFETY: By the contract.
+        let dev = unsafe { Locked::<T>::from_raw(dev) };
+        from_result(|| dev.driver().remove_rss(context).map(|()| 0))
     }
 
     /// # Safety
