@@ -5,9 +5,10 @@
 #   scenic_abi <------------------- scenic (the driver)
 #   kext_bindings <---- kext <-----'
 #
-# scenic_coyote.ko is its own driver on scenic_abi and a second build of kext, which leaves RDMA out.
+# scenic_coyote.ko and scenic_opennic.ko are each a driver on scenic_abi and a second build of kext,
+# which leaves RDMA out.
 
-obj-m := scenic.o scenic_coyote.o
+obj-m := scenic.o scenic_coyote.o scenic_opennic.o
 
 # An area has a header and an allowlist in rust/bindings/, and its wrappers in rust/helpers/.
 areas := base net rdma
@@ -39,18 +40,22 @@ $(obj)/$(driver): $(obj)/$(kext) $(obj)/$(abi)
 
 kext_net := rust/net_only/lib.o
 coyote   := drivers/coyote/lib.o
+opennic  := drivers/opennic/lib.o
+net_only := $(abi) $(bindings) $(kext_net) $(version) rust/helpers/base.o rust/helpers/net.o
 
-scenic_coyote-y := $(abi) $(bindings) $(kext_net) $(coyote) $(version) rust/helpers/base.o \
-		   rust/helpers/net.o
+scenic_coyote-y  := $(net_only) $(coyote)
+scenic_opennic-y := $(net_only) $(opennic)
+
+net_driver = --crate-name $(1) --extern kext=$(obj)/libkext_net.rmeta --extern scenic_abi
 
 RUSTFLAGS_$(kext_net) := $(call library,kext_net) --extern kext_bindings --cfg kext_net_only
-RUSTFLAGS_$(coyote)   := --crate-name scenic_coyote --extern kext=$(obj)/libkext_net.rmeta \
-			 --extern scenic_abi
+RUSTFLAGS_$(coyote)   := $(call net_driver,scenic_coyote)
+RUSTFLAGS_$(opennic)  := $(call net_driver,scenic_opennic)
 
 # Kbuild's command for Rust has room for the name of only one module.
-$(obj)/$(abi) $(obj)/$(bindings): private modfile = $(obj)/scenic
+$(obj)/$(abi) $(obj)/$(bindings) $(obj)/$(kext_net): private modfile = $(obj)/scenic
 
-$(obj)/$(coyote): $(obj)/$(kext_net) $(obj)/$(abi)
+$(obj)/$(coyote) $(obj)/$(opennic): $(obj)/$(kext_net) $(obj)/$(abi)
 $(obj)/$(kext_net): $(src)/rust/lib.rs $(obj)/$(bindings) FORCE
 	+$(call if_changed_rule,rustc_o_rs)
 

@@ -62,7 +62,7 @@ pub const BUILD_TIME: ReadOnly<Shell, BuildTime> = ReadOnly::at(0x00);
 pub const SYSTEM_RESET: ReadWrite<Shell, u32> = ReadWrite::at(0x04);
 /// See [`SystemStatus`].
 pub const SYSTEM_STATUS: ReadOnly<Shell, SystemStatus> = ReadOnly::at(0x08);
-/// Each bit resets a part. [`Port::reset_bits`] names a port's.
+/// Each bit resets a part. See [`Port::cmac_bit`].
 pub const PART_RESET: WriteOnly<Shell, u32> = WriteOnly::at(0x0c);
 /// Each bit says that the part has left its reset.
 pub const PART_STATUS: ReadOnly<Shell, u32> = ReadOnly::at(0x10);
@@ -122,9 +122,14 @@ impl Port {
         shell.read(self.cmac(cmac::VERSION)) == cmac::CORE_VERSION
     }
 
-    /// Its CMAC and its packet adapter, in [`PART_RESET`] and [`PART_STATUS`].
-    pub const fn reset_bits(self) -> u32 {
-        0x30 << (4 * self as u32)
+    /// Its CMAC, in [`PART_RESET`] and [`PART_STATUS`].
+    pub const fn cmac_bit(self) -> u32 {
+        0x10 << (4 * self as u32)
+    }
+
+    /// Its packet adapter, in the same two.
+    pub const fn adapter_bit(self) -> u32 {
+        self.cmac_bit() << 1
     }
 
     /// A register of its function.
