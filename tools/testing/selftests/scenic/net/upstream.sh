@@ -1,16 +1,23 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
 #
-# Runs one of the kernel's own drivers/net selftests, unmodified, against the two cards of rig solo:
+# Runs one of the kernel's own drivers/net selftests, unmodified, on rig solo or opennic:
 #
 #	upstream.sh hw/csum [ARGUMENT...]
 #
-# A case that does not run fails, unless upstream.skips lists it. So does a listed one that runs,
-# unless "sometimes" follows its name.
+# A case that does not run fails, unless the driver's upstream.skips lists it. So does a listed one
+# that runs, unless "sometimes" follows its name.
 
 set -u -o pipefail
 
-export REMOTE_TYPE=netns REMOTE_ARGS=peer
+here=$(dirname "$(realpath "$0")")
+if [[ $RIG == opennic ]]; then
+	export REMOTE_TYPE=ssh REMOTE_ARGS=b PATH=$here/bin:$PATH
+	skips=$here/../opennic/upstream.skips
+else
+	export REMOTE_TYPE=netns REMOTE_ARGS=peer
+	skips=$here/upstream.skips
+fi
 suite=$CHECKOUT/build/selftests/net/upstream/tools/testing/selftests/drivers/net
 
 # renumber IPV4 IPV6 [peer]
@@ -45,4 +52,4 @@ python3 -u "$suite/$1.py" "${@:2}" | awk '
 	}
 	{ print; fflush() }
 	END { exit failed }
-' "$(dirname "$0")/upstream.skips" -
+' "$skips" -
