@@ -5,7 +5,6 @@
 use crate::{
     counters::Counters,
     memory::{Memory, RX_RING, RX_SLOTS, SLOT_SIZE},
-    refusal::refusal,
     shell::Shell,
     vfpga::{Completions, PageFault, Vfpga, CONTEXT},
     xdma::Xdma,
@@ -23,6 +22,7 @@ use kernel::{
 use kext::{
     binding::Binding,
     dma::{self, DeviceOwned},
+    log::refuse_device,
 };
 use scenic_abi::{
     coyote::{shell::Layout, vfpga::host_network as scu, DEVICE_ID, VENDOR_ID},
@@ -67,7 +67,7 @@ fn check_iommu(binding: &Binding) -> Result {
         return Ok(());
     }
     if !UNSAFE_DMA.is_given() {
-        return Err(refusal!(
+        return Err(refuse_device!(
             binding,
             "no translating IOMMU, so stale TLB entries could corrupt memory: \
              turn the IOMMU on, or set allow_unsafe_dma=1"
@@ -88,7 +88,7 @@ impl Card {
             binding.pci().device_id(),
         );
         if (vendor, device) != (VENDOR_ID, DEVICE_ID) {
-            return Err(refusal!(
+            return Err(refuse_device!(
                 binding,
                 "not a Coyote shell on XDMA: its id is {vendor:04x}:{device:04x}, not 10ee:903f"
             ));
@@ -97,7 +97,7 @@ impl Card {
         let shell = Shell::identify(binding, layout)?;
         let tlb = shell.tlb_shape();
         if !Memory::fits(tlb) {
-            return Err(refusal!(
+            return Err(refuse_device!(
                 binding,
                 "the rings do not fit a TLB of {} sets and {} ways with pages of 2^{} bytes",
                 tlb.sets,
@@ -110,7 +110,7 @@ impl Card {
         shell.reconnect();
         let index = shell.vfpga(0).read(scu::RING_INDEX);
         if index >= RX_SLOTS.into() {
-            return Err(refusal!(
+            return Err(refuse_device!(
                 binding,
                 "vFPGA 0 has ring index {index:#x}: it is another SCU, or needs its bitstream reloaded"
             ));

@@ -2,11 +2,12 @@
 
 //! One PCI function: what is set up at probe, and what is redone around a reset.
 
-use crate::{card::Card, counters::SAMPLE_INTERVAL, memory, net::Ethernet, refusal::refusal, scu};
+use crate::{card::Card, counters::SAMPLE_INTERVAL, memory, net::Ethernet, scu};
 use core::marker::PhantomData;
 use kernel::{device_id::IdArray, pci::IdTable, prelude::*, sync::Arc};
 use kext::{
     binding::{Binding, Registered},
+    log::refuse_device,
     new_work, pci,
 };
 use scenic_abi::coyote::shell::Layout;
@@ -60,7 +61,7 @@ impl<N: Name> pci::Driver for Function<N> {
 
     fn probe(binding: &Arc<Binding>) -> Result<Self> {
         let Some(layout) = N::LAYOUT else {
-            let _ = refusal!(
+            let _ = refuse_device!(
                 binding,
                 "no register layout given: bind to scenic_coyote_fork or scenic_coyote_upstream"
             );
@@ -80,13 +81,13 @@ impl<N: Name> pci::Driver for Function<N> {
     }
 
     fn pause(&self) {
-        self.ethernet.pause();
+        self.ethernet.0.pause();
         self.card.counters.set_paused(&self.card.shell, true);
     }
 
     fn resume(&self) -> Result {
         self.card.counters.set_paused(&self.card.shell, false);
-        self.ethernet.resume().inspect_err(|error| {
+        self.ethernet.0.resume().inspect_err(|error| {
             dev_err!(
                 self.card.device(),
                 "cannot start the card again: {:?}\n",

@@ -19,7 +19,6 @@ mod counters;
 mod function;
 mod memory;
 mod net;
-mod refusal;
 mod scu;
 mod shell;
 mod vfpga;

@@ -38,7 +38,7 @@ use stats::Stats;
 use tx::Transmitter;
 
 /// The card's interface. Dropping it unregisters the interface.
-pub(crate) struct Ethernet(Registration<Nic>);
+pub(crate) struct Ethernet(pub(crate) Registration<Nic>);
 
 impl Ethernet {
     pub(crate) fn register(card: &Arc<Card>) -> Result<Self> {
@@ -62,28 +62,6 @@ impl Ethernet {
         let nic = Arc::new(port, GFP_KERNEL).map(Nic).map_err(Error::from);
         Registration::new(&card.binding, &config, nic).map(Self)
     }
-
-    /// Takes the interface out of service for a reset.
-    pub(crate) fn pause(&self) {
-        self.0.with_rtnl(|dev| {
-            dev.set_present(false);
-            dev.driver().stop(dev);
-        });
-    }
-
-    pub(crate) fn resume(&self) -> Result {
-        self.0.with_rtnl(|dev| {
-            // A reset by the administrator can come between a bus error's pause and its resume.
-            dev.driver().stop(dev);
-            let started = match dev.is_running() {
-                true => dev.driver().open(dev),
-                false => Ok(()),
-            };
-            // Even after a failure, so that the administrator can try again.
-            dev.set_present(true);
-            started
-        })
-    }
 }
 
 /// What the interface shares with its channel.
@@ -102,7 +80,7 @@ impl Port {
     }
 }
 
-struct Nic(Arc<Port>);
+pub(crate) struct Nic(Arc<Port>);
 
 #[vtable]
 impl Driver for Nic {
@@ -158,7 +136,7 @@ impl Driver for Nic {
     /// Commands cannot be recalled, and a MAC without a link may hold them for any time. So the
     /// driver goes on waiting.
     fn tx_timeout(&self, _dev: &Interface<Self>, _queue: u32) {
-        self.0.stats.tx_timeouts.add(1);
+        self.0.stats.tx_timeouts.increment();
     }
 
     fn link_stats(&self) -> LinkStats {

@@ -2,9 +2,9 @@
 
 //! The shell's own registers, at the start of BAR 4, and what they say it was built with.
 
-use crate::{refusal::refusal, vfpga::Vfpga};
+use crate::vfpga::Vfpga;
 use kernel::{fmt, prelude::*};
-use kext::{binding::Binding, net::MacAddress, pci::Bar};
+use kext::{binding::Binding, log::refuse_device, net::MacAddress, pci::Bar};
 use scenic_abi::{
     coyote::shell::{self as regs, Control, Layout, Streams, BAR, BAR_SIZE, MAX_VFPGAS},
     mmio::{Reader, Value, Writer},
@@ -65,7 +65,10 @@ impl Shell {
     /// Maps the shell, and checks by reading alone that the driver can use it.
     pub(crate) fn identify(binding: &Binding, layout: Layout) -> Result<Self> {
         if binding.pci().resource_len(BAR.into())? < BAR_SIZE {
-            return Err(refusal!(binding, "not a Coyote shell: BAR 4 is too small"));
+            return Err(refuse_device!(
+                binding,
+                "not a Coyote shell: BAR 4 is too small"
+            ));
         }
         let bar = Registers(Bar::map(binding, BAR.into(), c"scenic_coyote")?);
         let build = Build::read(&bar);
@@ -77,34 +80,34 @@ impl Shell {
         } = build;
 
         if vfpgas == u64::MAX {
-            return Err(refusal!(
+            return Err(refuse_device!(
                 binding,
                 "the card is dead: its shell reads as all ones"
             ));
         }
         if !(1..=MAX_VFPGAS).contains(&vfpgas) || control.reserved() != 0 {
             let control = control.bits();
-            return Err(refusal!(
+            return Err(refuse_device!(
                 binding,
                 "not a Coyote shell: vFPGA count {vfpgas:#x}, control configuration {control:#x}"
             ));
         }
         if !streams.host() {
-            return Err(refusal!(
+            return Err(refuse_device!(
                 binding,
                 "the shell was built without host streams (EN_STRM)"
             ));
         }
         // That form cannot be told where to count received frames, and counts them at address 0.
         if !control.wide_commands() {
-            return Err(refusal!(
+            return Err(refuse_device!(
                 binding,
                 "the shell has the narrow command block (EN_AVX=0)"
             ));
         }
         match (layout, streams.counts() != 0) {
             (Layout::Fork, true) => {
-                return Err(refusal!(
+                return Err(refuse_device!(
                     binding,
                     "the shell counts its streams, as the upstream layout does"
                 ))

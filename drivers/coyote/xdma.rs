@@ -3,9 +3,8 @@
 //! The XDMA core in BAR 2. The shell feeds it descriptors, so the host only starts its engines and
 //! routes its interrupts.
 
-use crate::refusal::refusal;
 use kernel::prelude::*;
-use kext::{binding::Binding, pci::Bar};
+use kext::{binding::Binding, log::refuse_device, pci::Bar};
 use scenic_abi::{
     coyote::xdma::{self as regs, Engine, EngineControl, Interrupts, BAR, BAR_SIZE},
     mmio::{Reader, Value, Writer},
@@ -38,7 +37,7 @@ impl Xdma {
     /// Maps the core, and checks by reading alone that it has the shell's six engines.
     pub(crate) fn identify(binding: &Binding) -> Result<Self> {
         if binding.pci().resource_len(BAR.into())? < BAR_SIZE {
-            return Err(refusal!(
+            return Err(refuse_device!(
                 binding,
                 "not a Coyote shell: BAR 2 is too small for XDMA"
             ));
@@ -47,14 +46,14 @@ impl Xdma {
         for engine in Engine::all() {
             let id = xdma.read(engine.id());
             if is_all_ones(id) {
-                return Err(refusal!(
+                return Err(refuse_device!(
                     binding,
                     "the card is dead: XDMA reads as all ones"
                 ));
             }
             if !engine.has_id(id) {
                 let (offset, id) = (engine.id().offset(), id.bits());
-                return Err(refusal!(
+                return Err(refuse_device!(
                     binding,
                     "not a Coyote shell: no XDMA engine at {offset:#x}, whose id is {id:#010x}"
                 ));

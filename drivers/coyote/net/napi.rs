@@ -25,7 +25,7 @@ const HEARTBEAT: Delta = Delta::from_secs(1);
 /// How long the ring's index may differ from the count of frames while no frame is taken.
 const OUT_OF_STEP_TIMEOUT: Delta = Delta::from_secs(3);
 
-pub(super) struct PortNapi {
+pub(crate) struct PortNapi {
     session: Arc<Session>,
     receiver: Receiver,
     /// The count of finished reads up to which packets have been freed.
@@ -63,7 +63,7 @@ impl PortNapi {
         let count = sent.min(poll.reapable());
         if count > 0 {
             let woke = poll.reap_sent(count).map_err(|_| Fault::Count)?;
-            self.session.port.stats.tx_wakes.add(woke.into());
+            self.session.port.stats.tx_wakes.add(woke);
             self.reaped = self.reaped.wrapping_add(count);
         }
         Ok(count)
@@ -115,7 +115,7 @@ impl Handler for PortNapi {
                 let port = &self.session.port;
                 dev_err!(port.card.device(), "stopping the interface: {}\n", fault);
                 let lost_step = matches!(fault, Fault::LostStep(_));
-                port.stats.rx_lost_step.add(lost_step.into());
+                port.stats.rx_lost_step.add(lost_step);
                 port.failed.store(true, Relaxed);
                 poll.device().schedule_work();
             }

@@ -139,12 +139,12 @@ impl Receiver {
         for frame in frames {
             match core::mem::replace(frame, Err(EINVAL)) {
                 Ok((packet, len)) => {
-                    stats.rx_packets.add(1);
-                    stats.rx_bytes.add(len.into());
+                    stats.rx_packets.increment();
+                    stats.rx_bytes.add(len);
                     poll.receive(packet);
                 }
-                Err(error) if error == ENOMEM => stats.rx_alloc_failures.add(1),
-                Err(_) => stats.rx_bad_headers.add(1),
+                Err(error) if error == ENOMEM => stats.rx_alloc_failures.increment(),
+                Err(_) => stats.rx_bad_headers.increment(),
             }
         }
         self.next = self.next.wrapping_add(count);

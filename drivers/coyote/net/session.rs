@@ -35,7 +35,7 @@ impl Session {
             Timer::new(binding, move || trigger.schedule())
         };
         let (follow_up, heartbeat) = (timer()?, timer()?);
-        port.interrupt.route_to(trigger.clone());
+        port.interrupt.route.set(trigger.clone());
         let origin = port.card.start()?;
         let session = Self {
             port: port.clone(),

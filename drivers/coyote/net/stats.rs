@@ -2,28 +2,7 @@
 
 //! The interface's software counters.
 
-use kernel::sync::atomic::{Atomic, Relaxed};
-use kext::net::stats::{LinkStats, RxQueueStats, TxQueueStats};
-
-/// A counter with one writer at a time, which therefore needs no locked instruction.
-pub(super) struct Counter(Atomic<u64>);
-
-impl Counter {
-    pub(super) fn add(&self, amount: u32) {
-        self.0
-            .store(self.get().wrapping_add(amount.into()), Relaxed);
-    }
-
-    pub(super) fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-}
-
-impl Default for Counter {
-    fn default() -> Self {
-        Self(Atomic::new(0))
-    }
-}
+use kext::net::stats::{Counter, LinkStats, RxQueueStats, TxQueueStats};
 
 #[derive(Default)]
 pub(super) struct Stats {

@@ -19,7 +19,7 @@ use kext::net::tx::{self, Packet};
 /// Nothing says that the card pads a short frame.
 const PADDING: [u8; 60] = [0; 60];
 
-pub(super) struct Transmitter(pub(super) Arc<Session>);
+pub(crate) struct Transmitter(pub(super) Arc<Session>);
 
 impl tx::Transmitter for Transmitter {
     fn copies(&self) -> bool {
@@ -46,7 +46,7 @@ impl tx::Transmitter for Transmitter {
         // First, so that the poll never sees the card ahead of it.
         posted.store(number.wrapping_add(1), Release);
         port.card.vfpga().post_read(address, padded);
-        port.stats.tx_packets.add(1);
+        port.stats.tx_packets.increment();
         port.stats.tx_bytes.add(skb.size());
         Ok(())
     }
@@ -56,11 +56,11 @@ impl tx::Transmitter for Transmitter {
     }
 
     fn dropped(&mut self) {
-        self.0.port.stats.tx_dropped.add(1);
+        self.0.port.stats.tx_dropped.increment();
     }
 
     fn stopped(&mut self) {
-        self.0.port.stats.tx_stops.add(1);
+        self.0.port.stats.tx_stops.increment();
         self.0.trigger.schedule();
     }
 }

@@ -70,10 +70,6 @@ isolated_vfpgas() {
 	pings
 }
 
-no_dma_faults() {
-	expect_eq "$(model dma-faults)" 0
-}
-
 add_case "unbind under traffic" unbind_under_traffic
 add_case "$1 load cycles" load_cycles "$1"
 add_case "a bus reset" bus_reset
