@@ -305,10 +305,9 @@ unsafe extern "C" fn destroy_qp<D: Driver>(
 ) -> c_int {
     // SAFETY: The core passes a live queue pair.
     let (qp, _) = unsafe { data::<D>(raw) };
-    let has_started = qp.shared.state.lock().is_past_init();
     // A handler may still be running, even in ERR: NVMe's host skips the drain of a queue that never
     // went live, and the core's drain of a shared queue does not wait for handlers.
-    if let Some(kernel) = qp.shared.kernel.as_ref().filter(|_| has_started) {
+    if let Some(kernel) = qp.shared.kernel.as_ref().filter(|it| it.has_ever_started()) {
         qp.driver.stop();
         kernel.set_started(false);
         kernel.enter_state(State::Reset);

@@ -16,7 +16,10 @@ use crate::{
 use kernel::{
     new_spinlock_irq,
     prelude::*,
-    sync::{Arc, SetOnce, SpinLockIrq},
+    sync::{
+        atomic::{AtomicFlag, Relaxed},
+        Arc, SetOnce, SpinLockIrq,
+    },
     time::{Delta, Instant},
 };
 
@@ -90,6 +93,7 @@ pub(super) struct KernelQp {
     cqs: [Option<(Arc<cq::Shared>, Option<Side>)>; 2],
     /// The number under which it joined them. That may be another's once it has left.
     number: SetOnce<u32>,
+    has_ever_started: AtomicFlag,
 }
 
 impl KernelQp {
@@ -109,6 +113,7 @@ impl KernelQp {
             tables,
             cqs,
             number: SetOnce::new(),
+            has_ever_started: AtomicFlag::new(false),
         }
     }
 
@@ -151,11 +156,19 @@ impl KernelQp {
 
     /// Lets requests complete or not. A first message may arrive before the driver has confirmed its move.
     pub(super) fn set_started(&self, is_started: bool) {
+        if is_started {
+            self.has_ever_started.store(true, Relaxed);
+        }
         self.for_each_cq(|cq, number| {
             if let Some(member) = cq.members.get_mut(number) {
                 member.is_started = is_started;
             }
         });
+    }
+
+    /// Whether any of its requests can have completed.
+    pub(super) fn has_ever_started(&self) -> bool {
+        self.has_ever_started.load(Relaxed)
     }
 
     /// Follows the queue pair into `state`, which the driver has confirmed.
