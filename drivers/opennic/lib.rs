@@ -10,7 +10,8 @@
 //!
 //! # Lock order
 //!
-//! RTNL, a port's state, the set of channels, the registers that the functions share.
+//! RTNL, a port's state, the set of channels, the two locks of the registers that the functions
+//! share.
 
 #![forbid(unsafe_code)]
 

@@ -8,11 +8,12 @@ __kext_helper int kext_helper_dev_to_node(struct device *dev)
 }
 
 /* Each module links its own copy. */
-__kext_helper struct mutex *kext_helper_module_mutex(void)
+__kext_helper struct mutex *kext_helper_module_mutex(bool is_inner)
 {
-	static DEFINE_MUTEX(shared_registers);
+	static DEFINE_MUTEX(register_sequence);
+	static DEFINE_MUTEX(register_access);
 
-	return &shared_registers;
+	return is_inner ? &register_access : &register_sequence;
 }
 
 __kext_helper void kext_helper_dev_dbg(const struct device *dev, const void *rust_arguments)

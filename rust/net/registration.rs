@@ -97,6 +97,7 @@ impl<T: Driver> Guard<T> {
             ops.install(dev);
         }
         dev.max_mtu = config.max_mtu;
+        dev.mtu = dev.mtu.min(config.max_mtu);
         dev.hw_features = config.features.0;
         dev.features = (config.features | Features::HIGH_DMA).0;
         dev.vlan_features = (config.stacked_features | Features::HIGH_DMA).0;

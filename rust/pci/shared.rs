@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The lock for registers that a card's functions share.
+//! The locks for registers that a card's functions share.
 
 use crate::bindings;
 use kernel::sync::{Mutex, MutexGuard};
 
 /// The right to use registers that other functions reach too, until it is dropped.
 ///
-/// One lock serves all devices of the module, since in a virtual machine nothing tells which
+/// Each lock serves all devices of the module, since in a virtual machine nothing tells which
 /// functions are of one card.
 ///
 /// # Examples
@@ -30,10 +30,20 @@ pub struct SharedRegisters {
 }
 
 impl SharedRegisters {
-    /// Takes the lock. May sleep.
+    /// Keeps other functions from a sequence of accesses that must not be interleaved. May sleep.
     pub fn lock() -> Self {
+        Self::take(false)
+    }
+
+    /// Takes a second lock, which may nest inside the first. It is for registers that must not be
+    /// accessed at all at times, such as during a reset. May sleep.
+    pub fn lock_access() -> Self {
+        Self::take(true)
+    }
+
+    fn take(is_inner: bool) -> Self {
         // SAFETY: The mutex is static and initialised, and both bindings lay it out as C does.
-        let mutex = unsafe { Mutex::from_raw(bindings::module_mutex().cast()) };
+        let mutex = unsafe { Mutex::from_raw(bindings::module_mutex(is_inner).cast()) };
         Self {
             _guard: mutex.lock(),
         }

@@ -2,7 +2,6 @@
 
 //! A function that has been identified as OpenNIC, and its registers.
 
-use core::marker::PhantomData;
 use kernel::{
     device::Device,
     fmt,
@@ -11,9 +10,13 @@ use kernel::{
     sync::Arc,
     time::{delay::fsleep, Delta},
 };
-use kext::{binding::Binding, log::refuse_device, pci::Bar};
+use kext::{
+    binding::Binding,
+    log::refuse_device,
+    pci::{Bar, SharedRegisters},
+};
 use scenic_abi::{
-    mmio::{Block, Reader, Value, Writer},
+    mmio::{Reader, Value, Writer},
     opennic::{
         self,
         qdma::{self, Qdma},
@@ -27,31 +30,58 @@ pub(crate) const MAX_QUEUES: u8 = 8;
 /// A queue that is never set up, so that QDMA drops the frames that are steered to it.
 pub(crate) const DISCARD_QUEUE: u8 = MAX_QUEUES;
 const QUEUES_PER_PORT: u16 = DISCARD_QUEUE as u16 + 1;
+/// The card's queues up to the last that either port uses.
+pub(super) const ALL_QUEUES: u16 = 1 + 2 * QUEUES_PER_PORT;
 
 /// A reset takes 100 clocks, during which the card may not answer.
 const RESET_PULSE: Delta = Delta::from_millis(1);
 const RESET_TIMEOUT: Delta = Delta::from_secs(2);
 
-/// A BAR that holds the registers of block `B`.
-pub(crate) struct Registers<B>(Bar, PhantomData<B>);
-
-impl<B: Block> Registers<B> {
-    fn map(binding: &Binding, bar: u8) -> Result<Self> {
-        Bar::map(binding, bar.into(), c"scenic_opennic").map(|bar| Self(bar, PhantomData))
-    }
+fn map(binding: &Binding, bar: u8) -> Result<Bar> {
+    Bar::map(binding, bar.into(), c"scenic_opennic")
 }
 
-impl<B: Block> Reader for Registers<B> {
-    type Block = B;
+/// QDMA's registers, which any context may use.
+pub(crate) struct QdmaBar(Bar);
+
+impl Reader for QdmaBar {
+    type Block = Qdma;
 
     fn read_raw(&self, offset: usize) -> u64 {
         self.0.read32(offset).into()
     }
 }
 
-impl<B: Block> Writer for Registers<B> {
+impl Writer for QdmaBar {
     #[inline]
     fn write_raw(&self, offset: usize, bits: u64) {
+        self.0.write32(offset, u32::from_bits(bits));
+    }
+}
+
+/// The shell's registers. An access may sleep.
+pub(crate) struct ShellBar(Bar);
+
+impl ShellBar {
+    /// A block that is being reset takes an access and never answers, which would hang the whole
+    /// BAR. So an access waits for any reset that the other port's function has begun.
+    fn exclude_resets(offset: usize) -> Option<SharedRegisters> {
+        (offset >= shell::SYSTEM_BLOCK_SIZE).then(SharedRegisters::lock_access)
+    }
+}
+
+impl Reader for ShellBar {
+    type Block = Shell;
+
+    fn read_raw(&self, offset: usize) -> u64 {
+        let _no_reset = Self::exclude_resets(offset);
+        self.0.read32(offset).into()
+    }
+}
+
+impl Writer for ShellBar {
+    fn write_raw(&self, offset: usize, bits: u64) {
+        let _no_reset = Self::exclude_resets(offset);
         self.0.write32(offset, u32::from_bits(bits));
     }
 }
@@ -59,8 +89,8 @@ impl<B: Block> Writer for Registers<B> {
 pub(crate) struct Card {
     pub(crate) binding: Arc<Binding>,
     pub(crate) port: Port,
-    pub(crate) qdma: Registers<Qdma>,
-    pub(crate) shell: Registers<Shell>,
+    pub(crate) qdma: QdmaBar,
+    pub(crate) shell: ShellBar,
     /// The major version of QDMA: 4 or 5.
     pub(super) qdma_version: u8,
     built: BuildTime,
@@ -110,8 +140,8 @@ impl Card {
     /// Writes nothing to the card.
     pub(crate) fn probe(binding: &Arc<Binding>) -> Result<Arc<Self>> {
         let port = check_function(binding)?;
-        let qdma = Registers::map(binding, qdma::BAR)?;
-        let shell = Registers::map(binding, shell::BAR)?;
+        let qdma = QdmaBar(map(binding, qdma::BAR)?);
+        let shell = ShellBar(map(binding, shell::BAR)?);
         check_design(binding, opennic::identify(&qdma, &shell))?;
         if !port.exists(&shell) {
             return Err(refuse_device!(
@@ -181,8 +211,17 @@ impl Card {
         other.exists(&self.shell) && self.shell.read(other.function(shell::QUEUES)).count() != 0
     }
 
-    /// Waits until a reset of `part`, which has just been asked for, `is_done`.
-    pub(super) fn finish_reset(&self, part: &str, is_done: impl Fn() -> bool) -> Result {
+    /// Has `begin` reset `part`, and waits until that `is_done`. Both use only the system registers.
+    pub(super) fn reset(
+        &self,
+        part: &str,
+        begin: impl FnOnce(),
+        is_done: impl Fn() -> bool,
+    ) -> Result {
+        let _no_access = SharedRegisters::lock_access();
+        // The last write to the part may still be on its way.
+        self.shell.read(shell::BUILD_TIME);
+        begin();
         fsleep(RESET_PULSE);
         if read_poll_timeout(|| Ok(is_done()), |&done| done, RESET_PULSE, RESET_TIMEOUT).is_err() {
             dev_err!(self.device(), "{} does not leave its reset\n", part);

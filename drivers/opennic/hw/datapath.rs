@@ -11,13 +11,11 @@ use super::{
     steering::{self, Steering},
     Card, DISCARD_QUEUE,
 };
-use core::ops::Range;
 use kernel::{io::poll::read_poll_timeout, prelude::*, sync::Arc, time::Delta};
 use scenic_abi::{
     mmio::{Reader, Writer},
     opennic::{
         context::{self, Kind, Operation},
-        qdma,
         shell::{self, QueueRange},
     },
 };
@@ -25,21 +23,13 @@ use scenic_abi::{
 const DRAIN_INTERVAL: Delta = Delta::from_micros(100);
 const DRAIN_TIMEOUT: Delta = Delta::from_secs(1);
 
-/// Disables `queues`, which count among all of the card's. Their memory may be gone.
-fn disable(shared: &Shared<'_>, mut queues: Range<u16>) -> Result {
-    queues.try_for_each(|queue| {
-        shared.command(Operation::Clear, Kind::TxSoftware, queue)?;
-        shared.command(Operation::Clear, Kind::RxSoftware, queue)
-    })
-}
-
 /// Disables every queue that an earlier driver may have left, unless the other port is running.
 pub(crate) fn clear_stale_queues(card: &Card) -> Result {
     let shared = Shared::lock(card);
     if card.is_other_port_started() {
         return Ok(());
     }
-    disable(&shared, 0..card.qdma.read(qdma::CAPACITY).queues())?;
+    shared.disable(0..u16::MAX)?;
     // A port without a range sends its frames there.
     queue::clear_rx(&shared, 0)
 }
@@ -66,7 +56,7 @@ pub(crate) fn start(card: &Card, mode: Mode) -> Result {
         shared.configure()?;
     }
     let range = card.queue_range();
-    disable(&shared, range.first()..range.first() + range.count())?;
+    shared.disable(range.first()..range.first() + range.count())?;
     let map = context::function_map(range.first(), range.count());
     shared.write(Kind::FunctionMap, card.port.number().into(), map)?;
     queue::clear_rx(&shared, card.queue(DISCARD_QUEUE))?;

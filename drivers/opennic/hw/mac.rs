@@ -24,10 +24,11 @@ fn switch(on: bool) -> Switch {
 }
 
 fn reset_parts(card: &Card, parts: u32) -> Result {
-    card.shell.write(shell::PART_RESET, parts);
-    card.finish_reset("the port", || {
-        card.shell.read(shell::PART_STATUS) & parts == parts
-    })
+    card.reset(
+        "the port",
+        || card.shell.write(shell::PART_RESET, parts),
+        || card.shell.read(shell::PART_STATUS) & parts == parts,
+    )
 }
 
 /// Resets the MAC and its adapter, with their counters. No frame may be on its way through them,

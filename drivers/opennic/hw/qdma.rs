@@ -2,7 +2,8 @@
 
 //! What the two ports share of QDMA: its tables, and the window to its contexts.
 
-use super::Card;
+use super::{card::ALL_QUEUES, Card};
+use core::ops::Range;
 use kernel::{io::poll::read_poll_timeout, prelude::*, time::Delta};
 use kext::{net::page_pool::Page, pci::SharedRegisters};
 use scenic_abi::{
@@ -126,9 +127,21 @@ impl<'a> Shared<'a> {
     pub(crate) fn reset_card(&self) -> Result {
         let card = self.card;
         dev_info!(card.device(), "resetting the card\n");
-        card.shell.write(shell::SYSTEM_RESET, 1);
-        card.finish_reset("the shell", || {
-            card.shell.read(shell::SYSTEM_STATUS).ready()
+        // Nothing says that the reset clears the contexts. A core that takes no commands needs it most.
+        let _ = self.disable(0..ALL_QUEUES);
+        card.reset(
+            "the shell",
+            || card.shell.write(shell::SYSTEM_RESET, 1),
+            || card.shell.read(shell::SYSTEM_STATUS).ready(),
+        )
+    }
+
+    /// Disables `queues`, which count among all of the card's. Their memory may be gone.
+    pub(super) fn disable(&self, queues: Range<u16>) -> Result {
+        let capacity = self.card.qdma.read(qdma::CAPACITY).queues();
+        (queues.start..queues.end.min(capacity)).try_for_each(|queue| {
+            self.command(Operation::Clear, Kind::TxSoftware, queue)?;
+            self.command(Operation::Clear, Kind::RxSoftware, queue)
         })
     }
 

@@ -38,7 +38,7 @@ pub(super) fn wait_for_frames_in_flight(card: &Card) {
 }
 
 /// Sends every frame to `queue`.
-pub(super) fn steer_all(card: &Card, queue: u8) {
+pub(crate) fn steer_all(card: &Card, queue: u8) {
     for entry in RSS_TABLE.iter() {
         card.shell.write(card.port.function(entry), queue.into());
     }

@@ -4,6 +4,7 @@
 
 use super::{
     channel::{self, ChannelNapi, Handles},
+    monitor::RECOVERY_INTERVAL,
     port::{Fault, Port, Running, State},
     tx::Sender,
 };
@@ -38,15 +39,17 @@ impl Nic {
             channels: Handles::default(),
             sampled_at: Instant::now(),
         });
-        port.monitor.schedule();
         self.reconfigure(dev, state, dev.queues().try_into()?, state.rings)
-            .inspect_err(|_| self.halt(dev, state))
+            .inspect_err(|_| self.halt(dev, state))?;
+        port.monitor.schedule();
+        Ok(())
     }
 
     /// Stops the port, if it runs.
     pub(super) fn halt(&self, dev: &Locked<Self>, state: &mut State) {
         let port = &self.0;
         port.sample_counters(state);
+        state.short_of_memory = None;
         let Some(running) = state.running.take() else {
             return;
         };
@@ -113,20 +116,32 @@ impl Nic {
         f: impl FnOnce(&mut State) -> Result,
     ) -> Result {
         let state = &mut *self.0.state.lock();
-        let was_running = state.running.is_some();
+        let should_run = state.running.is_some() || state.short_of_memory.is_some();
         self.halt(dev, state);
         let result = f(state);
-        if was_running {
-            self.start(dev, state).inspect_err(|error| {
-                dev_err!(
-                    dev.parent(),
-                    "{}: cannot start the port again: {:?}. Take the interface down and up\n",
-                    dev.name(),
-                    error
-                );
-            })?;
+        if should_run {
+            self.start_again(dev, state)?;
         }
         result
+    }
+
+    /// Like [`Nic::start`], where no user waits for the result. A lack of memory is retried.
+    fn start_again(&self, dev: &Locked<Self>, state: &mut State) -> Result {
+        let started = self.start(dev, state);
+        match started {
+            Ok(()) => {}
+            Err(error) if error == ENOMEM => {
+                state.short_of_memory = Some(ARef::<Device>::from(&***dev));
+                self.0.monitor.schedule_after(RECOVERY_INTERVAL);
+            }
+            Err(error) => dev_err!(
+                dev.parent(),
+                "{}: cannot start the port again: {:?}. Take the interface down and up\n",
+                dev.name(),
+                error
+            ),
+        }
+        started
     }
 }
 
@@ -152,6 +167,11 @@ impl Driver for Nic {
     /// Recovers from a fault.
     fn work(&self, dev: &Locked<Self>) {
         let port = &self.0;
+        if port.state.lock().short_of_memory.is_some() {
+            // A failure is retried, or has been logged.
+            let _ = self.while_stopped(dev, |_| Ok(()));
+            return;
+        }
         let Some(fault) = port.fault().filter(|_| port.state.lock().running.is_some()) else {
             return;
         };

@@ -3,14 +3,19 @@
 //! The task that watches a running port. The link has no interrupt, so it also runs at intervals.
 
 use super::port::{Fault, Port, Running, State};
-use crate::hw::{datapath, mac, qdma::Shared, steering::Steering};
+use crate::hw::{
+    datapath, mac,
+    qdma::Shared,
+    steering::{steer_all, Steering},
+    DISCARD_QUEUE,
+};
 use kernel::{prelude::*, sync::Arc, time::Delta};
 use kext::binding::Registered;
 
 const INTERVAL: Delta = Delta::from_millis(250);
 const SAMPLE_INTERVAL: Delta = Delta::from_secs(1);
 /// Keeps a lasting fault from taking all of a CPU, and of the log.
-const RECOVERY_INTERVAL: Delta = Delta::from_secs(1);
+pub(super) const RECOVERY_INTERVAL: Delta = Delta::from_secs(1);
 
 pub(super) fn attach(port: &Arc<Port>) -> Result<Registered> {
     let watched = port.clone();
@@ -20,6 +25,9 @@ pub(super) fn attach(port: &Arc<Port>) -> Result<Registered> {
 }
 
 fn run(port: &Port, state: &mut State) {
+    if let Some(dev) = &state.short_of_memory {
+        dev.schedule_work();
+    }
     let Some(running) = &state.running else {
         return;
     };
@@ -51,6 +59,8 @@ fn check(port: &Port, running: &Running, steering: &Steering) -> Result<(), Faul
         });
     }
     if port.build.keeps_bad_lengths && mac::has_dropped_bad_frame(card) {
+        // The restart may have to wait, and every frame until then has a wrong length.
+        steer_all(card, DISCARD_QUEUE);
         return Err(Fault::BadFrame);
     }
     for (queue, restart) in channels.queues.iter().zip(&channels.restarts) {

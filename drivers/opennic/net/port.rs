@@ -70,7 +70,10 @@ impl Fault {
 
     /// Whether QDMA may hold descriptors that its queues do not show.
     pub(super) fn needs_card_reset(self) -> bool {
-        matches!(self, Self::Qdma | Self::TxIndex | Self::Queues)
+        matches!(
+            self,
+            Self::Qdma | Self::TxTimeout | Self::TxIndex | Self::Queues
+        )
     }
 }
 
@@ -88,6 +91,8 @@ pub(super) struct State {
     pub(super) steering: Steering,
     pub(super) counters: Counters,
     pub(super) running: Option<Running>,
+    /// Set while a port that should run lacks the memory to start again.
+    pub(super) short_of_memory: Option<ARef<Device>>,
     pub(super) recovered_at: Option<Instant<Monotonic>>,
 }
 
@@ -133,6 +138,7 @@ impl Port {
                 steering,
                 counters: Counters::new(),
                 running: None,
+                short_of_memory: None,
                 recovered_at: None,
             }),
         });

@@ -165,7 +165,7 @@ fn overflow(port: &Port) -> Result {
     expect_interrupt(port, errors::VECTOR, || {
         let shared = Shared::lock(&port.card);
         if shared.take_errors() {
-            return Err(EIO);
+            return shared.reset_card().and(Err(EIO));
         }
         shared.arm_error_interrupt();
         drop(shared);

@@ -131,6 +131,8 @@ fields! {
         full_update / with_full_update: bool = 33,
         /// The MSI-X vector.
         vector / with_vector: u16 = 36..=46,
+        /// The completions are those of a receive queue.
+        receives / with_receives: bool = 50,
     }
 }
 
@@ -215,6 +217,7 @@ impl Completions {
         let state = CompletionState::default()
             .with_valid(true)
             .with_full_update(true)
+            .with_receives(true)
             .with_vector(self.vector);
         let ([b, c], [d, e]) = (halves(self.address >> 6), halves(state));
         [control.0, b, c, d, e, 0, 0, 0]

@@ -9,6 +9,8 @@ use crate::mmio::{block, fields, Array, ReadOnly, ReadWrite, Reader, Register, V
 pub const BAR: u8 = 2;
 /// The size of that BAR.
 pub const BAR_SIZE: u64 = 4 << 20;
+/// The size of the system registers at the start of the BAR, which no reset affects.
+pub const SYSTEM_BLOCK_SIZE: usize = 0x1000;
 /// What a register block returns for an offset that it cannot read.
 pub const UNDECODED: u32 = 0xdead_beef;
 /// The value of [`RECONIC_VERSION`].
