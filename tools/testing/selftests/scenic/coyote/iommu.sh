@@ -32,7 +32,7 @@ expect_taken() {
 
 refused() {
 	load
-	expect_eq "$(<$PARAMETER)" N "the parameter"
+	expect_eq "$(<"$PARAMETER")" N "the parameter"
 	expect_refused "$DRIVER" "No such device" "refused: no translating IOMMU.*allow_unsafe_dma=1"
 }
 
@@ -43,12 +43,12 @@ allowed_at_load() {
 
 allowed_later() {
 	load
-	expect_eq "$(stat -c %a $PARAMETER)" 644 "the parameter's mode"
+	expect_eq "$(stat -c %a "$PARAMETER")" 644 "the parameter's mode"
 	expect_refusal "Invalid argument" eval "echo maybe >$PARAMETER"
-	echo 1 >$PARAMETER
+	echo 1 >"$PARAMETER"
 	expect_taken
 	unbind
-	echo 0 >$PARAMETER
+	echo 0 >"$PARAMETER"
 	expect_refused "$DRIVER" "No such device" "no translating IOMMU"
 }
 

@@ -75,7 +75,7 @@ short_write_in_a_used_slot() {
 	model-control write-end packet
 	for frames in 200 400 600; do
 		model-control inject 200 1514
-		wait_until statistic_reaches rx_packets $frames
+		wait_until statistic_reaches rx_packets "$frames"
 	done
 	back_to_back 128 700
 	expect_lost_step "shorter than its header" 601
@@ -124,7 +124,7 @@ owners_test_passes() {
 
 	pings
 	for size in 2138 1504; do
-		expect_match "$(fragments $size -c 200)" " 0% packet loss"
+		expect_match "$(fragments "$size" -c 200)" " 0% packet loss"
 	done
 	expect_eq "$(counter rx_lost_step)" 0 "rx_lost_step"
 }
@@ -172,8 +172,8 @@ writes_of_another_driver() {
 	excuse_violations
 	defer restore_rig
 	unbind
-	model-control poke 4 $RING_CONTEXT "$1"
-	model-control poke 4 $RING_BASE "$2"
+	model-control poke 4 "$RING_CONTEXT" "$1"
+	model-control poke 4 "$RING_BASE" "$2"
 	model-control inject 3 4000
 	bring_up
 	expect_in_step
@@ -183,7 +183,7 @@ stray_write() {
 	excuse_violations
 	defer restore_rig
 	mark_log
-	model-control poke 4 $RING_BASE $STRAY_ADDRESS
+	model-control poke 4 "$RING_BASE" "$STRAY_ADDRESS"
 	model-control inject 3 4000
 	wait_until attribute_is carrier 0
 	expect_match "$(log_since_mark)" "reached for 0x40[0-9a-f]{6}, outside the driver's buffers"
@@ -193,7 +193,7 @@ stray_write() {
 }
 
 add_case "writes that another driver left go to the scratch page" \
-	writes_of_another_driver 5 $STRAY_ADDRESS
+	writes_of_another_driver 5 "$STRAY_ADDRESS"
 add_case "so do those at the ring's address in another context" writes_of_another_driver 5 0x1000
 add_case "a stray write stops the interface, and shifts nothing" stray_write
 add_case "overruns are not taken for a loss of step" overruns

@@ -43,9 +43,12 @@ iperf() {
 }
 
 intact() {
+	local errors
+
+	errors=$(checksum_errors)
 	start_echo
 	expect_intact "$REMOTE_V4" 2000003
-	expect_eq "$(checksum_errors)" 0 "the checksum errors"
+	expect_eq "$(checksum_errors)" "$errors" "the checksum errors"
 }
 
 new_address() {

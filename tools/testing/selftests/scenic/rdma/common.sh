@@ -61,10 +61,12 @@ read_counters() (
 
 # counted NAME: how far a counter has moved since note_counters.
 counted() {
-	local before
+	local name=$1 before
+	local -A in_soft_roce=([rx_bytes]=rcvd_bytes [tx_bytes]=sent_bytes)
 
-	before=$(sed -n "s|^./$1:||p" "$SCRATCH/counters")
-	echo $(($(rdma_counter "$1") - before))
+	[[ $RIG_NIC == scenic ]] || name=${in_soft_roce[$1]:-$1}
+	before=$(sed -n "s|^./$name:||p" "$SCRATCH/counters")
+	echo $(($(rdma_counter "$name") - before))
 }
 
 # expect_counted NAME LEAST
@@ -72,8 +74,9 @@ expect_counted() {
 	expect_ge "$(counted "$1")" "$2" "the card's $1"
 }
 
-# The card here saw no damaged packet and refused no access.
+# The card here saw no damaged packet and refused no access. Soft-RoCE counts neither.
 expect_clean_wire() {
+	[[ $RIG_NIC == scenic ]] || return 0
 	expect_eq "$(counted rx_bad_icrc)" 0 "packets with a bad ICRC"
 	expect_eq "$(counted rx_access_errors)" 0 "refused accesses"
 }

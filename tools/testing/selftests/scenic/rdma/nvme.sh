@@ -19,7 +19,7 @@ carries() {
 	note_counters
 	verify "$host" "$NVME_DISK"
 	expect_verified_by_rdma
-	[[ $1 == here ]] || expect_counted rx_reads 1
+	[[ $1 == here || $RIG_NIC != scenic ]] || expect_counted rx_reads 1
 }
 
 carries_through_srq() {
