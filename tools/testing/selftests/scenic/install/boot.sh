@@ -6,12 +6,10 @@ rig() {
 	python3 -c "import pathlib, sys, rig.accelerator, rig.logs, rig.machine; $1" "${@:2}"
 }
 
-# Two native cards on one cable, and a Coyote card.
-CARDS=("1,wire=card:1" 2 "3,coyote=fork,wire=none")
-
-# boot PROGRAM: has systemd run a test there, which reports on the second serial port.
+# boot PROGRAM CARD...: has systemd run a test there, which reports on the second serial port. Each
+# card is a list of the model's settings, and has a bus of its own, from 1.
 boot() {
-	local log=$WORK/guest index cards=() devices=() accelerator words
+	local log=$WORK/${1##*/} index=0 card cards=() devices=() accelerator words
 
 	words="$(rig 'print(rig.machine.KERNEL_WORDS)') rw systemd.run=$1"
 	words+=" systemd.run_success_action=poweroff systemd.run_failure_action=poweroff"
@@ -20,8 +18,9 @@ boot() {
 	words+=" systemd.condition_needs_update=no"
 	read -r -a accelerator < <(rig 'print(*rig.accelerator.ARGUMENTS[rig.accelerator.choose()])')
 
-	for index in 1 2 3; do
-		cards+=(--card "$SCRATCH/${CARDS[index - 1]}")
+	for card in "${@:2}"; do
+		index=$((index + 1))
+		cards+=(--card "$SCRATCH/$index,$card")
 		devices+=(-device "pcie-root-port,id=port$index,chassis=$index" -device "$(printf \
 			'{"driver":"vfio-user-pci","bus":"port%d","socket":{"type":"unix","path":"%s"}}' \
 			$index "$SCRATCH/$index")")

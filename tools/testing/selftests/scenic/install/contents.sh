@@ -7,6 +7,9 @@
 # The packages' build has compiled the programs already.
 export CARGO_TARGET_DIR=$PWD/build/deb/cargo
 
+RULE=usr/lib/udev/rules.d/80-scenicctl.rules
+UNIT=usr/lib/systemd/system/scenicctl-restore@.service
+
 files_in() {
 	(cd "$1" && find . ! -type d ! -path './usr/share/doc/*' ! -path './usr/share/lintian/*' |
 		sed 's/\.gz$//' | sort)
@@ -37,6 +40,25 @@ same_as_packages() {
 	diff <(files_in "$SCRATCH/packages") <(files_in "$SCRATCH/staged")
 }
 
+# The prefix is a folder that can be written, since systemd looks for the program.
+boot_files_are_sound() {
+	local prefix=$SCRATCH/prefix root=$SCRATCH/root
+
+	make -s install DESTDIR="$root" PREFIX="$prefix"
+	ln -s "$root$prefix" "$prefix"
+	udevadm verify "$root/$RULE"
+	expect_match "$(<"$root/$RULE")" "\"$prefix/bin/scenicctl restore-mac "
+	expect_eq "$(systemd-analyze verify --man=no "$root/$UNIT" 2>&1)" ""
+	expect_refusal "PREFIX must be" make -s install DESTDIR="$root" PREFIX="/opt/a b"
+}
+
+dkms_knows_the_modules() {
+	dpkg-deb --extract build/deb/scenic-dkms_*.deb "$SCRATCH"
+	# shellcheck disable=SC2016 # the inner shell expands it
+	expect_eq "$(bash -c '. "$0" && echo "${BUILT_MODULE_NAME[*]}"' "$SCRATCH"/usr/src/*/dkms.conf)" \
+		"scenic scenic_coyote scenic_opennic"
+}
+
 # The build root is read-only, so a file that missed DESTDIR would fail.
 round_trip() {
 	local root="$SCRATCH/a root"
@@ -52,11 +74,14 @@ round_trip() {
 }
 
 add_case "lintian has no complaint" lintian_is_content
-add_case "the source of both modules" holds scenic-dkms \
-	'usr/src/scenic-*/'{dkms.conf,drivers/{scenic,coyote}/lib.rs}
+add_case "the source of each module" holds scenic-dkms \
+	'usr/src/scenic-*/'{dkms.conf,drivers/{scenic,coyote,opennic}/lib.rs}
 add_case "the provider and its page" holds scenic-provider etc/libibverbs.d/scenic.driver \
 	'usr/lib/*/libibverbs/libscenic-rdmav[0-9]*.so' usr/share/man/man7/scenic.7.gz
 add_case "scenicctl and its page" holds scenicctl usr/bin/scenicctl usr/share/man/man8/scenicctl.8.gz
+add_case "what binds a card at boot" holds scenicctl "$RULE" "$UNIT"
+add_case "udev and systemd accept those, under any PREFIX" boot_files_are_sound
+add_case "DKMS builds each module" dkms_knows_the_modules
 add_case "make install gives the packages' files" same_as_packages
 add_case "make uninstall takes them all and nothing else" round_trip
 run_cases

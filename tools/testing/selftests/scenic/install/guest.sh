@@ -8,6 +8,8 @@ DEVICES=/sys/bus/pci/devices
 NEAR=$DEVICES/0000:01:00.0
 FAR=$DEVICES/0000:02:00.0
 COYOTE=0000:03:00.0
+OPENNIC=0000:04:00.0
+CHANGING=0000:05:00.0
 PERFTEST_PORT=18515
 WAIT_SECONDS=120
 
@@ -58,10 +60,25 @@ doctor_finds_no_error() {
 
 coyote_on_request() {
 	[[ ! -e /sys/module/scenic_coyote ]] || fail "the module has loaded unasked"
-	scenicctl bind $COYOTE --layout fork
+	scenicctl bind $COYOTE --layout fork --allow-unsafe-dma
 	expect_eq "$(driver_of $DEVICES/$COYOTE)" scenic_coyote_fork
 	udevadm settle
 	ip link set "$(ls $DEVICES/$COYOTE/net)" up
+}
+
+opennic_on_request() {
+	[[ ! -e /sys/module/scenic_opennic ]] || fail "the module has loaded unasked"
+	scenicctl bind $OPENNIC --soft-roce
+	expect_eq "$(driver_of $DEVICES/$OPENNIC)" scenic_opennic
+	expect_match "$(rdma link)" "netdev $(ls $DEVICES/$OPENNIC/net)"
+}
+
+# next_boot.sh goes on from here.
+saves_bindings() {
+	scenicctl bind $COYOTE --persist --allow-unsafe-dma --mac 02:00:00:00:03:00
+	scenicctl bind $OPENNIC --persist
+	cat $DEVICES/$OPENNIC/net/*/address >/srv/opennic-mac
+	scenicctl bind $CHANGING --persist
 }
 
 add_case "the module loads by itself" loads_by_itself
@@ -69,5 +86,7 @@ add_case "ping" carries_ping
 add_case "ib_write_bw" carries_rdma
 add_case "scenicctl doctor" doctor_finds_no_error
 add_case "the Coyote driver binds when it is asked to" coyote_on_request
+add_case "so does the OpenNIC driver, with Soft-RoCE" opennic_on_request
+add_case "the bindings are saved" saves_bindings
 exec >/dev/ttyS1 2>&1
 (run_cases) && echo "all passed"

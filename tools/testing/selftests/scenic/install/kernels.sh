@@ -28,7 +28,7 @@ follow_advice() {
 has_modules() {
 	local module
 
-	for module in scenic scenic_coyote; do
+	for module in scenic scenic_coyote scenic_opennic; do
 		expect_match "$(in_system modinfo -k "$1" -F vermagic "$module")" "^${1/+/.} "
 	done
 }

@@ -3,7 +3,7 @@
 #
 # Usage: new_user.sh packages|clone
 #
-# Installs on a clean Debian system, boots that in a guest with the cards, and removes all.
+# Installs on a clean Debian system, boots that twice in a guest with the cards, and removes all.
 # Installation and removal run in a container, since compiling under emulation takes ten times as
 # long.
 # shellcheck source=lib.sh
@@ -12,6 +12,8 @@
 . "$(dirname "$0")/boot.sh"
 
 METHOD=$1
+# Two native cards on one cable, a Coyote card, and an OpenNIC card. A fifth changes its design.
+CARDS=("wire=card:1" "wire=card:0" "coyote=fork,wire=none" "opennic=1518,wire=none")
 
 provide_packages() { copy_packages; }
 install_packages() { in_system sh -c 'apt-get install /srv/*.deb'; }
@@ -51,7 +53,7 @@ is_installed() {
 
 prepare() {
 	"provide_$METHOD"
-	install -D -t "$ROOT/srv/selftest/install" "$(dirname "$0")/guest.sh"
+	install -D -t "$ROOT/srv/selftest/install" "$(dirname "$0")"/{guest,next_boot}.sh
 	install -t "$ROOT/srv/selftest" "$(dirname "$0")/../lib.sh"
 	has_no_module
 	describe_system >"$WORK/before"
@@ -69,11 +71,16 @@ installs() {
 
 works() {
 	is_installed
-	boot /srv/selftest/install/guest.sh
+	boot /srv/selftest/install/guest.sh "${CARDS[@]}" opennic=1518,wire=none
+}
+
+keeps_bindings() {
+	boot /srv/selftest/install/next_boot.sh "${CARDS[@]}" coyote=fork,wire=none
 }
 
 leaves_no_trace() {
 	is_installed
+	[[ -e $ROOT/etc/scenicctl ]] || fail "there is no saved binding to remove"
 	"remove_$METHOD"
 	has_no_module
 	describe_system | diff "$WORK/before" -
@@ -83,5 +90,6 @@ new_system "$METHOD"
 add_case "a clean system gets the $METHOD" prepare
 add_case "it installs, and DKMS builds the modules" installs
 add_case "it boots, and the cards work" works
+add_case "the saved bindings return at the next boot" keeps_bindings
 add_case "removal leaves no trace" leaves_no_trace
 run_cases
