@@ -16,5 +16,6 @@ pub(crate) mod mac;
 pub(crate) mod qdma;
 pub(crate) mod queue;
 pub(crate) mod steering;
+mod wait;
 
 pub(crate) use card::{Card, DISCARD_QUEUE, MAX_QUEUES};

@@ -2,10 +2,10 @@
 
 //! A function that has been identified as OpenNIC, and its registers.
 
+use super::wait;
 use kernel::{
     device::Device,
     fmt,
-    io::poll::read_poll_timeout,
     prelude::*,
     sync::Arc,
     time::{delay::fsleep, Delta},
@@ -223,7 +223,7 @@ impl Card {
         self.shell.read(shell::BUILD_TIME);
         begin();
         fsleep(RESET_PULSE);
-        if read_poll_timeout(|| Ok(is_done()), |&done| done, RESET_PULSE, RESET_TIMEOUT).is_err() {
+        if wait::poll(|| Ok(is_done()), |&done| done, RESET_PULSE, RESET_TIMEOUT).is_err() {
             dev_err!(self.device(), "{} does not leave its reset\n", part);
             return Err(ETIMEDOUT);
         }

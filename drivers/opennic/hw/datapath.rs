@@ -9,9 +9,9 @@ use super::{
     qdma::Shared,
     queue::{self, Queue},
     steering::{self, Steering},
-    Card, DISCARD_QUEUE,
+    wait, Card, DISCARD_QUEUE,
 };
-use kernel::{io::poll::read_poll_timeout, prelude::*, sync::Arc, time::Delta};
+use kernel::{prelude::*, sync::Arc, time::Delta};
 use scenic_abi::{
     mmio::{Reader, Writer},
     opennic::{
@@ -89,7 +89,7 @@ pub(crate) fn stop_queues(card: &Card, queues: &[Arc<Queue>]) -> Result {
             .iter()
             .try_fold(true, |all, queue| Ok(all && queue.has_sent_all()?))
     };
-    let drained = read_poll_timeout(have_sent_all, |&all| all, DRAIN_INTERVAL, DRAIN_TIMEOUT);
+    let drained = wait::poll(have_sent_all, |&all| all, DRAIN_INTERVAL, DRAIN_TIMEOUT);
     let shared = Shared::lock(card);
     for queue in queues {
         queue.stop_tx(&shared)?;

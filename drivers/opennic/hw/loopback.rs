@@ -8,10 +8,10 @@ use super::{
     qdma::{BUFFER_SIZE, MIN_RING},
     queue::{Cursor, Queue},
     steering::{self, Steering},
-    Card,
+    wait, Card,
 };
 use core::slice;
-use kernel::{io::poll::read_poll_timeout, page::PAGE_SIZE, prelude::*, sync::Arc, time::Delta};
+use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc, time::Delta};
 use kext::dma::Buffer;
 use scenic_abi::opennic::{
     cmac::{ALWAYS_ACCEPTED_FRAME, FCS_SIZE, MAX_FRAME},
@@ -39,7 +39,7 @@ pub(crate) fn wait_for<T>(
     what: &str,
     check: impl FnMut() -> Result<Option<T>>,
 ) -> Result<T> {
-    let outcome = read_poll_timeout(check, Option::is_some, POLL_INTERVAL, TIMEOUT);
+    let outcome = wait::poll(check, Option::is_some, POLL_INTERVAL, TIMEOUT);
     outcome
         .and_then(|value| value.ok_or(ETIMEDOUT))
         .inspect_err(|_| {

@@ -2,9 +2,9 @@
 
 //! What the two ports share of QDMA: its tables, and the window to its contexts.
 
-use super::{card::ALL_QUEUES, Card};
+use super::{card::ALL_QUEUES, wait, Card};
 use core::ops::Range;
-use kernel::{io::poll::read_poll_timeout, prelude::*, time::Delta};
+use kernel::{prelude::*, time::Delta};
 use kext::{net::page_pool::Page, pci::SharedRegisters};
 use scenic_abi::{
     mmio::{Reader, Value, Writer},
@@ -157,7 +157,7 @@ impl<'a> Shared<'a> {
             state if state.bits() == u32::MAX.into() => Err(ENODEV),
             state => Ok(state.busy()),
         };
-        let outcome = read_poll_timeout(read, |busy| !busy, COMMAND_INTERVAL, COMMAND_TIMEOUT);
+        let outcome = wait::poll(read, |busy| !busy, COMMAND_INTERVAL, COMMAND_TIMEOUT);
         if outcome == Err(ETIMEDOUT) {
             dev_err!(
                 self.card.device(),
@@ -191,7 +191,7 @@ impl<'a> Shared<'a> {
             }
             Ok(Progress::from_words(words).fetches())
         };
-        read_poll_timeout(
+        wait::poll(
             read,
             |&fetches| fetches == 0,
             COMMAND_INTERVAL,
