@@ -5,6 +5,9 @@
 # shellcheck source=../net/lib.sh
 . "$(dirname "$0")/../net/lib.sh"
 
+# perftest's default of 67 ms is less than a round trip on a busy machine. This gives 4 s.
+PATIENT=(--qp-timeout 20)
+
 is_on_our_interface() {
 	expect_match "$(setting -i driver)" "^$RIG_NIC" "the interface's driver"
 	expect_match "$(rdma link show)" "state ACTIVE .* netdev $NETIF"
@@ -22,8 +25,8 @@ passes() {
 
 add_case "Soft-RoCE runs on the shell's interface" is_on_our_interface
 add_case "ibv_rc_pingpong" passes wire/pingpong.sh
-add_case "perftest, with the server at the peer" passes apps/perftest.sh
-add_case "perftest, with the server here" passes apps/perftest.sh --reverse
+add_case "perftest, with the server at the peer" passes apps/perftest.sh "${PATIENT[@]}"
+add_case "perftest, with the server here" passes apps/perftest.sh --reverse "${PATIENT[@]}"
 add_case "rping and the other programs of rdma_cm" passes rdma/cm.sh
 add_case "NVMe-oF" passes rdma/nvme.sh ipv4
 run_cases
