@@ -185,6 +185,7 @@ impl Driver for Nic {
         let _ = self.while_stopped(dev, |state| {
             state.recovered_at = Some(Instant::now());
             port.stats.recoveries.increment();
+            port.stats.tx_timeouts.add(fault == Fault::TxTimeout);
             Ok(())
         });
     }
@@ -200,7 +201,6 @@ impl Driver for Nic {
     }
 
     fn tx_timeout(&self, _dev: &Interface<Self>, _queue: u32) {
-        self.0.stats.tx_timeouts.increment();
         self.0.report(Fault::TxTimeout);
     }
 

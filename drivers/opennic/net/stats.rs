@@ -41,9 +41,8 @@ pub(super) struct QueueStats {
 #[derive(Default)]
 pub(super) struct Stats {
     queues: [QueueStats; MAX_QUEUES as usize],
-    /// Counted by the stack's watchdog.
-    pub(super) tx_timeouts: Counter,
     /// This and those below are counted under the lock of the port's state.
+    pub(super) tx_timeouts: Counter,
     pub(super) qdma_errors: Counter,
     pub(super) recoveries: Counter,
     /// Copies of the port's counters, for callers that cannot take that lock.

@@ -4,13 +4,18 @@
 
 use super::port::{Fault, Port};
 use crate::hw::queue::Queue;
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    time::{Delta, Instant, Monotonic},
+};
 use kext::net::{
     napi::Poll,
     tx::{Packet, Transmitter},
 };
 use scenic_abi::opennic::ring::TxDescriptor;
 
+const TIMEOUT: Delta = Delta::from_secs(5);
 const VLAN_TAG: u16 = 4;
 /// Enough for the longest delay from the shortest.
 const MAX_DOUBLINGS: u32 = 10;
@@ -90,6 +95,8 @@ pub(super) struct Reaper {
     consumer: u32,
     /// The looks in a row that have found nothing new.
     idle_looks: u32,
+    /// When the first of them was.
+    idle_since: Option<Instant<Monotonic>>,
 }
 
 impl Reaper {
@@ -112,9 +119,13 @@ impl Reaper {
             let woke = poll.reap_sent(count).map_err(|_| Fault::TxIndex)?;
             port.stats.queue(queue.index).napi.wakes.add(woke);
             self.consumer = ring.advance(self.consumer, count);
-            self.idle_looks = 0;
+            (self.idle_looks, self.idle_since) = (0, None);
         }
         if poll.reapable() > 0 {
+            // The stack's watchdog sees only a queue that is stopped, and TCP never fills one.
+            if self.idle_since.get_or_insert_with(Instant::now).elapsed() > TIMEOUT {
+                return Err(Fault::TxTimeout);
+            }
             look_again(port, queue, self.idle_looks);
             self.idle_looks = (self.idle_looks + 1).min(MAX_DOUBLINGS);
         }

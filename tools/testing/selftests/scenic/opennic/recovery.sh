@@ -32,6 +32,7 @@ restarts_port() {
 	local resets
 
 	use_one_queue
+	defer model-control stall tx off
 	resets=$(model qdma-resets)
 	under_traffic strikes recoveries "${@:3}"
 	expect_match "$(log_since_mark)" "restarting the port: $1" "the log"
