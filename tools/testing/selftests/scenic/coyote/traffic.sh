@@ -35,22 +35,6 @@ every_size() {
 	expect_refusal "mtu greater than device maximum" ip link set "$NETIF" mtu 4097
 }
 
-iperf() {
-	peer iperf3 --server --one-off >/dev/null &
-	wait_until listens 5201 peer
-	iperf3 --client "$REMOTE_V4" --time 1 --json "$@" >"$SCRATCH/result"
-	expect_ge "$(jq .end.sum_received.bytes "$SCRATCH/result")" 100000 "the bytes received"
-}
-
-intact() {
-	local errors
-
-	errors=$(checksum_errors)
-	start_echo
-	expect_intact "$REMOTE_V4" 2000003
-	expect_eq "$(checksum_errors)" "$errors" "the checksum errors"
-}
-
 new_address() {
 	defer peer ip neighbour flush dev "$NETIF"
 	ip link set "$NETIF" address 02:5c:e1:00:00:07
