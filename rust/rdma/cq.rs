@@ -202,8 +202,7 @@ pub(super) unsafe fn wait_for_handlers(raw: *mut bindings::ib_cq) {
     // SAFETY: By the safety requirements. The context says which member of the union is in use.
     unsafe {
         match (*raw).poll_ctx {
-            // Only a queue that the core polls has an array for that.
-            _ if (*raw).wc.is_null() => {}
+            // A queue from `ib_create_cq` has this value too, and RDS and SMC poll it in a tasklet.
             // Expedited, since a controller destroys a queue pair for each CPU, one after another.
             bindings::ib_poll_context_IB_POLL_SOFTIRQ => {
                 kernel::bindings::synchronize_rcu_expedited();

@@ -135,6 +135,8 @@ struct Data<D: Driver> {
     delivery: Option<Attachment>,
     /// Set for a queue pair of the kernel.
     memberships: SetOnce<Memberships>,
+    /// What the driver gave at creation, once that has been checked.
+    capacity: SetOnce<Capacity>,
     kind: Type,
     signal_all: bool,
     #[pin]
@@ -261,6 +263,7 @@ unsafe extern "C" fn create_qp<D: Driver>(
             shared,
             delivery: Some(delivery),
             memberships: SetOnce::new(),
+            capacity: SetOnce::new(),
             kind,
             signal_all,
             driver <- D::Qp::create(&device.driver, init, user),
@@ -278,6 +281,7 @@ unsafe extern "C" fn create_qp<D: Driver>(
                 new.memberships
                     .populate(kernel.join_cqs(raw, number, capacity)?);
             }
+            new.capacity.populate(capacity);
             capacity.write_to(&mut attributes.cap);
             udata.respond(|| new.driver.response())?;
             // SAFETY: The number is this callback's to set. Nothing fails from here on, so the core
@@ -382,7 +386,13 @@ unsafe extern "C" fn query_qp<D: Driver>(
     from_result(|| {
         // SAFETY: The core passes a live queue pair.
         let (qp, _) = unsafe { data::<D>(raw) };
-        let attributes = qp.driver.query()?.to_raw(qp.driver.capacity());
+        let capacity = qp.capacity.copy().ok_or(EINVAL)?;
+        // SMC ignores a failure, and divides by the capacity.
+        let mut raw_capacity = pin_init::zeroed();
+        capacity.write_to(&mut raw_capacity);
+        // SAFETY: The core passes room for the answer.
+        unsafe { (&raw mut (*attributes_out).cap).write(raw_capacity) };
+        let attributes = qp.driver.query()?.to_raw(capacity);
         let mut init: bindings::ib_qp_init_attr = pin_init::zeroed();
         init.cap = attributes.cap;
         init.qp_type = qp.kind as u32;

@@ -103,9 +103,11 @@ impl State {
 pub(in crate::rdma) struct Shared {
     #[pin]
     pub(super) raw: RevocablePtr<bindings::ib_cq>,
-    /// Whether the consumer's handler is ready. The core sets up that of a kernel queue only after
-    /// creating it, and before arming it.
-    has_handler: AtomicFlag,
+    /// Whether the consumer has ever asked for an event.
+    has_been_armed: AtomicFlag,
+    /// Whether a queue pair has ever been able to complete here. Until then the core may still be
+    /// setting the handler up, and RDS frees the queue without waiting for what its handler starts.
+    has_been_used: AtomicFlag,
     /// Runs [`Self::notify`], since a consumer may post or arm under a lock that its handler takes.
     pub(super) notifier: Work,
     #[pin]
@@ -121,7 +123,8 @@ impl Shared {
         };
         let shared = try_pin_init!(Self {
             raw <- RevocablePtr::null(),
-            has_handler: AtomicFlag::new(is_user),
+            has_been_armed: AtomicFlag::new(is_user),
+            has_been_used: AtomicFlag::new(is_user),
             notifier: new_work!()?,
             state <- new_spinlock_irq!(state),
         });
@@ -158,27 +161,26 @@ impl Shared {
 
     /// Arms the device with `arm`, and tells whether completions wait there or in software.
     pub(super) fn arm(&self, arm: impl FnOnce() -> bool) -> bool {
-        self.has_handler.store(true, Release);
+        self.has_been_armed.store(true, Release);
         self.change(|state| {
             state.is_armed = true;
             arm() || state.members.are_waiting()
         })
     }
 
+    /// Lets events through, since a queue pair is about to start.
+    pub(in crate::rdma) fn set_used(&self) {
+        self.has_been_used.store(true, Release);
+    }
+
     pub(super) fn raise_completion_event(&self) {
-        if !self.has_handler.load(Acquire) {
+        if !self.has_been_armed.load(Acquire) || !self.has_been_used.load(Acquire) {
             return;
         }
         self.raw.with(|cq| {
             // SAFETY: The queue is valid, its handler is ready, and calls do not overlap.
             unsafe {
-                // `ib_alloc_cq` arms such a queue before it chooses the workqueue.
-                let lacks_workqueue = matches!(
-                    (*cq).poll_ctx,
-                    bindings::ib_poll_context_IB_POLL_WORKQUEUE
-                        | bindings::ib_poll_context_IB_POLL_UNBOUND_WORKQUEUE
-                ) && (&raw const (*cq).comp_wq).read_volatile().is_null();
-                if let Some(handler) = (*cq).comp_handler.filter(|_| !lacks_workqueue) {
+                if let Some(handler) = (*cq).comp_handler {
                     handler(cq, (*cq).cq_context);
                 }
             }

@@ -121,8 +121,9 @@ impl Limits {
         }
         // The core rounds up in `unsigned int` when it divides by this.
         self.send_sges = self.send_sges.min(u16::MAX.into());
-        // The core divides by this even for a device that cannot register, if it is told to.
-        self.fast_registration_pages = self.fast_registration_pages.max(1);
+        // The core divides by this even for a device that cannot register, if it is told to. RTRS
+        // keeps it in an `int`.
+        self.fast_registration_pages = self.fast_registration_pages.clamp(1, u16::MAX.into());
         // SRP doubles the smallest size in 32 bits, and divides by the result.
         let has_small_pages = self.page_sizes & (2 * PAGE_SIZE as u64 - 1) != 0;
         // NVMe keeps one of these pages for a buffer that does not start at a page.

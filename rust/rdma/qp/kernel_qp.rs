@@ -158,6 +158,7 @@ impl KernelQp {
     pub(super) fn set_started(&self, is_started: bool) {
         if is_started {
             self.has_ever_started.store(true, Relaxed);
+            self.cqs.iter().flatten().for_each(|(cq, _)| cq.set_used());
         }
         self.for_each_cq(|cq, number| {
             if let Some(member) = cq.members.get_mut(number) {
