@@ -181,9 +181,7 @@ impl cq::Operations<Device> for Cq {
     type Response = QueueResponse;
 
     fn create(device: &Device, init: Init, user: Option<User<'_>>) -> impl PinInit<Self, Error> {
-        device
-            .recovery
-            .create(user.is_none(), || Self::new(device, init, user))
+        Self::new(device, init, user)
     }
 
     fn entries(&self) -> u32 {

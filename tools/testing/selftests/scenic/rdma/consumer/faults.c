@@ -33,9 +33,6 @@ static int lost_qps(struct fixture *f)
 
 static int connect_in_vain(struct fixture *f)
 {
-	struct ib_cq_init_attr attr = { .cqe = DEPTH };
-
-	CHECK(PTR_ERR(ib_create_cq(f->device, NULL, NULL, NULL, &attr)) == -ECONNABORTED);
 	CHECK(PTR_ERR(create_qp(f, f->requester.cq, IB_QPT_RC, NULL)) == -ECONNABORTED);
 	CHECK(move_to(&f->requester, IB_QPS_RTS) == -ECONNABORTED);
 	return 0;
