@@ -56,6 +56,18 @@ more_than_the_ring_holds() {
 	expect_eq "$(counter rx_bad_completions)" "$dropped" "the bad completions"
 }
 
+# One false record could be replaced before the driver reads it.
+lie_until_noticed() {
+	strikes recoveries lie-index 65000 1000
+	model-control lie-index 0 0
+}
+
+false_tx_index() {
+	defer model-control lie-index 0 0
+	under_traffic lie_until_noticed
+	expect_match "$(log_since_mark)" "frames as sent that it was never given.*resetting the card"
+}
+
 lost_interrupts() {
 	defer model-control drop-interrupts 0
 	model-control drop-interrupts 1000000
@@ -140,7 +152,7 @@ add_case "a descriptor that cannot be fetched" restarts_port "QDMA has reported"
 add_case "a fatal error of reception" restarts_port "QDMA has reported" 1 error length
 add_case "an error that QDMA has corrected" corrected_error
 add_case "a transmit timeout" restarts_port "a transmit queue has stalled" 1 stall tx on
-add_case "a transmit index beyond the ring" restarts_port "the card reports frames" 1 lie-index 65000 1000
+add_case "a transmit index beyond the ring" false_tx_index
 add_case "lost interrupts" lost_interrupts
 add_case "a bad FCS" bad_fcs
 add_case "a bad FCS, on a shell that is mended" mended_shell
