@@ -43,6 +43,8 @@ second_alone() {
 one_reset_serves_both() {
 	local resets
 
+	# Until the other port sees the reset, it rings doorbells that its function no longer has.
+	excuse_violations
 	resets=$(model qdma-resets)
 	mark_log
 	model-control error length
