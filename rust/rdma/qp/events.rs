@@ -97,13 +97,10 @@ pub(super) unsafe fn deliver(qp: &Arc<Shared>) -> Result<Attachment> {
             if let (Event::LastReceiveReached, Some(kernel)) = (event, &shared.kernel) {
                 kernel.reach_last_receive();
             }
-            // NVMe's target frees what it needs for this event if it refuses or drains the queue pair.
+            // In any other state, the NVMe and iSER targets may have freed what they need for it.
             let state = (event == Event::Established && shared.kernel.is_some())
                 .then(|| shared.state.lock());
-            if matches!(
-                state.as_deref(),
-                Some(State::Reset | State::Init | State::Error)
-            ) {
+            if state.as_deref().is_some_and(|&state| state != State::Rtr) {
                 continue;
             }
             let element = bindings::ib_event__bindgen_ty_1 { qp };
