@@ -2,7 +2,7 @@
 
 //! Commands (§3): each is a layout in the mailbox, started by a write to a register.
 
-use crate::registers::{COMMAND_DB, CQ_DB, EQ_DB, QP_CTX_DB};
+use crate::registers::{Capabilities, Features, COMMAND_DB, CQ_DB, EQ_DB, QP_CTX_DB};
 use crate::Layout;
 
 pub mod compute;
@@ -122,6 +122,43 @@ impl Opcode {
         }
     }
 
+    /// Whether a card with these capabilities has this command (§14).
+    pub const fn is_offered(self, card: &Capabilities) -> bool {
+        let feature = match self {
+            Self::CreateSrq | Self::ArmSrq | Self::QuerySrq | Self::DestroySrq => {
+                return card.srqs > 0
+            }
+            Self::AttachMulticast | Self::DetachMulticast => return card.multicast_groups > 0,
+            Self::SetRss | Self::ClearRss => return card.rss_contexts > 0,
+            Self::SetFlowRule | Self::ClearFlowRule => return card.flow_rules > 0,
+            Self::AttachUnits
+            | Self::QueryQpUnit
+            | Self::LoadUnit
+            | Self::QueryUnit
+            | Self::ClearUnit
+            | Self::WriteUnit
+            | Self::ReadUnit => {
+                return card.compute_units > 0 && card.features.contains(Features::STREAM_COMPUTE)
+            }
+            Self::ClearPushPages => Features::PUSH_WINDOW,
+            Self::SetDcb | Self::QueryPriorityCounters => Features::PRIORITY_PAUSE,
+            Self::ShapeQp
+            | Self::QueryQpFlow
+            | Self::QueryCongestionCounters
+            | Self::SetCongestion
+            | Self::WritePolicy
+            | Self::LoadPolicy => Features::CONGESTION_ENGINE,
+            Self::CountQp => Features::COUNTING,
+            Self::WarmRegion | Self::QueryAccessCounters => Features::TRANSLATION_CACHE,
+            Self::CreateWindow | Self::RevokeKey => Features::WINDOWS,
+            Self::ResizeCq => Features::RESIZE_CQ,
+            Self::ReplaceRegion => Features::REPLACE_REGION,
+            Self::HintQp | Self::HintCq | Self::HintEq => Features::CACHE_HINTS,
+            _ => Features::NONE,
+        };
+        card.features.contains(feature)
+    }
+
     /// The value that starts this command on `object`, if a command can name that object.
     pub const fn start(self, object: u32) -> Option<u32> {
         if object > MAX_OBJECT {
@@ -140,13 +177,15 @@ impl Opcode {
 }
 
 codes! {
-    /// The contents of the status register. A command that fails has changed nothing.
-    pub enum Status: u32 {
+    /// How a command stands. One that fails has changed nothing but the range of the translation
+    /// table that it was given.
+    pub enum Status: u8 {
         /// The command succeeded, or none has run.
         Success = 0,
         /// The command is still running.
         Running = 1,
-        /// The code is unknown, or was written to the wrong register.
+        /// The code is unknown, belongs to a part that the card lacks, or was written to the
+        /// wrong register.
         BadOpcode = 2,
         /// The object's number is out of range, or names none; or, to create, names one.
         BadObject = 3,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Page lists (§4.1), cache hints (§4.3), and keys with their rights (§7).
+//! Page lists (§4.1), rings (§4.2), cache hints (§4.3), and keys with their rights (§7).
 
 use crate::ring::{Geometry, FIRST_INDEX};
 use crate::PAGE_SIZE;
@@ -94,29 +94,32 @@ layout! {
 
 layout! {
     /// A ring, as a context describes it. All zeros stand for no ring.
-    pub struct RingDescriptor: 16 {
+    pub struct RingDescriptor: 24 {
         /// The DMA address of the list of its pages.
         pub page_list: u64,
         /// The index of its first entry.
         pub first_index: u32,
+        /// The entry of the translation table that takes its first page.
+        pub first_page: u32,
         /// The base-2 logarithm of its depth.
         pub depth_log2: u8,
         /// The base-2 logarithm of its stride.
         pub stride_log2: u8,
         /// Zero.
-        pub reserved: u16,
+        pub reserved: [u8; 6],
     }
 }
 
 impl RingDescriptor {
     /// Describes a ring that starts at [`FIRST_INDEX`].
-    pub const fn new(page_list: u64, geometry: Geometry) -> Self {
+    pub const fn new(page_list: u64, first_page: u32, geometry: Geometry) -> Self {
         Self {
             page_list,
             first_index: FIRST_INDEX,
+            first_page,
             depth_log2: geometry.depth_log2(),
             stride_log2: geometry.stride_log2(),
-            reserved: 0,
+            reserved: [0; 6],
         }
     }
 
@@ -128,7 +131,7 @@ impl RingDescriptor {
     /// The ring's shape, if the description is well formed.
     pub const fn geometry(&self) -> Option<Geometry> {
         match self.reserved {
-            0 => Geometry::from_log2(self.depth_log2, self.stride_log2),
+            [0, 0, 0, 0, 0, 0] => Geometry::from_log2(self.depth_log2, self.stride_log2),
             _ => None,
         }
     }

@@ -4,6 +4,7 @@
 
 pub mod typed;
 
+use crate::command::Status;
 use crate::Mac;
 
 /// The PCI vendor id.
@@ -30,7 +31,7 @@ pub const CQ_DB: usize = 0x010;
 pub const EQ_DB: usize = 0x020;
 /// Starts any other command.
 pub const COMMAND_DB: usize = 0x030;
-/// The latest command's [`Status`](crate::command::Status).
+/// Holds a [`CommandStatus`].
 pub const COMMAND_STATUS: usize = 0x040;
 /// Bits 31:0 of the mailbox's DMA address.
 pub const MAILBOX_LOW: usize = 0x048;
@@ -42,9 +43,9 @@ pub const MAGIC: usize = 0x080;
 pub const VERSION: usize = 0x084;
 /// The [`Version`] of the card's own logic.
 pub const FIRMWARE_VERSION: usize = 0x088;
-/// Takes [`Control`] flags.
+/// Takes a [`Control`].
 pub const CONTROL: usize = 0x090;
-/// Holds [`CardStatus`] flags.
+/// Holds a [`CardStatus`].
 pub const STATUS: usize = 0x094;
 /// Holds [`Link`] flags.
 pub const LINK: usize = 0x098;
@@ -73,6 +74,8 @@ pub const MAGIC_VALUE: u32 = u32::from_le_bytes(*b"SCNC");
 pub const PFC_XOFF_TH_RESET: u32 = 0x1000;
 /// What every register of a vanished card reads as.
 pub const ALL_ONES: u32 = u32::MAX;
+/// The lowest bit of the sequence number in [`COMMAND_STATUS`], [`CONTROL`] and [`STATUS`].
+pub const SEQUENCE_SHIFT: u32 = 16;
 /// The longest that a reset takes, in milliseconds.
 pub const RESET_TIMEOUT_MS: u32 = 1000;
 
@@ -87,7 +90,7 @@ pub struct Version {
 
 impl Version {
     /// The version of the specification that this crate describes.
-    pub const CURRENT: Self = Self { major: 1, minor: 2 };
+    pub const CURRENT: Self = Self { major: 2, minor: 0 };
 
     /// Decodes a register.
     pub const fn from_raw(raw: u32) -> Self {
@@ -104,21 +107,83 @@ impl Version {
     }
 }
 
+/// The contents of [`COMMAND_STATUS`] (§3.1).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CommandStatus(pub u32);
+
+impl CommandStatus {
+    /// Says that the latest of `started` commands has this status.
+    pub const fn new(started: u16, status: Status) -> Self {
+        Self(((started as u32) << SEQUENCE_SHIFT) | status.raw() as u32)
+    }
+
+    /// The commands that the card has started since its last reset, modulo 2^16.
+    pub const fn started(self) -> u16 {
+        (self.0 >> SEQUENCE_SHIFT) as u16
+    }
+
+    /// The status of the latest of them, unless it is none that the specification has.
+    pub const fn status(self) -> Option<Status> {
+        Status::from_raw(self.0.to_le_bytes()[0])
+    }
+
+    /// Whether the command that the driver counts as `number` has ended. Until the card has
+    /// started it, the register still shows how the one before it ended.
+    pub const fn has_ended(self, number: u16) -> bool {
+        self.started() == number && !matches!(self.status(), Some(Status::Running))
+    }
+}
+
 flags! {
-    /// What a write to [`CONTROL`] starts.
+    /// What a write to [`CONTROL`] starts. The high half is the reset's number.
     pub struct Control: u32 {
         /// Resets the card, but not its PCI configuration (§2.2).
         RESET = 0,
     }
 }
 
+impl Control {
+    /// Starts the reset with this number.
+    pub const fn reset(number: u16) -> Self {
+        Self(((number as u32) << SEQUENCE_SHIFT) | Self::RESET.0)
+    }
+
+    /// The number that [`STATUS`] will show once the reset has finished.
+    pub const fn number(self) -> u16 {
+        (self.0 >> SEQUENCE_SHIFT) as u16
+    }
+}
+
 flags! {
-    /// The contents of [`STATUS`].
+    /// The contents of [`STATUS`]. The high half is the number of the last reset that finished.
     pub struct CardStatus: u32 {
         /// The last reset is complete, and the card takes commands.
         READY = 0,
         /// The card has stopped all work, and needs a reset.
         FAILED = 1,
+    }
+}
+
+impl CardStatus {
+    /// These flags, after the reset with this number.
+    #[must_use]
+    pub const fn after_reset(self, number: u16) -> Self {
+        Self(((number as u32) << SEQUENCE_SHIFT) | (self.0 & Self::ALL.0))
+    }
+
+    /// The number of the last reset that finished, which is zero after power-on and FLR.
+    pub const fn last_reset(self) -> u16 {
+        (self.0 >> SEQUENCE_SHIFT) as u16
+    }
+
+    /// The number that a driver gives its next reset.
+    pub const fn next_reset(self) -> u16 {
+        self.last_reset().wrapping_add(1)
+    }
+
+    /// Whether the reset with this number has finished, and left the card working.
+    pub const fn is_ready_after(self, number: u16) -> bool {
+        self.last_reset() == number && self.contains(Self::READY) && !self.contains(Self::FAILED)
     }
 }
 
@@ -145,6 +210,26 @@ flags! {
         COUNTING = 4,
         /// A TLB that can be warmed, and the counters of accesses (§17.1).
         TRANSLATION_CACHE = 5,
+        /// TCP segmentation (§10.2).
+        SEGMENTATION = 6,
+        /// The joining of received TCP segments (§10.3).
+        COALESCING = 7,
+        /// UC QPs (§9.3).
+        UC = 8,
+        /// Compare and swap, and fetch and add (§9.2).
+        ATOMICS = 9,
+        /// Memory windows (§7.4).
+        WINDOWS = 10,
+        /// FLUSH (§9.6) and ATOMIC WRITE.
+        FLUSH = 11,
+        /// The state SQD (§8.1).
+        SQD = 12,
+        /// The resizing of CQs (§6.4).
+        RESIZE_CQ = 13,
+        /// The replacing of regions (§7.2).
+        REPLACE_REGION = 14,
+        /// Cache hints (§4.3).
+        CACHE_HINTS = 15,
     }
 }
 
@@ -175,7 +260,7 @@ layout! {
         pub message_size: u32,
         /// READ and atomic requests in flight on a QP, each way.
         pub reads_in_flight: u32,
-        /// Pages that the card can hold translations for, over all regions and rings.
+        /// Entries of the translation table, each for one page of a region or a ring.
         pub translation_pages: u32,
         /// Pages in one fast registration.
         pub fast_region_pages: u32,
@@ -201,6 +286,34 @@ layout! {
         pub compute_units: u32,
     }
 }
+
+/// The core profile (§14.2): a card with none of the optional parts.
+pub const CORE: Capabilities = Capabilities {
+    features: Features::NONE,
+    doorbell_pages: 64,
+    eqs: 8,
+    cqs: 2048,
+    qps: 1024,
+    srqs: 0,
+    keys: 8192,
+    gids: 16,
+    completion_depth: 65536,
+    work_depth: 4096,
+    message_size: 1 << 31,
+    reads_in_flight: 16,
+    translation_pages: 1 << 18,
+    fast_region_pages: 64,
+    multicast_groups: 0,
+    multicast_members: 0,
+    ethernet_qps: 2,
+    channels: 1,
+    ethernet_depth: 4096,
+    ethernet_mtu: 9000,
+    segmentation_size: 0,
+    rss_contexts: 0,
+    flow_rules: 0,
+    compute_units: 0,
+};
 
 /// [`Capabilities`] as the registers that hold it.
 pub type CapabilityWords = [u32; size_of::<Capabilities>() / size_of::<u32>()];

@@ -77,19 +77,19 @@ layouts! {
         message_size reads_in_flight translation_pages fast_region_pages multicast_groups
         multicast_members ethernet_qps channels ethernet_depth ethernet_mtu segmentation_size
         rss_contexts flow_rules compute_units;
-    RingDescriptor: page_list first_index depth_log2 stride_log2;
+    RingDescriptor: page_list first_index first_page depth_log2 stride_log2;
     CacheHint: mode tag;
     CreateEq: ring doorbell hint vector interval_us;
     Eqe: kind object cookie stamp;
     CreateCq: ring doorbell hint cookie eq moderation;
     Cqe: qp index length data source vlan_tci checksum flags kind status stamp;
     Moderation: count period_us;
-    Region: iova length page_list offset pd access page_shift variant;
-    CreateFastRegion: pd pages;
+    Region: iova length page_list first_page pd access page_shift variant;
+    CreateFastRegion: pd pages first_page;
     CreateWindow: pd window_type variant;
     SetPeerRanges: starts lengths;
-    CreateQp: send_ring receive_ring doorbell hint cookie pd send_cq receive_cq srq qp_type flags
-        priority;
+    CreateQp: send_ring receive_ring doorbell hint cookie pd send_cq receive_cq srq buffer_size
+        qp_type flags priority;
     ModifyQp: mask attributes;
     QpAttributes: address remote_qp send_psn receive_psn qkey access mtu state timeout retries
         rnr_retries rnr_timer requester_reads responder_reads draining;

@@ -186,7 +186,7 @@ fn registers_decode() {
         Version::from_raw(0x0001_0002),
         Version { major: 1, minor: 2 }
     );
-    assert_eq!(Version::CURRENT.raw(), 0x0001_0002);
+    assert_eq!(Version::CURRENT.raw(), 0x0002_0000);
     assert_eq!(
         registers::mac_from_words(0x4433_2202, 0x6655),
         [2, 0x22, 0x33, 0x44, 0x55, 0x66]

@@ -7,14 +7,15 @@ use crate::memory::Access;
 layout! {
     /// A region's translation and rights.
     pub struct Region: 40 {
-        /// The address of its first byte, as requests name it.
+        /// The address of its first byte, as requests name it. The low `page_shift` bits are that
+        /// byte's offset in the first page.
         pub iova: u64,
         /// Its length in bytes.
         pub length: u64,
         /// The DMA address of the list of its pages.
         pub page_list: u64,
-        /// Its first byte's offset in the first page.
-        pub offset: u32,
+        /// The entry of the translation table that takes its first page.
+        pub first_page: u32,
         /// Its PD.
         pub pd: u32,
         /// Its rights.
@@ -46,11 +47,13 @@ layout! {
 
 layout! {
     /// Sets a key aside for fast registration.
-    pub struct CreateFastRegion: 8 {
+    pub struct CreateFastRegion: 12 {
         /// Its PD.
         pub pd: u32,
         /// The most pages that it will hold.
         pub pages: u32,
+        /// The first of as many entries of the translation table.
+        pub first_page: u32,
     }
 }
 

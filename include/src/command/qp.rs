@@ -17,6 +17,8 @@ pub const FIRST_ETHERNET_QP: u32 = 0x80_0000;
 pub const MULTICAST_QP: u32 = 0xff_ffff;
 /// The most VLAN tags that the card puts on a frame, or reads in one.
 pub const MAX_TAGS: usize = 2;
+/// The smallest [`CreateQp::buffer_size`] of an Ethernet QP that receives.
+pub const MIN_BUFFER_SIZE: u16 = 1024;
 
 codes! {
     /// A QP's transport.
@@ -85,6 +87,9 @@ layout! {
         pub receive_cq: u32,
         /// With [`QpFlags::SRQ`], the SRQ.
         pub srq: u32,
+        /// The bytes of a frame that each receive buffer of an Ethernet QP takes, from
+        /// [`MIN_BUFFER_SIZE`] on. Zero without a receive ring, and for the other types.
+        pub buffer_size: u16,
         /// A [`QpType`].
         pub qp_type: u8,
         /// Its options.
@@ -92,7 +97,7 @@ layout! {
         /// The priority of all that an Ethernet QP sends. Zero for the other types.
         pub priority: u8,
         /// Zero.
-        pub reserved: [u8; 33],
+        pub reserved: [u8; 15],
     }
 }
 

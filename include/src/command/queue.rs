@@ -12,7 +12,7 @@ layout! {
 
 layout! {
     /// An EQ's context.
-    pub struct CreateEq: 32 {
+    pub struct CreateEq: 40 {
         /// Its ring.
         pub ring: RingDescriptor,
         /// Its doorbell record.
@@ -75,7 +75,7 @@ layout! {
         /// Its event moderation.
         pub moderation: Moderation,
         /// Zero.
-        pub reserved: [u32; 3],
+        pub reserved: u32,
     }
 }
 
@@ -89,7 +89,7 @@ layout! {
 
 layout! {
     /// Moves a CQ to another ring. Indices run on, and software carries pending entries over.
-    pub struct ResizeCq: 16 {
+    pub struct ResizeCq: 24 {
         /// The new ring, whose first index is ignored.
         pub ring: RingDescriptor,
     }
@@ -110,7 +110,7 @@ layout! {
 
 layout! {
     /// An SRQ's context.
-    pub struct CreateSrq: 32 {
+    pub struct CreateSrq: 40 {
         /// Its ring.
         pub ring: RingDescriptor,
         /// Its doorbell record.

@@ -2,7 +2,7 @@
 
 //! The registers as a driver sees them: each with the type of its value, and with its direction.
 
-use super::{CardStatus, Control, Link, Version, REGISTER_BAR_SIZE};
+use super::{CardStatus, CommandStatus, Control, Link, Version, REGISTER_BAR_SIZE};
 use crate::command::Opcode;
 use crate::mmio::{block, fields, ReadOnly, Register, Value, WriteOnly};
 use crate::registers as offset;
@@ -44,6 +44,7 @@ macro_rules! values {
 values! {
     Version: Version::from_raw, Version::raw;
     CardStatus: CardStatus, |status: CardStatus| status.0;
+    CommandStatus: CommandStatus, |status: CommandStatus| status.0;
     Control: Control, |control: Control| control.0;
     Link: Link, |link: Link| link.0;
 }
@@ -56,7 +57,7 @@ macro_rules! registers {
 }
 
 registers! {
-    COMMAND_STATUS: ReadOnly<Words, u32>;
+    COMMAND_STATUS: ReadOnly<Words, CommandStatus>;
     MAILBOX_LOW: WriteOnly<Words, u32>;
     MAILBOX_HIGH: WriteOnly<Words, u32>;
     MAGIC: ReadOnly<Words, u32>;
