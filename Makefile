@@ -54,7 +54,7 @@ test: ## Run `make check` and the quick selftests in guests
 	@scripts/in-root --with test $(RUNNER) '$(T)'
 
 test-full: ## Run `make test` and the slow selftests
-	@scripts/in-root --with test --with deb --with torch $(RUNNER) --full '$(T)'
+	@scripts/in-root --with test --with deb --with torch --with cocotb $(RUNNER) --full '$(T)'
 
 test-install: ## Install on a clean Debian system, boot it and remove all
 	@scripts/in-root --with deb --with clean $(RUNNER) --full \

@@ -180,6 +180,11 @@ stage_ruff() {
 		"ruff==$RUFF_VERSION"
 }
 
+stage_cocotb() {
+	rm -rf "$CACHE/cocotb"
+	administer_root pip install --root-user-action ignore --target /cache/cocotb "$@"
+}
+
 stage_cargo_fuzz() {
 	administer_root cargo install --debug --locked --version "$CARGO_FUZZ_VERSION" cargo-fuzz
 }
