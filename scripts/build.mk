@@ -25,6 +25,8 @@ define kbuild
 	@mv $@.new $@
 endef
 
+include fpga/rtl.mk
+
 .PHONY: module module-debug module-clippy programs guest-tools bench-tools selftests format
 .PHONY: simulator wheel docs
 

@@ -55,6 +55,8 @@ impl Slot {
 #[repr(transparent)]
 pub struct Record(pub u32);
 
+describe!(Record, Integer { bits: u32::BITS });
+
 impl Record {
     /// Record `position` of page `page`, if there can be such a record.
     #[inline]

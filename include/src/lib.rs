@@ -30,6 +30,8 @@ pub mod opennic;
 pub mod push;
 pub mod registers;
 pub mod ring;
+#[cfg(not(MODULE))]
+pub mod shape;
 pub mod uverbs;
 pub mod wqe;
 

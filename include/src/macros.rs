@@ -12,14 +12,30 @@ macro_rules! field_name {
     };
 }
 
+/// Gives a type its shape, which the kernel has no use for.
+macro_rules! describe {
+    ($name:ident, $($shape:tt)*) => {
+        #[cfg(not(MODULE))]
+        impl $crate::shape::Described for $name {
+            const SHAPE: $crate::shape::Shape = $crate::shape::Shape::$($shape)*;
+        }
+    };
+}
+
 /// Declares a structure of the given size in bytes, whose default is all zeros.
 macro_rules! layout {
-    ($(#[$meta:meta])* pub struct $name:ident: $size:literal { $($fields:tt)* }) => {
+    ($(#[$meta:meta])* pub struct $name:ident: $size:literal {
+        $($(#[$doc:meta])* $vis:vis $field:ident: $type:ty,)*
+    }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[derive(zerocopy_derive::FromBytes, zerocopy_derive::IntoBytes, zerocopy_derive::Immutable)]
         #[repr(C)]
-        pub struct $name { $($fields)* }
+        pub struct $name { $($(#[$doc])* $vis $field: $type,)* }
+
+        describe!($name, Struct { name: stringify!($name), fields: &[
+            $((stringify!($field), <$type as $crate::shape::Described>::SHAPE),)*
+        ] });
 
         const _: () = assert!(core::mem::size_of::<$name>() == $size);
 
@@ -41,6 +57,10 @@ macro_rules! codes {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[repr($raw)]
         pub enum $name { $($(#[$doc])* $variant = $value,)* }
+
+        describe!($name, Codes { name: stringify!($name), bits: $raw::BITS, values: &[
+            $((stringify!($variant), $value),)*
+        ] });
 
         impl $name {
             /// Decodes a field, or gives `None` for a value that the specification lacks.
@@ -71,6 +91,10 @@ macro_rules! flags {
         #[derive(zerocopy_derive::FromBytes, zerocopy_derive::IntoBytes, zerocopy_derive::Immutable)]
         #[repr(transparent)]
         pub struct $name(pub $raw);
+
+        describe!($name, Flags { name: stringify!($name), bits: $raw::BITS, flags: &[
+            $((stringify!($flag), $bit),)*
+        ] });
 
         impl $name {
             $($(#[$doc])* pub const $flag: Self = Self(1 << $bit);)*
