@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: MIT
+//
+// Reads the payload of packets into the transmit buffer, with many packets in flight. Each whole
+// one goes to the port, and its notice to the completer.
+
+module gather
+  import abi_pkg::*;
+  import roce_pkg::*;
+  import nic_pkg::*;
+  import transport_pkg::*;
+(
+    input  logic         clk_i,
+    input  logic         rst_i,
+    input  qp_update_t   update_i,
+    input  gid_entry_t   gids_i[Gids],
+    input  logic [1:0]   part_valid_i,
+    output logic [1:0]   part_ready_o,
+    input  tx_part_t     part_i[2],
+    output logic         frame_valid_o,
+    input  logic         frame_ready_i,
+    output tx_frame_t    frame_o,
+    input  tx_pointer_t  released_i,
+    output logic         notice_valid_o,
+    input  logic         notice_ready_i,
+    output notice_t      notice_o,
+    // From the cycle after a pulse, `fencing_o` is set until the reads that have passed their key
+    // check are over. That never waits for the port.
+    input  logic         fence_i,
+    output logic         fencing_o,
+    output logic         idle_o,
+
+    output logic         lookup_valid_o,
+    input  logic         lookup_ready_i,
+    output lookup_t      lookup_o,
+    input  logic         translation_valid_i,
+    input  translation_t translation_i,
+    output logic         read_valid_o,
+    input  logic         read_ready_i,
+    output dma_read_t    read_o,
+    input  dma_done_t    read_done_i
+);
+  localparam int Packets = 32;
+  localparam int Reads = 64;
+
+  typedef struct packed {
+    logic [15:0] offset;
+    logic [12:0] length;
+    logic        last;
+  } read_t;
+
+  typedef struct packed {
+    logic issued;
+    logic refused;
+    logic last;
+  } issue_t;
+
+  typedef struct packed {
+    logic refused;
+    logic unreadable;
+  } result_t;
+
+  typedef struct packed {
+    tx_frame_t frame;
+    notice_t   notice;
+  } pending_t;
+
+  typedef enum logic [1:0] {
+    Choose,
+    Measure,
+    Reserve,
+    Split
+  } step_e;
+
+  // ---- Reserves a packet's lines, and splits its parts at page boundaries ----
+
+  step_e step_q;
+  logic source_q, chosen, within_packet_q;
+  logic [1:0] grant;
+  tx_part_t part_q;
+  logic [6:0] headroom_q;
+  logic [15:0] offset_q;
+  tx_pointer_t tail_q, lines, free_q;
+  logic [12:0] page_left, length;
+  logic ends_part, reserved, split, translator_ready, pending_ready;
+  pending_t reservation;
+
+  always_comb begin
+    part_ready_o = '0;
+    if (step_q == Choose) part_ready_o = within_packet_q ? 2'b01 << source_q : grant;
+  end
+
+  assign lines = part_q.has_frame ?
+      tx_pointer_t'((15'(headroom_q) + 15'(part_q.packet.length) + 15'd63) >> 6) : '0;
+  assign reserved = step_q == Reserve && pending_ready && lines <= free_q;
+  assign reservation = '{'{!part_q.has_frame, headroom_q, tail_q + lines, part_q.packet},
+                         part_q.notice};
+  assign page_left = 13'h1000 - 13'(part_q.lookup.address[11:0]);
+  assign ends_part = part_q.length <= 14'(page_left);
+  assign length = ends_part ? 13'(part_q.length) : page_left;
+  assign split = step_q == Split && translator_ready;
+
+  always_ff @(posedge clk_i) begin
+    free_q <= tx_pointer_t'(TxLines) - (tail_q - released_i);
+    unique case (step_q)
+      Choose:
+      if (|(part_valid_i & part_ready_o)) begin
+        part_q <= part_i[within_packet_q ? source_q : chosen];
+        if (!within_packet_q) source_q <= chosen;
+        step_q <= within_packet_q ? Split : Measure;
+      end
+      Measure: begin
+        assert (part_q.first);
+        if (part_q.packet.ethernet) headroom_q <= part_q.packet.insert_vlan ? 7'd4 : 7'd0;
+        else
+          headroom_q <= header_bytes(
+              gids_i[part_q.packet.address.source_index[$clog2(Gids)-1:0]].tags,
+              is_ipv4(part_q.packet.address.gid[11:0]), part_q.packet.header.opcode
+          );
+        step_q <= Reserve;
+      end
+      Reserve:
+      if (reserved) begin
+        offset_q <= 16'({tail_q, 6'b0}) + 16'(headroom_q);
+        tail_q   <= reservation.frame.next;
+        step_q   <= Split;
+      end
+      Split:
+      if (split) begin
+        offset_q <= offset_q + 16'(length);
+        part_q.length <= part_q.length - 14'(length);
+        part_q.lookup.length <= part_q.lookup.length - 32'(length);
+        part_q.lookup.address <= {part_q.lookup.address[63:12] + 52'd1, 12'b0};
+        if (ends_part) begin
+          within_packet_q <= !part_q.last;
+          step_q <= Choose;
+        end
+      end
+    endcase
+    if (rst_i) begin
+      step_q <= Choose;
+      within_packet_q <= 1'b0;
+      tail_q <= '0;
+    end
+  end
+
+  arbiter #(.Inputs(2)) u_arbiter (
+      .clk_i, .rst_i, .request_i(part_valid_i), .grant_o(grant), .index_o(chosen),
+      .taken_i(step_q == Choose && !within_packet_q && |part_valid_i)
+  );
+
+  // ---- Issues the reads, and collects their results ----
+
+  logic translated, wants_read, issue_ready, issue_valid, done_ready, done_valid, done_error;
+  logic result_ready, collected;
+  logic [3:0] unused_empty;
+  translation_t translation;
+  read_t read;
+  issue_t issue;
+  result_t result_q, result;
+  logic [$clog2(Reads):0] unfinished_q, fence_q;
+
+  assign wants_read = translation.ok && read.length != 0;
+  assign read_valid_o = translated && wants_read && issue_ready;
+  assign read_o = '{translation.address, read.length, read.offset};
+  assign collected = issue_valid && (!issue.issued || done_valid);
+  assign result = result_q | {issue.refused, issue.issued && done_error};
+  assign fencing_o = fence_q != 0;
+
+  always_ff @(posedge clk_i) begin
+    if (collected) result_q <= issue.last ? '0 : result;
+    unfinished_q <= unfinished_q + 7'(split) - 7'(collected);
+    if (fence_i) fence_q <= unfinished_q - 7'(collected);
+    else if (fencing_o && collected) fence_q <= fence_q - 1'b1;
+    if (rst_i) begin
+      result_q <= '0;
+      unfinished_q <= '0;
+      fence_q <= '0;
+    end else begin
+      assert (done_ready || !read_done_i.valid);
+      assert (result_ready || !(collected && issue.last));
+    end
+  end
+
+  translator #(.T(read_t)) u_translator (
+      .clk_i, .rst_i, .in_valid_i(step_q == Split), .in_ready_o(translator_ready),
+      .in_lookup_i(part_q.lookup), .in_i('{offset_q, length, ends_part && part_q.last}),
+      .out_valid_o(translated), .out_ready_i(issue_ready && (!wants_read || read_ready_i)),
+      .out_translation_o(translation), .out_o(read), .empty_o(unused_empty[0]),
+      .lookup_valid_o, .lookup_ready_i, .lookup_o, .translation_valid_i, .translation_i
+  );
+
+  fifo #(.T(issue_t), .Depth(Reads)) u_issued (
+      .clk_i, .rst_i, .in_valid_i(translated && (!wants_read || read_ready_i)),
+      .in_ready_o(issue_ready), .in_i('{wants_read, !translation.ok, read.last}),
+      .out_valid_o(issue_valid), .out_ready_i(collected), .out_o(issue), .empty_o(unused_empty[1])
+  );
+
+  fifo #(.T(logic), .Depth(Reads)) u_done (
+      .clk_i, .rst_i, .in_valid_i(read_done_i.valid), .in_ready_o(done_ready),
+      .in_i(read_done_i.error), .out_valid_o(done_valid),
+      .out_ready_i(collected && issue.issued), .out_o(done_error), .empty_o(unused_empty[2])
+  );
+
+  // ---- Passes whole packets on ----
+
+  logic pending_valid, pending_empty, ended, passed, fails, stops;
+  pending_t pending;
+  result_t outcome;
+  // A UD QP sends nothing after a datagram that has failed, since the later ones are flushed.
+  logic stopped[Slots];
+
+  assign passed = pending_valid && ended && !frame_valid_o && !notice_valid_o;
+  assign fails = outcome != '0;
+  assign stops = passed && pending.notice.datagram && fails;
+  assign idle_o = step_q == Choose && pending_empty && !frame_valid_o && !notice_valid_o;
+
+  always_ff @(posedge clk_i) begin
+    if (frame_ready_i) frame_valid_o <= 1'b0;
+    if (notice_ready_i) notice_valid_o <= 1'b0;
+    if (stops || update_i.valid && update_i.set_progress)
+      stopped[stops ? pending.notice.slot : update_i.slot] <= stops;
+    if (passed) begin
+      frame_valid_o <= !pending.frame.drop;
+      frame_o <= pending.frame;
+      frame_o.drop <= fails || pending.notice.datagram && stopped[pending.notice.slot];
+      notice_valid_o <= pending.notice.kind == NoticeResponse ? fails :
+          pending.notice.kind != NoticeNone;
+      notice_o <= pending.notice;
+      if (fails) begin
+        if (pending.notice.kind != NoticeResponse)
+          notice_o.status <= COMPLETION_STATUS_LOCAL_PROTECTION;
+        else if (outcome.refused) notice_o.status <= COMPLETION_STATUS_REMOTE_ACCESS;
+        else notice_o.status <= COMPLETION_STATUS_REMOTE_OPERATION;
+      end
+    end
+    if (rst_i) begin
+      frame_valid_o  <= 1'b0;
+      notice_valid_o <= 1'b0;
+    end
+  end
+
+  fifo #(.T(pending_t), .Depth(Packets)) u_pending (
+      .clk_i, .rst_i, .in_valid_i(reserved), .in_ready_o(pending_ready), .in_i(reservation),
+      .out_valid_o(pending_valid), .out_ready_i(passed), .out_o(pending), .empty_o(pending_empty)
+  );
+
+  fifo #(.T(result_t), .Depth(Packets)) u_results (
+      .clk_i, .rst_i, .in_valid_i(collected && issue.last), .in_ready_o(result_ready),
+      .in_i(result), .out_valid_o(ended), .out_ready_i(passed), .out_o(outcome),
+      .empty_o(unused_empty[3])
+  );
+
+  handshake_check #(.T(dma_read_t)) u_read_check (
+      .clk_i, .rst_i, .valid_i(read_valid_o), .ready_i(read_ready_i), .data_i(read_o)
+  );
+
+  handshake_check #(.T(tx_frame_t)) u_frame_check (
+      .clk_i, .rst_i, .valid_i(frame_valid_o), .ready_i(frame_ready_i), .data_i(frame_o)
+  );
+endmodule

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: MIT
+//
+// Holds each outcome of the commit stage back until the writes before it are on their way to the
+// host. So no ACK, READ or fenced request can overtake them.
+
+module publisher
+  import nic_pkg::*;
+  import transport_pkg::*;
+(
+    input  logic            clk_i,
+    input  logic            rst_i,
+    input  qp_update_t      update_i,
+    input  logic            outcome_valid_i,
+    output logic            outcome_ready_o,
+    input  outcome_t        outcome_i,
+    input  logic            notify_i,
+    output logic            reply_valid_o,
+    input  logic            reply_ready_i,
+    output outcome_t        reply_o,
+    output progress_write_t progress_o,
+    output logic            wake_valid_o,
+    input  logic            wake_ready_i,
+    output slot_t           wake_o,
+    output rx_pointer_t     released_o,
+    output logic            idle_o
+);
+  localparam int Outcomes = 32;
+
+  logic [$clog2(Outcomes):0] notified_q;
+  logic queued, due, replies, published, empty;
+
+  assign due = queued && notified_q != 0 && !wake_valid_o;
+  assign replies = reply_o.reply.clear || reply_o.reply.acknowledge || reply_o.reply.read;
+  assign reply_valid_o = due && replies;
+  assign published = due && (!replies || reply_ready_i);
+  assign idle_o = empty && !wake_valid_o && !progress_o.valid;
+
+  always_ff @(posedge clk_i) begin
+    notified_q <= notified_q + 6'(notify_i) - 6'(published);
+    if (wake_ready_i) wake_valid_o <= 1'b0;
+    progress_o.valid <= 1'b0;
+    if (update_i.valid && update_i.set_progress)
+      progress_o <= '{
+          1'b1, update_i.slot,
+          '{1'b0, 1'b0, index_t'(update_i.send_index), index_t'(update_i.receive_index)}
+      };
+    if (published) begin
+      progress_o <= '{reply_o.progressed, reply_o.slot, reply_o.progress};
+      wake_valid_o <= reply_o.progressed;
+      wake_o <= reply_o.slot;
+      if (reply_o.frees) released_o <= reply_o.next;
+    end
+    if (rst_i) begin
+      notified_q <= '0;
+      wake_valid_o <= 1'b0;
+      progress_o.valid <= 1'b0;
+      released_o <= '0;
+    end else assert (!(notify_i && empty));
+  end
+
+  fifo #(.T(outcome_t), .Depth(Outcomes)) u_outcomes (
+      .clk_i, .rst_i, .in_valid_i(outcome_valid_i), .in_ready_o(outcome_ready_o), .in_i(outcome_i),
+      .out_valid_o(queued), .out_ready_i(published), .out_o(reply_o), .empty_o(empty)
+  );
+endmodule

@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: MIT
+//
+// Sends the responder's READ responses and acknowledgements. A QP's latest acknowledgement waits
+// for its earlier READs. It begins a packet only if that has room, so receiving never waits for
+// sending.
+
+module response_sender
+  import roce_pkg::*;
+  import abi_pkg::*;
+  import nic_pkg::*;
+  import transport_pkg::*;
+(
+    input  logic       clk_i,
+    input  logic       rst_i,
+    input  logic       hold_i,
+    input  qp_update_t update_i,
+    input  logic       outcome_valid_i,
+    output logic       outcome_ready_o,
+    input  outcome_t   outcome_i,
+    output logic       part_valid_o,
+    input  logic       part_ready_i,
+    output tx_part_t   part_o,
+    output logic       drained_o,
+    output logic       idle_o
+);
+  localparam int PlaceBits = $clog2(ReadsInFlight);
+
+  typedef struct packed {
+    address_vector_t address;
+    logic [23:0]     remote_qp;
+    logic [31:0]     pd;
+    logic [3:0]      mtu_log2;
+  } settings_t;
+
+  typedef struct packed {
+    read_count_t head;
+    read_count_t tail;
+    // The packets sent for the oldest READ, and the PSN after the newest.
+    psn_t        sent;
+    psn_t        end_psn;
+    logic        acknowledge;
+    logic [7:0]  syndrome;
+    psn_t        psn;
+    logic [23:0] msn;
+  } context_t;
+
+  typedef struct packed {
+    range_t      range;
+    psn_t        psn;
+    logic [23:0] msn;
+    logic        duplicate;
+  } read_t;
+
+  typedef enum logic [2:0] {
+    Idle,
+    Load,
+    Merge,
+    Choose,
+    Locate,
+    Measure,
+    Send,
+    Store
+  } step_e;
+
+  step_e step_q;
+  logic merging_q, starts_merge, starts_turn, wake_valid_q, next_valid, scheduler_idle;
+  logic [1:0] wake_ready;
+  slot_t slot_q, address, next, wake_q;
+  settings_t settings;
+  context_t loaded, qp_q;
+  reply_t reply_q;
+  range_t range_q;
+  read_t read;
+  logic [31:0] offset_q, left_q;
+  logic restart, supersedes, enqueues, first, last;
+  logic [12:0] mtu;
+
+  // The two kinds of work take turns, so that neither starves.
+  assign starts_turn = step_q == Idle && next_valid && !hold_i && !part_valid_o &&
+      (merging_q || !outcome_valid_i);
+  assign starts_merge = step_q == Idle && outcome_valid_i && !starts_turn;
+  assign outcome_ready_o = starts_merge;
+  assign address = starts_turn ? next : starts_merge ? outcome_i.slot : slot_q;
+  assign drained_o = step_q == Idle && !part_valid_o && !wake_valid_q;
+  assign idle_o = drained_o && scheduler_idle;
+  assign restart = update_i.valid && update_i.restart;
+
+  // A requester that has gone back asks again for all that follows. So it does if a READ finds no
+  // room here.
+  assign supersedes = reply_q.read && reply_q.duplicate && $signed(reply_q.psn - qp_q.end_psn) < 0;
+  assign enqueues = step_q == Merge && reply_q.read &&
+      (supersedes || read_count_t'(qp_q.tail - qp_q.head) != read_count_t'(ReadsInFlight));
+  assign mtu = 13'd1 << settings.mtu_log2;
+  assign first = qp_q.sent == 0;
+  assign last = left_q <= 32'(mtu);
+
+  function automatic tx_part_t response(logic [7:0] opcode, psn_t psn, logic [7:0] syndrome,
+                                        logic [23:0] msn);
+    tx_part_t part = '0;
+    part.first = 1'b1;
+    part.last = 1'b1;
+    part.has_frame = 1'b1;
+    part.packet.address = settings.address;
+    part.packet.header.opcode = opcode;
+    part.packet.header.destination = settings.remote_qp;
+    part.packet.header.psn = psn;
+    part.packet.header.extension[3:0] = swap32({syndrome, msn});
+    return part;
+  endfunction
+
+  function automatic tx_part_t read_response();
+    logic [7:0] opcode = first ? (last ? RcReadOnly : RcReadFirst) :
+        last ? RcReadLast : RcReadMiddle;
+    tx_part_t part = response(opcode, read.psn + qp_q.sent, SyndromeAck, read.msn);
+    part.length = last ? length_t'(left_q) : length_t'(mtu);
+    part.packet.length = part.length;
+    // A key may rightly be gone by the time that a needless duplicate is answered.
+    part.notice.kind = read.duplicate ? NoticeNone : NoticeResponse;
+    part.notice.slot = slot_q;
+    part.notice.request.end_psn = part.packet.header.psn;
+    part.lookup.kind = left_q == 0 ? LookupNothing : LookupKey;
+    part.lookup.rights = RemoteRead;
+    part.lookup.pd = settings.pd;
+    part.lookup.key = read.range.key;
+    part.lookup.address = read.range.address + 64'(offset_q);
+    part.lookup.length = left_q;
+    return part;
+  endfunction
+
+  always_ff @(posedge clk_i) begin
+    if (part_ready_i) part_valid_o <= 1'b0;
+    if (wake_ready[0]) wake_valid_q <= 1'b0;
+
+    unique case (step_q)
+      Idle:
+      if (starts_turn || starts_merge) begin
+        slot_q <= address;
+        merging_q <= starts_merge;
+        reply_q <= outcome_i.reply;
+        range_q <= outcome_i.range;
+        step_q <= Load;
+      end
+      Load: begin
+        qp_q   <= loaded;
+        step_q <= merging_q ? Merge : Choose;
+      end
+      Merge: begin
+        if (reply_q.clear || supersedes) begin
+          qp_q.head <= qp_q.tail;
+          qp_q.sent <= '0;
+        end
+        if (enqueues) begin
+          qp_q.tail <= qp_q.tail + 1'b1;
+          qp_q.end_psn <= reply_q.end_psn;
+          // A response acknowledges all before it, but a duplicate's does not replace a NAK.
+          if (!reply_q.duplicate || qp_q.syndrome == SyndromeAck) qp_q.acknowledge <= 1'b0;
+        end
+        if (reply_q.acknowledge && !(reply_q.duplicate && qp_q.acknowledge)) begin
+          qp_q.acknowledge <= 1'b1;
+          qp_q.syndrome <= reply_q.syndrome;
+          qp_q.psn <= reply_q.psn;
+          qp_q.msn <= reply_q.msn;
+        end
+        step_q <= Store;
+      end
+      Choose:
+      if (qp_q.head != qp_q.tail) begin
+        offset_q <= 32'(qp_q.sent) << settings.mtu_log2;
+        step_q   <= Locate;
+      end else begin
+        part_valid_o <= qp_q.acknowledge;
+        part_o <= response(RcAcknowledge, qp_q.psn, qp_q.syndrome, qp_q.msn);
+        qp_q.acknowledge <= 1'b0;
+        step_q <= Store;
+      end
+      Locate: step_q <= Measure;
+      Measure: begin
+        left_q <= read.range.length - offset_q;
+        step_q <= Send;
+      end
+      Send: begin
+        part_valid_o <= 1'b1;
+        part_o <= read_response();
+        qp_q.sent <= last ? '0 : qp_q.sent + 1'b1;
+        if (last) qp_q.head <= qp_q.head + 1'b1;
+        step_q <= Store;
+      end
+      Store:
+      if (!wake_valid_q) begin
+        wake_valid_q <= qp_q.acknowledge || qp_q.head != qp_q.tail;
+        wake_q <= slot_q;
+        step_q <= Idle;
+      end
+    endcase
+
+    if (rst_i) begin
+      step_q <= Idle;
+      slot_q <= '0;
+      merging_q <= 1'b0;
+      part_valid_o <= 1'b0;
+      wake_valid_q <= 1'b0;
+    end
+  end
+
+  qp_scheduler #(.Inputs(2)) u_scheduler (
+      .clk_i, .rst_i, .wake_valid_i({1'b0, wake_valid_q}), .wake_ready_o(wake_ready),
+      .wake_i('{wake_q, '0}), .next_valid_o(next_valid), .next_ready_i(starts_turn), .next_o(next),
+      .idle_o(scheduler_idle)
+  );
+
+  ram #(.T(settings_t), .Depth(Slots)) u_settings (
+      .clk_i, .write_i(update_i.valid), .write_address_i(update_i.slot),
+      .write_data_i('{
+          update_i.settings.address, update_i.settings.remote_qp, update_i.settings.pd,
+          update_i.settings.mtu_log2
+      }),
+      .read_address_i(address), .read_data_o(settings)
+  );
+
+  ram #(.T(context_t), .Depth(Slots), .Latency(1)) u_contexts (
+      .clk_i, .write_i(restart || step_q == Store),
+      .write_address_i(restart ? update_i.slot : slot_q), .write_data_i(restart ? '0 : qp_q),
+      .read_address_i(address), .read_data_o(loaded)
+  );
+
+  ram #(.T(read_t), .Depth(Slots * ReadsInFlight)) u_reads (
+      .clk_i, .write_i(enqueues), .write_address_i({slot_q, qp_q.tail[PlaceBits-1:0]}),
+      .write_data_i('{range_q, reply_q.psn, reply_q.msn, reply_q.duplicate}),
+      .read_address_i({slot_q, qp_q.head[PlaceBits-1:0]}), .read_data_o(read)
+  );
+
+  handshake_check #(.T(tx_part_t)) u_part_check (
+      .clk_i, .rst_i, .valid_i(part_valid_o), .ready_i(part_ready_i), .data_i(part_o)
+  );
+endmodule

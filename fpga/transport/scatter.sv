@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: MIT
+//
+// Splits a payload into parts that each go to one page, by its range or by its WQE's segments.
+
+module scatter
+  import abi_pkg::*;
+  import nic_pkg::*;
+  import transport_pkg::*;
+(
+    input  logic       clk_i,
+    input  logic       rst_i,
+    input  logic       placement_valid_i,
+    output logic       placement_ready_o,
+    input  delivery_t placement_i,
+    input  logic       wqe_error_i,
+    output logic       line_read_o,
+    output logic [5:0] line_o,
+    input  line_t      line_i,
+    output logic       part_valid_o,
+    input  logic       part_ready_i,
+    output rx_part_t   part_o,
+    output lookup_t    lookup_o,
+    // The commit stage has finished with a step that invalidates a key. No later lookup may start
+    // before that.
+    input  logic       invalidated_i
+);
+  typedef enum logic [2:0] {
+    Idle,
+    Header,
+    Segment,
+    Walk,
+    Offer,
+    Barrier
+  } step_e;
+
+  step_e step_q;
+  logic [1:0] line_wait_q;
+  logic [5:0] unit_q, segments_q;
+  logic [127:0] unit;
+  segment_t segment_q;
+  logic [31:0] skip_q;
+  length_t need_q, length_q;
+  rx_offset_t source_q;
+  fault_e fault_q;
+  logic [7:0] status_q;
+  logic last, remote, receives;
+
+  assign line_read_o = line_wait_q == 2;
+  assign line_o = 6'(unit_q[5:2]);
+  assign unit = line_i[{unit_q[1:0], 7'b0}+:128];
+  assign remote = placement_i.rights inside {RemoteRead, RemoteWrite};
+  assign receives = placement_i.target == TargetReceiveWqe;
+  assign last = fault_q != FaultNone || length_q == need_q;
+  assign part_valid_o = step_q == Offer;
+  assign placement_ready_o = part_valid_o && part_ready_i && last;
+
+  always_comb begin
+    part_o = '{placement_i.work, last, remote, placement_i.zeros, source_q, 13'(length_q)};
+    if (fault_q != FaultNone) {part_o.work.fault, part_o.work.entry.status} = {fault_q, status_q};
+    // All that remains of a peer's range is checked before any of it is used (§7.1).
+    lookup_o = '{
+        LookupKey, placement_i.rights, placement_i.privileged, placement_i.work.pd, segment_q.key,
+        segment_q.address, remote ? segment_q.length : 32'(length_q)
+    };
+    if (lookup_o.length == 0) lookup_o.kind = LookupNothing;
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (line_wait_q != 0) line_wait_q <= line_wait_q - 1'b1;
+    else
+      unique case (step_q)
+        Idle:
+        if (placement_valid_i) begin
+          automatic range_t range = placement_i.work.range;
+          segment_q <= '{address: range.address, length: range.length, key: range.key};
+          {skip_q, length_q, unit_q, segments_q} <= '0;
+          need_q <= placement_i.length;
+          source_q <= placement_i.source;
+          fault_q <= wqe_error_i ? FaultFatal : FaultNone;
+          if (placement_i.target == TargetNone || wqe_error_i) step_q <= Offer;
+          else if (placement_i.target == TargetRange) step_q <= Walk;
+          else begin
+            line_wait_q <= 2;
+            step_q <= Header;
+          end
+        end
+        Header: begin
+          automatic receive_header_t receive = unit;
+          automatic send_header_t send = line_i[$bits(send_header_t)-1:0];
+          automatic logic [31:0] segments = receives ? receive.segments : 32'(send.segments);
+          automatic logic [6:0] room = (7'd1 << (placement_i.ring.stride_log2 - 4'd4)) -
+              (receives ? 7'd1 : 7'd3);
+          // An Ethernet buffer is only the first segment.
+          segments_q <= placement_i.work.kind == WorkFrame && segments != 0 ? 6'd1 : 6'(segments);
+          unit_q <= receives ? 6'd0 : 6'd2;
+          segment_q.length <= '0;
+          skip_q <= placement_i.work.range.address[31:0];
+          step_q <= Walk;
+          if (segments > MAX_SEGMENTS || segments > 32'(room) || receives && receive.reserved != 0)
+          begin
+            {fault_q, status_q} <= {FaultStatus, COMPLETION_STATUS_LOCAL_OPERATION};
+            step_q <= Offer;
+          end
+        end
+        Segment: begin
+          segment_q <= unit;
+          step_q <= Walk;
+        end
+        Walk: begin
+          automatic length_t page_left = 14'h1000 - 14'(segment_q.address[11:0]);
+          automatic length_t wanted = need_q < page_left ? need_q : page_left;
+          automatic logic [31:0] skipped = skip_q < segment_q.length ? skip_q : segment_q.length;
+          length_q <= '0;
+          if (skip_q == 0 && need_q == 0) step_q <= Offer;
+          else if (segment_q.length == 0 && segments_q == 0) begin
+            {fault_q, status_q} <= {FaultStatus, COMPLETION_STATUS_LOCAL_LENGTH};
+            step_q <= Offer;
+          end else if (segment_q.length == 0) begin
+            segments_q <= segments_q - 1'b1;
+            unit_q <= unit_q + 1'b1;
+            if (&unit_q[1:0]) line_wait_q <= 2;
+            step_q <= Segment;
+          end else if (skip_q != 0) begin
+            skip_q <= skip_q - skipped;
+            segment_q.address <= segment_q.address + 64'(skipped);
+            segment_q.length <= segment_q.length - skipped;
+          end else begin
+            length_q <= 32'(wanted) < segment_q.length ? wanted : length_t'(segment_q.length);
+            step_q   <= Offer;
+          end
+        end
+        Offer:
+        if (part_ready_i) begin
+          need_q <= need_q - length_q;
+          source_q <= source_q + rx_offset_t'(length_q);
+          segment_q.address <= segment_q.address + 64'(length_q);
+          segment_q.length <= segment_q.length - 32'(length_q);
+          step_q <= !last ? Walk : placement_i.work.invalidate ? Barrier : Idle;
+        end
+        Barrier: if (invalidated_i) step_q <= Idle;
+        default: step_q <= Idle;
+      endcase
+
+    if (rst_i) begin
+      step_q <= Idle;
+      line_wait_q <= '0;
+    end
+  end
+
+  handshake_check #(.T(rx_part_t)) u_part_check (
+      .clk_i, .rst_i, .valid_i(part_valid_o), .ready_i(part_ready_i), .data_i(part_o)
+  );
+endmodule
