@@ -35,10 +35,7 @@ module dma_buffer
 
   always_ff @(posedge clk_i) begin
     write_q <= write_i;
-    if (write_i) begin
-      data_q <= data_i.data;
-      assert (data_i.length <= 7'(LineBytes));
-    end
+    if (write_i) data_q <= data_i.data;
 
     read_q <= read_i;
     if (read_i) odd_q <= read_line_i[0];

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: MIT
+//
+// Makes the beats of write TLPs, one in every cycle. A beat's bytes come from at most two lines of
+// the source: the one with its last byte, which is read for it, and the one that was read before.
+// So only the start of a write can need an extra read, and a TLP never has a gap.
+
+module write_framer
+  import nic_pkg::*;
+  import pcie_pkg::*;
+(
+    input  logic                       clk_i,
+    input  logic                       rst_i,
+    output logic                       empty_o,
+
+    input  logic                       piece_valid_i,
+    output logic                       piece_ready_o,
+    input  write_piece_t               piece_i,
+
+    output logic                       rx_read_o,
+    output logic [$clog2(RxLines)-1:0] rx_read_line_o,
+    input  line_t                      rx_read_data_i,
+
+    output logic                       beat_valid_o,
+    input  logic                       beat_ready_i,
+    output write_beat_t                beat_o
+);
+  localparam int DescriptorBytes = $bits(rq_descriptor_t) / 8;
+  // The pipeline cannot stall, so a beat enters it only if the queue at its end has room. The queue
+  // is longer than the pipeline, which hides the restart after it was full.
+  localparam int QueuedBeats = 16;
+
+  typedef logic [255:0] immediate_t;
+
+  typedef struct packed {
+    logic          nothing;
+    logic          immediate;
+    write_notify_t notify;
+    dword_range_t  range;
+    // The beats after the next one, and the last double word in the last of them.
+    logic [4:0]    later_beats;
+    logic [3:0]    last_lane;
+    // Offsets in the source: of the TLP's first and last bytes, and of the next beat's lane 63.
+    rx_offset_t    first;
+    rx_offset_t    last;
+    rx_offset_t    beat_end;
+  } tlp_t;
+
+  typedef struct packed {
+    logic          nothing;
+    logic          immediate;
+    logic          first;
+    logic          last;
+    write_notify_t notify;
+    dword_range_t  range;
+    logic [3:0]    last_lane;
+    // Lanes of the source: of the beat's first and last bytes of payload, and of its lane 0.
+    logic [5:0]    from;
+    logic [5:0]    to;
+    logic [5:0]    rotation;
+  } plan_t;
+
+  // ---- The next TLP, and the one whose beats are being planned ----
+
+  logic next_valid_q, next_starts_write_q, valid_q, first_beat_q, reads_ahead_q;
+  tlp_t next_q, tlp_q;
+  logic [$clog2(QueuedBeats):0] beats_q;
+  logic plans, last_beat, takes_next, takes_piece;
+
+  assign plans = valid_q && !reads_ahead_q && beats_q < $bits(beats_q)'(QueuedBeats);
+  assign last_beat = tlp_q.later_beats == 0;
+  assign takes_next = !valid_q || plans && last_beat;
+  assign piece_ready_o = !next_valid_q || takes_next;
+  assign takes_piece = piece_valid_i && piece_ready_o;
+  assign empty_o = !next_valid_q && !valid_q && beats_q == 0;
+
+  always_ff @(posedge clk_i) begin
+    if (piece_ready_o) next_valid_q <= piece_valid_i;
+    if (takes_piece) begin
+      automatic byte_range_t bytes = piece_i.bytes;
+      automatic logic [8:0] last_dword =
+          9'(bytes.last[11:2] - bytes.first[11:2]) + 9'(DescriptorBytes / 4);
+      next_starts_write_q <= piece_i.starts_write;
+      next_q <= '{
+          nothing: piece_i.nothing,
+          immediate: piece_i.immediate && !piece_i.nothing,
+          notify: piece_i.notify,
+          range: to_dwords(bytes),
+          later_beats: piece_i.nothing ? '0 : last_dword[8:4],
+          last_lane: last_dword[3:0],
+          first: piece_i.displacement + rx_offset_t'(bytes.first),
+          last: piece_i.displacement + rx_offset_t'(bytes.last),
+          beat_end: piece_i.displacement + rx_offset_t'({bytes.first[11:2], 2'b0}) +
+              rx_offset_t'(LineBytes - DescriptorBytes - 1)
+      };
+    end
+
+    reads_ahead_q <= 1'b0;
+    if (plans) begin
+      first_beat_q <= 1'b0;
+      tlp_q.later_beats <= tlp_q.later_beats - 1'b1;
+      tlp_q.beat_end <= tlp_q.beat_end + rx_offset_t'(LineBytes);
+    end
+    if (takes_next) valid_q <= next_valid_q;
+    if (takes_next && next_valid_q) begin
+      tlp_q <= next_q;
+      first_beat_q <= 1'b1;
+      reads_ahead_q <= next_starts_write_q && !next_q.nothing && !next_q.immediate &&
+          next_q.first[6] != (next_q.later_beats == 0 ? next_q.last[6] : next_q.beat_end[6]);
+    end
+
+    beats_q <= beats_q + $bits(beats_q)'(plans) - $bits(beats_q)'(beat_valid_o && beat_ready_i);
+
+    if (rst_i) begin
+      next_valid_q <= 1'b0;
+      valid_q <= 1'b0;
+      reads_ahead_q <= 1'b0;
+      beats_q <= '0;
+    end
+  end
+
+  // ---- Stage 1 reads a line, which stage 3 merges, stage 4 rotates and stage 5 queues ----
+
+  logic [5:1] planned_q;
+  logic [3:2] read_q;
+  plan_t plan1_q, plan2_q, plan3_q, plan4_q;
+  logic [LineBytes-1:0] from_new_q, from_old_q;
+  line_t old_line_q, merged_q;
+  write_beat_t beat_q;
+
+  immediate_t immediate;
+  logic immediate_room, immediate_valid, beat_room, unused_no_immediate, unused_no_beat;
+
+  always_ff @(posedge clk_i) begin
+    planned_q <= {planned_q[4:1], plans};
+    read_q <= {read_q[2], rx_read_o};
+
+    rx_read_o <= reads_ahead_q || plans && !tlp_q.nothing && !tlp_q.immediate;
+    if (valid_q) begin
+      automatic rx_offset_t to = last_beat ? tlp_q.last : tlp_q.beat_end;
+      automatic logic [5:0] rotation = tlp_q.beat_end[5:0] + 1'b1;
+      rx_read_line_o <= reads_ahead_q ? tlp_q.first[$bits(to)-1:6] : to[$bits(to)-1:6];
+      plan1_q <= '{
+          nothing: tlp_q.nothing,
+          immediate: tlp_q.immediate,
+          first: first_beat_q,
+          last: last_beat,
+          notify: tlp_q.notify,
+          range: tlp_q.range,
+          last_lane: last_beat ? tlp_q.last_lane : '1,
+          from: first_beat_q ? tlp_q.first[5:0] : rotation,
+          to: to[5:0],
+          rotation: rotation
+      };
+    end
+
+    if (planned_q[1]) plan2_q <= plan1_q;
+
+    if (planned_q[2]) begin
+      automatic logic [LineBytes-1:0] from = {LineBytes{1'b1}} << plan2_q.from;
+      automatic logic [LineBytes-1:0] to = {LineBytes{1'b1}} >> ~plan2_q.to;
+      automatic logic spans = plan2_q.from > plan2_q.to;
+      plan3_q <= plan2_q;
+      from_new_q <= spans ? to : to & from;
+      from_old_q <= spans ? from : '0;
+    end
+
+    if (read_q[3]) old_line_q <= rx_read_data_i;
+    if (planned_q[3]) begin
+      automatic line_t line = rx_read_data_i;
+      if (plan3_q.immediate) line[$bits(immediate)-1:0] = immediate;
+      for (int i = 0; i < LineBytes; i++) begin
+        if (!from_new_q[i]) line[8*i+:8] = from_old_q[i] ? old_line_q[8*i+:8] : '0;
+      end
+      merged_q <= line;
+      plan4_q <= plan3_q;
+    end
+
+    if (planned_q[4]) begin
+      beat_q <= '{
+          nothing: plan4_q.nothing,
+          last: plan4_q.last,
+          last_lane: plan4_q.last_lane,
+          enables: plan4_q.range.enables,
+          notify: plan4_q.notify,
+          data: rotate_bytes(merged_q, plan4_q.rotation)
+      };
+      if (plan4_q.first) begin
+        beat_q.data[$bits(rq_descriptor_t)-1:0] <=
+            rq_descriptor(TypeMemoryWrite, plan4_q.range.address, plan4_q.range.dwords, '0);
+      end
+    end
+
+    if (rst_i) begin
+      planned_q <= '0;
+      rx_read_o <= 1'b0;
+    end else begin
+      assert (immediate_room && (immediate_valid || !(planned_q[3] && plan3_q.immediate)));
+      assert (beat_room || !planned_q[5]);
+    end
+  end
+
+  fifo #(.T(immediate_t), .Depth(8)) u_immediates (
+      .clk_i, .rst_i, .in_valid_i(takes_piece && piece_i.immediate && !piece_i.nothing),
+      .in_ready_o(immediate_room), .in_i(piece_i.data), .out_valid_o(immediate_valid),
+      .out_ready_i(planned_q[3] && plan3_q.immediate), .out_o(immediate),
+      .empty_o(unused_no_immediate)
+  );
+
+  fifo #(.T(write_beat_t), .Depth(QueuedBeats)) u_beats (
+      .clk_i, .rst_i, .in_valid_i(planned_q[5]), .in_ready_o(beat_room), .in_i(beat_q),
+      .out_valid_o(beat_valid_o), .out_ready_i(beat_ready_i), .out_o(beat_o),
+      .empty_o(unused_no_beat)
+  );
+endmodule
