@@ -6,6 +6,8 @@
 module scenic_core
   import abi_pkg::*;
   import nic_pkg::*;
+  import memory_pkg::*;
+  import completion_pkg::*;
 (
     input  logic         clk_i,
     // The PCIe block's reset.
@@ -72,13 +74,16 @@ module scenic_core
   // Set during every reset (§2.2). The PCIe interface and the port then finish what is on their
   // streams and discard the rest, and all other parts are simply reset.
   logic clear;
+  logic wipe;
+  logic [23:0] wipe_index;
   logic pcie_quiet, pcie_idle, port_idle, transport_idle, control_idle;
-  logic hold, discard_tx, transport_drained, tx_drained, writes_drained;
+  logic memory_idle, completion_idle;
+  logic hold, discard_tx, transport_drained, tx_drained, completion_drained, writes_drained;
 
   logic bar_valid, bar_ready, bar_data_valid;
   bar_access_t bar;
   logic [31:0] bar_data;
-  logic [63:0] mailbox;
+  logic [63:0] mailbox_address;
 
   logic [Readers-1:0] read_valid, read_ready, read_data_valid;
   dma_read_t read[Readers];
@@ -98,6 +103,12 @@ module scenic_core
   registration_t registration;
   logic invalidation_valid, invalidation_done, invalidation_ok;
   invalidation_t invalidation;
+  logic key_valid, key_done, list_valid, list_done;
+  key_access_t key_access;
+  key_entry_t key_entry;
+  page_list_t page_list;
+  logic [7:0] list_status;
+  peer_ranges_t peer_ranges;
 
   port_config_t port_config;
   gid_entry_t gids[Gids];
@@ -118,14 +129,23 @@ module scenic_core
   logic op_valid, op_ready;
   host_op_t op;
 
-  // Two of a part's sources may add to the same counter in one cycle.
-  counter_events_t port_events[2], transport_events[2];
+  logic queue_doorbell_valid, queue_doorbell_ready, ringing;
+  queue_doorbell_t queue_doorbell;
+  logic queue_command_valid, queue_command_ready, reply_valid, reply_ready;
+  queue_command_t queue_command;
+  dma_write_t reply;
+  cq_health_t cq_health;
 
-  assign idle_o = pcie_idle && port_idle && transport_idle && control_idle;
+  // Two of a part's sources may add to the same counter in one cycle.
+  counter_events_t port_events[2], transport_events[2], completion_events;
+
+  assign idle_o = pcie_idle && port_idle && transport_idle && memory_idle && completion_idle &&
+      control_idle;
 
   pcie_interface u_pcie (
       .*,
-      .clear_i(clear), .idle_o(pcie_idle), .writes_drained_o(writes_drained), .mailbox_i(mailbox),
+      .clear_i(clear), .idle_o(pcie_idle), .writes_drained_o(writes_drained),
+      .mailbox_i(mailbox_address),
       .bar_valid_o(bar_valid), .bar_ready_i(bar_ready), .bar_o(bar),
       .bar_data_valid_i(bar_data_valid), .bar_data_i(bar_data),
       .read_valid_i(read_valid), .read_ready_o(read_ready), .read_i(read),
@@ -176,5 +196,69 @@ module scenic_core
       .op_valid_o(op_valid), .op_ready_i(op_ready), .op_o(op),
       .notify_i(write_notify[NotifyTransport]),
       .events_o(transport_events)
+  );
+
+  memory_unit u_memory (
+      .clk_i, .rst_i(clear), .wipe_i(wipe), .wipe_index_i(wipe_index), .idle_o(memory_idle),
+      .lookup_valid_i(lookup_valid), .lookup_ready_o(lookup_ready), .lookup_i(lookup),
+      .translation_valid_o(translation_valid), .translation_o(translation),
+      .registration_valid_i(registration_valid), .registration_i(registration),
+      .registration_done_o(registration_done), .registration_ok_o(registration_ok),
+      .invalidation_valid_i(invalidation_valid), .invalidation_i(invalidation),
+      .invalidation_done_o(invalidation_done), .invalidation_ok_o(invalidation_ok),
+      .key_valid_i(key_valid), .key_i(key_access), .key_done_o(key_done), .key_o(key_entry),
+      .list_valid_i(list_valid), .list_i(page_list), .list_done_o(list_done),
+      .list_status_o(list_status), .peer_ranges_i(peer_ranges),
+      .read_valid_o(read_valid[ReaderPageList]), .read_ready_i(read_ready[ReaderPageList]),
+      .read_o(read[ReaderPageList]), .read_done_i(read_done[ReaderPageList]),
+      .read_data_valid_i(read_data_valid[ReaderPageList]), .read_data_i(read_data)
+  );
+
+  completion_unit u_completion (
+      .clk_i, .rst_i(clear), .wipe_i(wipe), .wipe_index_i(wipe_index), .now_us_i, .link_i,
+      .drained_o(completion_drained), .idle_o(completion_idle),
+      .op_valid_i(op_valid), .op_ready_o(op_ready), .op_i(op),
+      .doorbell_valid_i(queue_doorbell_valid), .doorbell_ready_o(queue_doorbell_ready),
+      .doorbell_i(queue_doorbell), .ringing_o(ringing),
+      .command_valid_i(queue_command_valid), .command_ready_o(queue_command_ready),
+      .command_i(queue_command),
+      .reply_valid_i(reply_valid), .reply_ready_o(reply_ready), .reply_i(reply),
+      .health_o(cq_health), .events_o(completion_events),
+      .write_valid_o(write_valid), .write_ready_i(write_ready), .write_o(write),
+      .lookup_valid_o(lookup_valid[ClientCompletion]),
+      .lookup_ready_i(lookup_ready[ClientCompletion]), .lookup_o(lookup[ClientCompletion]),
+      .translation_valid_i(translation_valid[ClientCompletion]), .translation_i(translation)
+  );
+
+  control_unit #(.CounterSources(5)) u_control (
+      .clk_i, .rst_i, .now_us_i, .factory_mac_i, .link_i, .idle_o(control_idle),
+      .events_i('{
+          port_events[0], port_events[1], transport_events[0], transport_events[1],
+          completion_events
+      }),
+      .flr_i, .flr_done_o, .pcie_quiet_i(pcie_quiet),
+      .clear_o(clear), .wipe_o(wipe), .wipe_index_o(wipe_index),
+      .hold_o(hold), .discard_tx_o(discard_tx),
+      .drained_i(transport_drained && tx_drained && completion_drained && writes_drained),
+      .bar_valid_i(bar_valid), .bar_ready_o(bar_ready), .bar_i(bar),
+      .bar_data_valid_o(bar_data_valid), .bar_data_o(bar_data), .mailbox_o(mailbox_address),
+      .read_valid_o(read_valid[ReaderMailbox]), .read_ready_i(read_ready[ReaderMailbox]),
+      .read_o(read[ReaderMailbox]), .read_done_i(read_done[ReaderMailbox]),
+      .read_data_valid_i(read_data_valid[ReaderMailbox]), .read_data_i(read_data),
+      .notify_i(write_notify[NotifyCommand]),
+      .key_valid_o(key_valid), .key_o(key_access), .key_done_i(key_done), .key_i(key_entry),
+      .list_valid_o(list_valid), .list_o(page_list), .list_done_i(list_done),
+      .list_status_i(list_status), .peer_ranges_o(peer_ranges),
+      .queue_doorbell_valid_o(queue_doorbell_valid), .queue_doorbell_ready_i(queue_doorbell_ready),
+      .queue_doorbell_o(queue_doorbell), .ringing_i(ringing),
+      .queue_valid_o(queue_command_valid), .queue_ready_i(queue_command_ready),
+      .queue_o(queue_command),
+      .reply_valid_o(reply_valid), .reply_ready_i(reply_ready), .reply_o(reply),
+      .health_i(cq_health),
+      .config_o(port_config), .gids_o(gids), .vlan_update_o(vlan_update),
+      .qp_doorbell_valid_o(qp_doorbell_valid), .qp_doorbell_ready_i(qp_doorbell_ready),
+      .qp_doorbell_o(qp_doorbell), .update_o(qp_update), .qp_status_i(qp_status),
+      .failure_valid_o(qp_failure_valid), .failure_ready_i(qp_failure_ready),
+      .failure_o(qp_failure), .channel_valid_o(channel_valid), .channel_slot_o(channel_slot)
   );
 endmodule
