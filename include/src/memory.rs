@@ -51,7 +51,7 @@ flags! {
         REMOTE_ATOMIC = 3,
         /// Windows may be bound to the region.
         BIND = 4,
-        /// The window, of type 2, is addressed from zero.
+        /// The region, or the window of type 2, is addressed from zero.
         ZERO_BASED = 5,
         /// A peer may flush to global visibility.
         FLUSH_GLOBAL = 8,

@@ -5,6 +5,8 @@
 pub mod typed;
 
 use crate::command::Status;
+use crate::memory::Access;
+use crate::wqe::SendOpcode;
 use crate::Mac;
 
 /// The PCI vendor id.
@@ -230,6 +232,28 @@ flags! {
         REPLACE_REGION = 14,
         /// Cache hints (§4.3).
         CACHE_HINTS = 15,
+    }
+}
+
+impl Features {
+    /// The rights that a key can have on a card with these parts.
+    pub const fn rights(self) -> Access {
+        Access::ALL
+            .with(Access::REMOTE_ATOMIC, self.contains(Self::ATOMICS))
+            .with(Access::BIND, self.contains(Self::WINDOWS))
+            .with(Access::ZERO_BASED, self.contains(Self::WINDOWS))
+            .with(Access::FLUSH_GLOBAL, self.contains(Self::FLUSH))
+    }
+
+    /// The part, if any, that a request with this opcode belongs to.
+    pub const fn needed_for(opcode: SendOpcode) -> Self {
+        match opcode {
+            SendOpcode::CompareSwap | SendOpcode::FetchAdd => Self::ATOMICS,
+            SendOpcode::Flush | SendOpcode::AtomicWrite => Self::FLUSH,
+            SendOpcode::Bind => Self::WINDOWS,
+            SendOpcode::Wait => Self::COUNTING,
+            _ => Self::NONE,
+        }
     }
 }
 

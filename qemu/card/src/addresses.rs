@@ -18,9 +18,9 @@ const FLOW_LABEL_BITS: u32 = 20;
 /// The bits of a UDP source port that vary. The others are set, which gives the dynamic ports.
 const PORT_BITS: u32 = 14;
 
-/// Whether an address vector's fields are within their widths.
-pub fn is_well_formed(address: &AddressVector) -> bool {
-    u32::from(address.source_index) < LIMITS.gids
+/// Whether an address vector's fields are within their widths, on a card with so many `gids`.
+pub fn is_well_formed(address: &AddressVector, gids: u32) -> bool {
+    u32::from(address.source_index) < gids
         && address.priority <= MAX_PRIORITY
         && address.flow_label >> FLOW_LABEL_BITS == 0
 }
@@ -58,12 +58,19 @@ impl Entry {
 }
 
 /// The GID table. Few entries are ever filled, so a list of those is the quickest to search.
-#[derive(Default)]
 pub struct GidTable {
+    size: u32,
     entries: Vec<Entry>,
 }
 
 impl GidTable {
+    pub fn new(size: u32) -> Self {
+        Self {
+            size,
+            entries: Vec::new(),
+        }
+    }
+
     pub fn set(&mut self, index: u32, entry: SetGid) -> Result<(), Status> {
         let tags = tags_of(&entry).ok_or(Status::BadField)?;
         require(entry.reserved == 0)?;
@@ -78,7 +85,7 @@ impl GidTable {
     }
 
     pub fn clear(&mut self, index: u32) -> Result<(), Status> {
-        if index >= LIMITS.gids {
+        if index >= self.size {
             return Err(Status::BadObject);
         }
         self.entries.retain(|entry| entry.index != index);

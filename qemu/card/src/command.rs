@@ -22,7 +22,6 @@ pub struct CommandContext<'a> {
     pub port: &'a mut Port,
     pub mailbox: Mailbox,
     pub object: u32,
-    pub features: Features,
 }
 
 /// The DMA address of the mailbox.
@@ -51,24 +50,8 @@ impl CommandContext<'_> {
         if !self.mailbox.is_set() {
             return Err(Status::BadAddress);
         }
-        let needs = match opcode {
-            SetDcb | QueryPriorityCounters => Features::PRIORITY_PAUSE,
-            ShapeQp
-            | QueryQpFlow
-            | QueryCongestionCounters
-            | SetCongestion
-            | WritePolicy
-            | LoadPolicy => Features::CONGESTION_ENGINE,
-            AttachUnits | QueryQpUnit | LoadUnit | QueryUnit | ClearUnit | WriteUnit | ReadUnit => {
-                Features::STREAM_COMPUTE
-            }
-            ClearPushPages => Features::PUSH_WINDOW,
-            CountQp => Features::COUNTING,
-            WarmRegion | QueryAccessCounters => Features::TRANSLATION_CACHE,
-            _ => Features::NONE,
-        };
         let outcome = match opcode {
-            _ if !self.features.contains(needs) => Err(Status::BadOpcode),
+            _ if !opcode.is_offered(&self.env.shared.caps) => Err(Status::BadOpcode),
             Nop
             | SetPort
             | SetChannels
@@ -147,13 +130,16 @@ impl CommandContext<'_> {
             let context = mailbox.read(env)?;
             return self.qps.create(env, number, context);
         }
-        let qp = self.qps.object(number)?;
+        let (qp, features) = (self.qps.object(number)?, env.shared.caps.features);
         match opcode {
             Opcode::ModifyQp => mailbox
                 .read(env)
                 .and_then(|command| qp.modify(env, &command))?,
             Opcode::QueryQp => mailbox.reply(env, qp.query())?,
-            Opcode::HintQp => qp.set_hint(decode_hint(mailbox.read::<qp::HintQp>(env)?.hint)?),
+            Opcode::HintQp => qp.set_hint(decode_hint(
+                mailbox.read::<qp::HintQp>(env)?.hint,
+                features,
+            )?),
             Opcode::ShapeQp => mailbox
                 .read(env)
                 .and_then(|command| qp.shape(env, command))?,
@@ -196,7 +182,8 @@ impl CommandContext<'_> {
             }
             Opcode::HintCq => {
                 let queue::HintCq { hint } = mailbox.read(env)?;
-                env.shared.completions.table.object(number)?.hint = decode_hint(hint)?;
+                env.shared.completions.table.object(number)?.hint =
+                    decode_hint(hint, env.shared.caps.features)?;
             }
             Opcode::ResizeCq => {
                 let queue::ResizeCq { ring } = mailbox.read(env)?;
@@ -227,7 +214,8 @@ impl CommandContext<'_> {
             }
             Opcode::HintEq => {
                 let queue::HintEq { hint } = mailbox.read(env)?;
-                env.shared.events.table.object(number)?.hint = decode_hint(hint)?;
+                env.shared.events.table.object(number)?.hint =
+                    decode_hint(hint, env.shared.caps.features)?;
             }
             Opcode::DestroyEq => env.shared.events.destroy(&mut env.shared.records, number)?,
             _ => return Err(Status::BadOpcode),
@@ -290,7 +278,7 @@ impl CommandContext<'_> {
             Opcode::LoadUnit => {
                 env.shared.units.object(number)?.require_unused()?;
                 let command = mailbox.read(env)?;
-                let image = Image::fetch(env.host, &env.shared.translations, command)?;
+                let image = Image::fetch(env.host, command)?;
                 let refusal = image.err().map_or(0, |refusal| refusal.raw());
                 mailbox.reply(env, compute::ImageVerdict { refusal })?;
                 let unit = env.shared.units.object(number)?;
@@ -364,9 +352,16 @@ impl CommandContext<'_> {
         let (env, mailbox, number, port) =
             (&mut self.env, self.mailbox, self.object, &mut *self.port);
         match opcode {
-            Opcode::SetPort => port.set_port(&mailbox.read(env)?),
+            Opcode::SetPort => {
+                let settings: ethernet::SetPort = mailbox.read(env)?;
+                let coalesces = settings.flags.contains(ethernet::PortFlags::COALESCE);
+                require(!coalesces || env.shared.has(Features::COALESCING))?;
+                port.set_port(&settings)
+            }
             Opcode::SetChannels => {
-                port.set_channels(&mailbox.read(env)?, |qp| self.qps.has_ethernet(qp))
+                let channels: ethernet::SetChannels = mailbox.read(env)?;
+                require(channels.count <= env.shared.caps.channels)?;
+                port.set_channels(&channels, |qp| self.qps.has_ethernet(qp))
             }
             Opcode::SetAddressFilter => port.set_address_filter(&mailbox.read(env)?),
             Opcode::SetVlanFilter => mailbox

@@ -7,6 +7,7 @@ use scenic_abi::command::queue::{CreateCq, CreateSrq};
 use scenic_abi::command::Status;
 use scenic_abi::cqe::Cqe;
 use scenic_abi::memory::RingDescriptor;
+use scenic_abi::registers::{Capabilities, Features};
 
 use crate::addresses::{GidTable, MulticastTable};
 use crate::buffers::Buffers;
@@ -21,8 +22,8 @@ use crate::schedule::Schedule;
 use crate::{Host, Time};
 
 /// The RDMA side of the card, less its QPs.
-#[derive(Default)]
 pub struct Shared {
+    pub caps: Capabilities,
     pub translations: TranslationTable,
     pub records: DoorbellAllocator,
     pub monitor: DoorbellMonitor,
@@ -39,6 +40,40 @@ pub struct Shared {
     pub units: Units,
     pub counters: RdmaCounters,
     pub pushed_wqes: u64,
+}
+
+impl Shared {
+    pub fn new(caps: Capabilities) -> Self {
+        let mut congestion = CongestionControl::default();
+        if !caps.features.contains(Features::CONGESTION_ENGINE) {
+            congestion.remove();
+        }
+        Self {
+            caps,
+            translations: TranslationTable::new(caps.translation_pages),
+            records: DoorbellAllocator::new(caps.doorbell_pages),
+            monitor: DoorbellMonitor::default(),
+            events: EqTable::new(caps),
+            completions: CqTable::new(caps),
+            srqs: SrqTable::new(&caps),
+            keys: KeyTable::new(&caps),
+            gids: GidTable::new(caps.gids),
+            groups: MulticastTable::default(),
+            schedule: Schedule::default(),
+            wqe_buffers: BufferPool::default(),
+            buffers: Buffers::default(),
+            congestion,
+            units: Units::default(),
+            counters: RdmaCounters::default(),
+            pushed_wqes: 0,
+        }
+    }
+
+    /// Whether the card has these optional parts.
+    #[inline]
+    pub fn has(&self, features: Features) -> bool {
+        self.caps.features.contains(features)
+    }
 }
 
 /// The surroundings of one call into the card.
@@ -76,12 +111,15 @@ impl Env<'_> {
             .destroy(&mut shared.records, &mut shared.events, number)
     }
 
+    /// Whether an Ethernet QP goes on to write so many entries to CQ `number`. A card with
+    /// priorities waits for room. Any other overruns the CQ, as §6.2 allows.
     #[inline]
-    pub fn cq_has_room(&mut self, number: u32, entries: u32) -> bool {
+    pub fn cq_accepts(&mut self, number: u32, entries: u32) -> bool {
         let shared = &mut *self.shared;
-        shared
-            .completions
-            .has_room(self.host, &mut shared.events, number, entries)
+        !shared.has(Features::PRIORITY_PAUSE)
+            || shared
+                .completions
+                .has_room(self.host, &mut shared.events, number, entries)
     }
 
     #[inline]

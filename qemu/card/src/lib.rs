@@ -37,7 +37,7 @@ mod wire;
 
 pub use card::{Card, Config};
 pub use host::{Atomic, CacheHint, DmaError, Entry, Host, Tag};
-pub use limits::LIMITS;
+pub use limits::{Profile, LIMITS};
 pub use progress::Progress;
 pub use time::Time;
 pub use wire::{Wire, MAX_FRAME};

@@ -3,13 +3,13 @@
 //! The model's limits (§2.3).
 
 use scenic_abi::command::Status;
-use scenic_abi::registers::{Capabilities, Features};
+use scenic_abi::registers::{Capabilities, Features, CORE};
 use scenic_abi::wqe::MAX_MESSAGE;
 
 use crate::{eth, DmaError};
 
-/// What the capability registers say. The third of each table that the driver keeps for the kernel
-/// holds 16 NVMe-oF controllers on 128 CPUs: 2,064 QPs, and 128 fast regions for each.
+/// The capabilities of the full profile. The third of each table that the driver keeps for the
+/// kernel holds 16 NVMe-oF controllers on 128 CPUs: 2,064 QPs, and 128 fast regions for each.
 pub const LIMITS: Capabilities = Capabilities {
     features: Features::ALL,
     doorbell_pages: 1024,
@@ -37,6 +37,30 @@ pub const LIMITS: Capabilities = Capabilities {
     flow_rules: eth::FLOW_RULES,
     compute_units: 8,
 };
+
+// The model enforces these without asking which profile it runs.
+const _: () =
+    assert!(CORE.message_size == LIMITS.message_size && CORE.ethernet_mtu == LIMITS.ethernet_mtu);
+
+/// Which card the model is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Profile {
+    /// One with every optional part.
+    #[default]
+    Full,
+    /// One with none of them, and smaller tables (§14.2).
+    Core,
+}
+
+impl Profile {
+    /// What its capability registers say.
+    pub const fn capabilities(self) -> Capabilities {
+        match self {
+            Self::Full => LIMITS,
+            Self::Core => CORE,
+        }
+    }
+}
 
 /// Refuses a command whose fields do not meet `condition`.
 pub fn require(condition: bool) -> Result<(), Status> {

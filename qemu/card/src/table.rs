@@ -20,11 +20,6 @@ impl<T> Table<T> {
         }
     }
 
-    /// Takes the highest `count` numbers from a table that is still empty.
-    pub fn shrink(&mut self, count: u32) {
-        self.numbers.end = self.numbers.end.saturating_sub(count);
-    }
-
     fn position(&self, number: u32) -> usize {
         number.wrapping_sub(self.numbers.start) as usize
     }

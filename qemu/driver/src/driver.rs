@@ -12,7 +12,9 @@ use scenic_abi::doorbell::{Record, Slot, SLOTS_PER_RECORD};
 use scenic_abi::encode::{Encoder, WorkQueue};
 use scenic_abi::eqe::Eqe;
 use scenic_abi::memory::{RingDescriptor, ADDRESSES_PER_LIST_PAGE, LIST_LINK_OFFSET};
-use scenic_abi::registers::{COMMAND_STATUS, MAILBOX_HIGH, MAILBOX_LOW};
+use scenic_abi::registers::{
+    CardStatus, CommandStatus, Control, COMMAND_STATUS, CONTROL, MAILBOX_HIGH, MAILBOX_LOW, STATUS,
+};
 use scenic_abi::ring::{Geometry, FIRST_INDEX};
 use scenic_abi::wqe::Segment;
 use scenic_abi::{Layout, PAGE_SIZE};
@@ -32,19 +34,25 @@ pub struct Driver<D> {
     pub trace: Option<Vec<(Opcode, Vec<u8>)>>,
     /// What each word of the records in use holds, since doorbells are write-only (§5).
     doorbells: Vec<u32>,
+    /// How many it has started since the last reset.
+    commands: u16,
     records: u32,
+    /// The entries of the translation table that it has allocated.
+    translations: u32,
     cqs: u32,
 }
 
 impl<D: Device> Driver<D> {
-    /// Allocates the mailbox, and does not touch the card.
+    /// Allocates the mailbox, and does not touch the card, which must have run no command yet.
     pub fn new(mut device: D) -> Self {
         Self {
             mailbox: device.allocate(PAGE_SIZE),
             device,
             trace: None,
             doorbells: Vec::new(),
+            commands: 0,
             records: 0,
+            translations: 0,
             cqs: 0,
         }
     }
@@ -56,14 +64,61 @@ impl<D: Device> Driver<D> {
             .write_register(MAILBOX_HIGH, (address >> 32) as u32);
     }
 
-    fn status(device: &mut D) -> Status {
-        Status::from_raw(device.read_register(COMMAND_STATUS)).expect("a defined command status")
+    fn card_status(device: &mut D) -> CardStatus {
+        CardStatus(device.read_register(STATUS))
     }
 
-    /// Writes `value` to a command register, and gives the status right afterwards.
+    /// Resets the card (§2.2), and says whether it became ready in time.
+    #[must_use]
+    pub fn reset(&mut self) -> bool {
+        let number = Self::card_status(&mut self.device).next_reset();
+        self.device
+            .write_register(CONTROL, Control::reset(number).0);
+        self.commands = 0;
+        let ready = |device: &mut D| {
+            Self::card_status(device)
+                .is_ready_after(number)
+                .then_some(())
+        };
+        self.device.poll_timeout(ready).is_some()
+    }
+
+    /// Takes over the count of an idle card that something else has reset or given commands.
+    pub fn adopt_command_count(&mut self) {
+        self.commands = CommandStatus(self.device.read_register(COMMAND_STATUS)).started();
+    }
+
+    /// The status of command `number`, if that has ended.
+    fn outcome(device: &mut D, number: u16) -> Option<Status> {
+        let register = CommandStatus(device.read_register(COMMAND_STATUS));
+        let status = register.status().expect("a defined command status");
+        register.has_ended(number).then_some(status)
+    }
+
+    /// Writes `value` to a command register, and gives the status right afterwards. A command that
+    /// the card has not begun yet counts as running.
     pub fn start(&mut self, register: usize, value: u32) -> Status {
         self.device.write_register(register, value);
-        Self::status(&mut self.device)
+        self.commands = self.commands.wrapping_add(1);
+        Self::outcome(&mut self.device, self.commands).unwrap_or(Status::Running)
+    }
+
+    /// Waits for the end of the latest command, unless `status` says that it has come.
+    fn finish(&mut self, status: Status) -> Status {
+        if status != Status::Running {
+            return status;
+        }
+        let number = self.commands;
+        let ended = self
+            .device
+            .poll_timeout(|device| Self::outcome(device, number));
+        ended.unwrap_or(Status::Running)
+    }
+
+    /// Writes `value` to a command register, and gives the status at the end or at the timeout.
+    pub fn execute(&mut self, register: usize, value: u32) -> Status {
+        let status = self.start(register, value);
+        self.finish(status)
     }
 
     /// Starts a command, and gives the status right afterwards.
@@ -78,13 +133,10 @@ impl<D: Device> Driver<D> {
 
     /// Runs a command to its end. One that times out fails with [`Status::Running`].
     pub fn command<C: Command>(&mut self, object: u32, body: C) -> Result<C::Reply, Status> {
-        let mut status = self.submit(object, body);
-        if status == Status::Running {
-            let ended = |device: &mut D| Some(Self::status(device)).filter(|&now| now != status);
-            status = self.device.poll_timeout(ended).ok_or(Status::Running)?;
-        }
-        if status != Status::Success {
-            return Err(status);
+        let status = self.submit(object, body);
+        match self.finish(status) {
+            Status::Success => {}
+            refusal => return Err(refusal),
         }
         let mut reply = C::Reply::new_zeroed();
         self.device.read_memory(self.mailbox, reply.as_mut_bytes());
@@ -128,14 +180,22 @@ impl<D: Device> Driver<D> {
         })
     }
 
-    /// Allocates a ring and its page list.
+    /// Allocates `count` entries of the translation table, and gives the first.
+    pub fn translations(&mut self, count: usize) -> u32 {
+        let first = self.translations;
+        self.translations += u32::try_from(count).expect("a count that a table can hold");
+        first
+    }
+
+    /// Allocates a ring, its page list and its entries of the translation table.
     pub fn ring(&mut self, geometry: Geometry) -> Ring {
         let base = self.device.allocate(geometry.size());
         let pages: Vec<u64> = (base..).step_by(PAGE_SIZE).take(geometry.pages()).collect();
+        let first_page = self.translations(pages.len());
         Ring {
             base,
             geometry,
-            descriptor: RingDescriptor::new(self.page_list(&pages), geometry),
+            descriptor: RingDescriptor::new(self.page_list(&pages), first_page, geometry),
         }
     }
 
@@ -199,7 +259,8 @@ impl<D: Device> Driver<D> {
         Ok(queue)
     }
 
-    /// Creates a QP in PD 0, unless `adjust` changes that or another field of its context.
+    /// Creates a QP in PD 0, unless `adjust` changes that or another field of its context. Each
+    /// buffer of an Ethernet QP takes a page.
     pub fn create_qp(
         &mut self,
         number: u32,
@@ -218,6 +279,10 @@ impl<D: Device> Driver<D> {
             cookie: !number,
             send_cq: cq.number,
             receive_cq: cq.number,
+            buffer_size: match (kind, receive) {
+                (QpType::Ethernet, Some(_)) => PAGE_SIZE as u16,
+                _ => 0,
+            },
             qp_type: kind.raw(),
             ..Default::default()
         };
@@ -262,7 +327,7 @@ impl<D: Device> Driver<D> {
         let state = QpState::Init.raw();
         self.modify(
             qp,
-            QpMask::ALL,
+            QpMask::ALL.with(QpMask::NOTIFY_DRAINED, false),
             QpAttributes {
                 state,
                 ..attributes

@@ -5,6 +5,7 @@
 use scenic_abi::command::queue::Nop;
 use scenic_abi::command::Status;
 use scenic_abi::doorbell::{Record, Slot};
+use scenic_abi::registers::CommandStatus;
 use scenic_driver::{Device, Driver};
 
 const TIMEOUT: u32 = 10;
@@ -18,8 +19,10 @@ struct SlowCard {
 impl Device for SlowCard {
     fn read_register(&mut self, _: usize) -> u32 {
         match self.ticks {
-            0 => self.status.raw(),
-            _ => Status::Running.raw(),
+            0 => CommandStatus::new(1, self.status).0,
+            1 => CommandStatus::new(1, Status::Running).0,
+            // It has not begun yet, and still shows a success.
+            _ => CommandStatus::default().0,
         }
     }
 

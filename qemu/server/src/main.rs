@@ -23,6 +23,7 @@ use std::process::ExitCode;
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 
+use scenic_card::Profile;
 use scenic_switch::file::{Source, MAX_FILE_SIZE};
 use scenic_switch::{Network, Topology};
 
@@ -31,7 +32,7 @@ use crate::engine::Engine;
 use crate::model::Model;
 use crate::options::{BackendOption, CardKind, Options, Request, WireOption, HELP};
 use crate::os::StopSignals;
-use crate::pci::{SharedBar, DOORBELL_BAR, PUSH_BAR};
+use crate::pci::{Identity, SharedBar, DOORBELL_BAR, PUSH_BAR};
 use crate::socket::SocketFiles;
 use crate::vfio::BarFiles;
 use crate::wire::{
@@ -126,7 +127,7 @@ fn spawn(
 fn device(kind: CardKind, earlier: &[Device]) -> io::Result<(Device, BarFiles)> {
     let number = earlier.len();
     let device = match kind {
-        CardKind::Native(mac) => return native(number, mac),
+        CardKind::Native(mac, profile) => return native(number, mac, profile),
         CardKind::Coyote(bitstream) => Device::coyote(number, bitstream),
         CardKind::OpenNic(bitstream) => Device::opennic(number, OpenNic::new(number, bitstream)),
         CardKind::FunctionOf(first) => match &earlier[first].core {
@@ -137,17 +138,20 @@ fn device(kind: CardKind, earlier: &[Device]) -> io::Result<(Device, BarFiles)> 
     Ok((device, BarFiles::new()))
 }
 
-fn native(number: usize, mac: [u8; 6]) -> io::Result<(Device, BarFiles)> {
-    let (doorbells, doorbell_file) = SharedBar::new(DOORBELL_BAR)?;
-    let (push_window, push_file) = SharedBar::new(PUSH_BAR)?;
-    let files = [
-        (DOORBELL_BAR.index, doorbell_file),
-        (PUSH_BAR.index, push_file),
-    ];
-    Ok((
-        Device::native(number, mac, doorbells, push_window),
-        files.into(),
-    ))
+fn native(number: usize, mac: [u8; 6], profile: Profile) -> io::Result<(Device, BarFiles)> {
+    let mut files = BarFiles::new();
+    let mut share = |index| -> io::Result<_> {
+        let mut bars = Identity::native(profile).bars.iter();
+        let Some(&bar) = bars.find(|bar| bar.index == index) else {
+            return Ok(None);
+        };
+        let (shared, file) = SharedBar::new(bar)?;
+        files.insert(index, file);
+        Ok(Some(shared))
+    };
+    let (doorbells, push_window) = (share(DOORBELL_BAR.index)?, share(PUSH_BAR.index)?);
+    let device = Device::native(number, mac, profile, doorbells, push_window);
+    Ok((device, files))
 }
 
 fn partner(wire: Option<&WireOption>, sockets: &mut SocketFiles) -> io::Result<LinkPartner> {

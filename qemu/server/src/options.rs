@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use lexopt::prelude::*;
 use log::LevelFilter;
+use scenic_card::Profile;
 
 use crate::wire::Fraction;
 
@@ -16,6 +17,7 @@ Usage: scenic-model --card SOCKET[,SETTING...] [--card ...] [OPTIONS]
 
   --card SOCKET     Add a card that listens at SOCKET. Cards are numbered from 0.
       mac=MAC       Its address. Default: 02:5c:e1:00:00:01, then :02 and so on.
+      profile=NAME  full, or core for a card with no optional part. Default: full.
       coyote=LAYOUT Make it an Alveo with the Coyote shell, whose registers are
                     in the layout fork or upstream. It has no address.
       opennic=BYTES Make it an Alveo with the OpenNIC shell, whose largest frame
@@ -97,7 +99,7 @@ impl FromStr for WireOption {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CardKind {
     /// With its factory address.
-    Native([u8; 6]),
+    Native([u8; 6], Profile),
     Coyote(scenic_shell::Bitstream),
     OpenNic(scenic_opennic::Bitstream),
     /// The second function and port of this OpenNIC card.
@@ -121,8 +123,12 @@ impl CardOptions {
         let socket = parts.next().filter(|socket| !socket.is_empty());
         let socket = socket.ok_or("--card needs the path of a socket")?.into();
         let (mut mac, mut shells, mut wire) = (None, Vec::new(), None);
+        let mut profile = None;
         for part in parts {
             match part.split_once('=') {
+                Some(("profile", "full")) => profile = Some(Profile::Full),
+                Some(("profile", "core")) => profile = Some(Profile::Core),
+                Some(("profile", _)) => return Err("the profiles are full and core".into()),
                 Some(("mac", text)) => mac = Some(parse_mac(text)?),
                 Some(("coyote", layout)) => {
                     shells.push(CardKind::Coyote(scenic_shell::Bitstream {
@@ -145,14 +151,18 @@ impl CardOptions {
                 Some(("wire", text)) => wire = Some(text.parse()?),
                 _ => {
                     return Err(format!(
-                        "`{part}` is not mac=MAC, coyote=LAYOUT, opennic=BYTES, function-of=N \
-                         or wire=WIRE"
+                        "`{part}` is not mac=MAC, coyote=LAYOUT, opennic=BYTES, function-of=N, \
+                         profile=NAME or wire=WIRE"
                     ))
                 }
             }
         }
         let kind = match (&shells[..], mac) {
-            ([], _) => CardKind::Native(mac.unwrap_or([0x02, 0x5c, 0xe1, 0, 0, number as u8 + 1])),
+            ([], _) => CardKind::Native(
+                mac.unwrap_or([0x02, 0x5c, 0xe1, 0, 0, number as u8 + 1]),
+                profile.unwrap_or_default(),
+            ),
+            _ if profile.is_some() => return Err("only the native card takes profile=".into()),
             (&[shell], None) => shell,
             ([_], _) => return Err("a shell has no factory address, so it takes no mac=".into()),
             _ => return Err("a card takes only one of coyote=, opennic= and function-of=".into()),
@@ -322,9 +332,12 @@ mod tests {
             .cards;
         assert_eq!(
             cards[0].kind,
-            CardKind::Native([0x52, 0x54, 0, 0xab, 0xcd, 0xef])
+            CardKind::Native([0x52, 0x54, 0, 0xab, 0xcd, 0xef], Profile::Full)
         );
-        assert_eq!(cards[1].kind, CardKind::Native([0x02, 0x5c, 0xe1, 0, 0, 2]));
+        assert_eq!(
+            cards[1].kind,
+            CardKind::Native([0x02, 0x5c, 0xe1, 0, 0, 2], Profile::Full)
+        );
     }
 
     #[test]
@@ -336,6 +349,8 @@ mod tests {
                 "--card a,speed=1",
                 "is not mac=MAC, coyote=LAYOUT, opennic=",
             ),
+            ("--card a,profile=small", "full and core"),
+            ("--card a,profile=core,coyote=fork", "only the native card"),
             ("--card a,opennic=1500", "1518 or 9600"),
             ("--card a,opennic=1518,coyote=fork", "only one of"),
             ("--card a,function-of=0", "no earlier OpenNIC"),

@@ -146,6 +146,7 @@ impl Node {
         let region = Region {
             length,
             page_list: self.driver.page_list(&pages),
+            first_page: self.driver.translations(pages.len()),
             access: Access::LOCAL_WRITE | Access::REMOTE_WRITE,
             page_shift: MAX_PAGE_SHIFT,
             ..Default::default()

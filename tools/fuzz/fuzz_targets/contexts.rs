@@ -5,7 +5,7 @@
 #![no_main]
 
 use scenic_abi::command::Opcode;
-use scenic_abi::registers::{Control, CONTROL, HPDE_PROG_CTRL, MAGIC, MAGIC_VALUE};
+use scenic_abi::registers::{HPDE_PROG_CTRL, MAGIC, MAGIC_VALUE};
 use scenic_fuzz::harness::{policy_file, Fixture, Status, PD};
 use scenic_fuzz::Input;
 
@@ -35,10 +35,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         mailbox.fill(0);
         mailbox[..body.len()].copy_from_slice(body);
         input.damage(mailbox);
-        assert_ne!(node.start(opcode.register(), start), Status::Running);
+        assert_ne!(node.execute(opcode.register(), start), Status::Running);
         fixture.post();
         fixture.net.step();
     });
-    fixture.net.a.write(CONTROL, Control::RESET.0);
+    assert!(fixture.net.a.reset());
     assert_eq!(fixture.net.a.read(MAGIC), MAGIC_VALUE);
 });

@@ -15,7 +15,7 @@ use crate::ingress::Ingress;
 use crate::link::Loopback;
 use crate::qp::QpTable;
 use crate::queue::Event;
-use crate::{Host, Progress, Time, Wire, LIMITS};
+use crate::{Host, Profile, Progress, Time, Wire};
 
 /// What is burnt into one card.
 #[derive(Clone, Debug)]
@@ -27,10 +27,9 @@ pub struct Config {
 /// One card.
 pub struct Card {
     config: Config,
-    features: Features,
-    /// The limits in force, and those from the next reset on.
-    limits: Capabilities,
-    next_limits: Capabilities,
+    profile: Profile,
+    /// The capabilities from the next reset on.
+    next_caps: Capabilities,
     /// The time of the latest step.
     stepped: Time,
     registers: Registers,
@@ -41,35 +40,40 @@ pub struct Card {
 }
 
 impl Card {
-    /// A card as it is after power-on, with its link down.
+    /// A card of the full profile as it is after power-on, with its link down.
     pub fn new(config: Config) -> Self {
+        Self::with_profile(config, Profile::Full)
+    }
+
+    /// The same for any profile.
+    pub fn with_profile(config: Config, profile: Profile) -> Self {
+        Self::with_caps(config, profile, profile.capabilities())
+    }
+
+    fn with_caps(config: Config, profile: Profile, caps: Capabilities) -> Self {
         Self {
-            features: LIMITS.features,
-            limits: LIMITS,
-            next_limits: LIMITS,
+            profile,
+            next_caps: caps,
             stepped: Time::default(),
             registers: Registers::default(),
-            shared: Shared::default(),
-            qps: QpTable::default(),
+            shared: Shared::new(caps),
+            qps: QpTable::new(&caps),
             port: Port::new(config.mac),
             loopback: Loopback::default(),
             config,
         }
     }
 
-    /// Resets the card (§2.2): it forgets every context, and touches no memory again.
+    /// Resets the card as FLR does (§2.2): it forgets every context, and touches no memory again.
     pub fn reset(&mut self) {
-        let (link, features) = (self.port.link(), self.features);
-        let limits = self.next_limits;
-        *self = Self::new(self.config.clone());
-        self.shrink_tables(limits);
+        let link = self.port.link();
+        *self = Self::with_caps(self.config.clone(), self.profile, self.next_caps);
         self.port.set_link(link);
-        self.limit_features(features);
     }
 
     /// From the next reset on, the card reports and enforces `size` for the capability `name` (§2.3).
     pub fn lower_limit(&mut self, name: &str, size: u32) -> Result<(), String> {
-        let (next, own) = (&mut self.next_limits, LIMITS);
+        let (next, own) = (&mut self.next_caps, self.profile.capabilities());
         let (limit, most) = match name {
             "doorbell_pages" => (&mut next.doorbell_pages, own.doorbell_pages),
             "cqs" => (&mut next.cqs, own.cqs),
@@ -92,27 +96,15 @@ impl Card {
 
     /// From the next reset on, the card has its own limits again.
     pub fn restore_limits(&mut self) {
-        self.next_limits = LIMITS;
+        self.next_caps = Capabilities {
+            features: self.next_caps.features,
+            ..self.profile.capabilities()
+        };
     }
 
-    fn shrink_tables(&mut self, limits: Capabilities) {
-        (self.limits, self.next_limits) = (limits, limits);
-        let shared = &mut self.shared;
-        shared.records.lacking_pages = LIMITS.doorbell_pages - limits.doorbell_pages;
-        shared.completions.table.shrink(LIMITS.cqs - limits.cqs);
-        self.qps.shrink(LIMITS.qps - limits.qps);
-        shared.srqs.table.shrink(LIMITS.srqs - limits.srqs);
-        shared.keys.shrink(LIMITS.keys - limits.keys);
-        let pages = LIMITS.translation_pages - limits.translation_pages;
-        shared.translations.shrink(pages);
-    }
-
-    /// Makes a new card one that has no optional parts but these (§14), for good.
+    /// From the next reset on, the card has only these of its profile's optional parts (§14).
     pub fn limit_features(&mut self, features: Features) {
-        self.features.0 &= features.0;
-        if !self.features.contains(Features::CONGESTION_ENGINE) {
-            self.shared.congestion.remove();
-        }
+        self.next_caps.features = Features(self.profile.capabilities().features.0 & features.0);
     }
 
     /// Stages a fault: until a reset or the next call, the host takes no frame of these priorities,

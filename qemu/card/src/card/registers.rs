@@ -17,18 +17,11 @@ const HPDE_PROG_CTRL_MASK: u32 = 1;
 const PFC_XOFF_TH_MASK: u32 = 0xffff;
 
 /// The registers that hold a value of their own.
+#[derive(Default)]
 pub struct Registers {
     mailbox: [u32; 2],
-    status: Status,
-}
-
-impl Default for Registers {
-    fn default() -> Self {
-        Self {
-            mailbox: [0; 2],
-            status: Status::Success,
-        }
-    }
+    command: CommandStatus,
+    last_reset: u16,
 }
 
 impl Card {
@@ -63,13 +56,13 @@ impl Card {
             return (count >> (upper_half * 8)) as u32;
         }
         match offset {
-            COMMAND_STATUS => self.registers.status.raw(),
+            COMMAND_STATUS => self.registers.command.0,
             MAILBOX_LOW => self.registers.mailbox[0],
             MAILBOX_HIGH => self.registers.mailbox[1],
             MAGIC => MAGIC_VALUE,
             VERSION => Version::CURRENT.raw(),
             FIRMWARE_VERSION => FIRMWARE.raw(),
-            STATUS => CardStatus::READY.0,
+            STATUS => CardStatus::READY.after_reset(self.registers.last_reset).0,
             LINK => Link::NONE.with(Link::UP, self.port.link()).0,
             LINK_SPEED => SPEED_MBITS,
             MAC_LOW => mac_to_words(self.config.mac).0,
@@ -80,9 +73,9 @@ impl Card {
                 u16::from_le_bytes([self.port.paused(self.stepped), self.shared.buffers.pausing])
                     .into()
             }
-            CAPABILITIES => self.features.0,
             CAPABILITIES.. => self
-                .limits
+                .shared
+                .caps
                 .words()
                 .get((offset - CAPABILITIES) / WORD)
                 .copied()
@@ -102,11 +95,16 @@ impl Card {
         match offset {
             QP_CTX_DB | CQ_DB | EQ_DB | COMMAND_DB => {
                 let outcome = self.run_command(host, now, offset, value);
-                self.registers.status = outcome.err().unwrap_or(Status::Success);
+                let started = self.registers.command.started().wrapping_add(1);
+                let status = outcome.err().unwrap_or(Status::Success);
+                self.registers.command = CommandStatus::new(started, status);
             }
             MAILBOX_LOW => self.registers.mailbox[0] = value,
             MAILBOX_HIGH => self.registers.mailbox[1] = value,
-            CONTROL if Control(value).contains(Control::RESET) => self.reset(),
+            CONTROL if Control(value).contains(Control::RESET) => {
+                self.reset();
+                self.registers.last_reset = Control(value).number();
+            }
             HPDE_PROG_CTRL => {
                 let mut env = Env {
                     host,
@@ -144,7 +142,6 @@ impl Card {
             port: &mut self.port,
             mailbox: Mailbox(mailbox),
             object,
-            features: self.features,
         };
         let outcome = invocation.run(opcode);
         match outcome {

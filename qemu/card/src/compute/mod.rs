@@ -19,13 +19,14 @@ use std::collections::BTreeMap;
 use scenic_abi::command::compute::{LoadUnit, UnitStatus, WriteUnit};
 use scenic_abi::command::Status;
 use scenic_abi::image::{self, ImageHeader, ImageRefusal, MAX_IMAGE_SIZE};
+use scenic_abi::memory::PEER_PAGE;
 use scenic_abi::{PAGE_SHIFT, PAGE_SIZE};
 
 use self::arbiter::Arbiter;
 use self::operator::Operator;
 use self::registry::Constructor;
 use crate::limits::{require, LIMITS};
-use crate::memory::TranslationTable;
+use crate::memory::read_pages;
 use crate::schedule::Schedule;
 use crate::Host;
 
@@ -64,16 +65,14 @@ impl Image {
     /// Fetches and judges the file that `command` names. The model has no use for its payload.
     pub fn fetch(
         host: &mut dyn Host,
-        translations: &TranslationTable,
         command: LoadUnit,
     ) -> Result<Result<Self, ImageRefusal>, Status> {
         require(command.reserved == 0 && command.length as usize <= MAX_IMAGE_SIZE)?;
         let mut file = vec![0; command.length as usize];
-        let count = file.len().div_ceil(PAGE_SIZE) as u64;
-        let pages = translations.load(host, command.page_list, count, PAGE_SHIFT)?;
-        for (page, offset) in file.chunks_mut(PAGE_SIZE).zip((0..).step_by(PAGE_SIZE)) {
-            let address = pages.address(offset, PAGE_SHIFT).ok_or(Status::BadField)?;
-            host.read(address, page)?;
+        let mut entries = vec![0; file.len().div_ceil(PAGE_SIZE)];
+        read_pages(host, command.page_list, &mut entries, PAGE_SHIFT)?;
+        for (page, entry) in file.chunks_mut(PAGE_SIZE).zip(entries) {
+            host.read(entry & !PEER_PAGE, page)?;
         }
         Ok(ImageHeader::of(&file, crc32).and_then(|header| {
             let new = image::operator_name(&header.operator).and_then(registry::find);

@@ -9,13 +9,14 @@ use scenic_abi::command::Status;
 use scenic_abi::memory::{
     key_index, key_variant, Access, WindowType, MAX_PAGE_SHIFT, PHYSICAL_KEY,
 };
+use scenic_abi::registers::Capabilities;
 use scenic_abi::wqe::{Bind, FastRegister, Segment};
 use scenic_abi::PAGE_SHIFT;
 
 use super::tlb::{Mapping, Tag, Tlb};
 use super::view::offset_within;
 use super::{PeerRanges, TranslationTable, View};
-use crate::limits::{require, LIMITS};
+use crate::limits::require;
 use crate::roce::Reth;
 use crate::table::Table;
 use crate::Host;
@@ -61,6 +62,9 @@ struct Binding {
 
 pub struct KeyTable {
     table: Table<Key>,
+    /// Those that a key can have.
+    rights: Access,
+    fast_region_pages: u32,
     pub tlb: Tlb,
     pub peers: PeerRanges,
     /// The bound windows, as region and index.
@@ -69,39 +73,30 @@ pub struct KeyTable {
     tied: BTreeSet<(u32, u32)>,
 }
 
-impl Default for KeyTable {
-    fn default() -> Self {
-        Self {
-            table: Table::new(1..LIMITS.keys),
-            tlb: Tlb::default(),
-            peers: PeerRanges::default(),
-            bound: BTreeSet::new(),
-            tied: BTreeSet::new(),
-        }
-    }
-}
-
-fn check_region_access(access: Access) -> Result<(), Status> {
+/// Checks that a region can have `access` on a card whose regions have no rights but `offered`.
+fn check_region_access(access: Access, offered: Access) -> Result<(), Status> {
     let writable = access.contains(Access::LOCAL_WRITE) || !access.intersects(REMOTE_CHANGE);
-    require(access.is_valid() && !access.contains(Access::ZERO_BASED) && writable)
+    require(offered.contains(access) && writable)
 }
 
-/// How many pages a region touches, if its shape is one that can exist.
-fn page_count(iova: u64, length: u64, offset: u64, page_shift: u8) -> Result<u64, Status> {
-    require((PAGE_SHIFT..=MAX_PAGE_SHIFT).contains(&page_shift) && offset >> page_shift == 0)?;
+/// A region's offset in its first page and the number of its pages, if its shape can exist.
+fn page_span(iova: u64, length: u64, page_shift: u8) -> Result<(u64, u64), Status> {
+    require((PAGE_SHIFT..=MAX_PAGE_SHIFT).contains(&page_shift))?;
     require(iova.checked_add(length.saturating_sub(1)).is_some())?;
+    let offset = iova % (1 << page_shift);
     let end = offset.checked_add(length).ok_or(Status::BadField)?;
-    Ok(if length == 0 {
-        0
-    } else {
-        end.div_ceil(1 << page_shift)
-    })
+    let count = match length {
+        0 => 0,
+        _ => end.div_ceil(1 << page_shift),
+    };
+    Ok((offset, count))
 }
 
 fn load_region(
     host: &mut dyn Host,
     translations: &TranslationTable,
     region: &Region,
+    rights: Access,
     tag: Tag,
 ) -> Result<Key, Status> {
     let &Region {
@@ -114,12 +109,15 @@ fn load_region(
         ..
     } = region;
     require(region.reserved == 0)?;
-    check_region_access(access)?;
-    let offset = region.offset.into();
-    let count = page_count(iova, length, offset, page_shift)?;
-    let pages = translations.load(host, region.page_list, count, page_shift)?;
+    check_region_access(access, rights)?;
+    let (offset, count) = page_span(iova, length, page_shift)?;
+    let pages = translations.load(host, region.page_list, region.first_page, count, page_shift)?;
     let mapping = Mapping {
-        iova,
+        iova: if access.contains(Access::ZERO_BASED) {
+            0
+        } else {
+            iova
+        },
         length,
         offset,
         page_shift,
@@ -142,9 +140,16 @@ fn load_region(
 
 /// The commands.
 impl KeyTable {
-    /// Makes a table that is still empty hold `count` keys fewer.
-    pub fn shrink(&mut self, count: u32) {
-        self.table.shrink(count);
+    pub fn new(caps: &Capabilities) -> Self {
+        Self {
+            table: Table::new(1..caps.keys),
+            rights: caps.features.rights(),
+            fast_region_pages: caps.fast_region_pages,
+            tlb: Tlb::default(),
+            peers: PeerRanges::default(),
+            bound: BTreeSet::new(),
+            tied: BTreeSet::new(),
+        }
     }
 
     pub fn create_region(
@@ -155,7 +160,7 @@ impl KeyTable {
         region: &Region,
     ) -> Result<(), Status> {
         self.table.check_vacant(index)?;
-        let key = load_region(host, translations, region, self.tlb.new_tag())?;
+        let key = load_region(host, translations, region, self.rights, self.tlb.new_tag())?;
         self.table.insert(index, key);
         Ok(())
     }
@@ -179,10 +184,10 @@ impl KeyTable {
         }
         if region.page_list == 0 {
             require(region.reserved == 0)?;
-            check_region_access(region.access)?;
+            check_region_access(region.access, self.rights)?;
             (key.pd, key.access, key.variant) = (region.pd, region.access, region.variant);
         } else {
-            *key = load_region(host, translations, region, self.tlb.new_tag())?;
+            *key = load_region(host, translations, region, self.rights, self.tlb.new_tag())?;
         }
         Ok(())
     }
@@ -194,8 +199,8 @@ impl KeyTable {
         command: CreateFastRegion,
     ) -> Result<(), Status> {
         self.table.check_vacant(index)?;
-        require(command.pages <= LIMITS.fast_region_pages)?;
-        let pages = translations.reserve(command.pages.into())?;
+        require(command.pages <= self.fast_region_pages)?;
+        let pages = translations.reserve(command.first_page, command.pages.into())?;
         let mapping = Mapping {
             iova: 0,
             length: 0,
@@ -363,9 +368,8 @@ impl KeyTable {
             return None;
         };
         require(domain.privileged && key.pd == domain.pd).ok()?;
-        check_region_access(access).ok()?;
-        let offset = iova % 1u64.checked_shl(page_shift.into())?;
-        let count = page_count(iova, length, offset, page_shift).ok()?;
+        check_region_access(access, self.rights.with(Access::ZERO_BASED, false)).ok()?;
+        let (offset, count) = page_span(iova, length, page_shift).ok()?;
 
         mr.valid = false;
         let mapping = &mut mr.mapping;
@@ -394,8 +398,12 @@ impl KeyTable {
             WindowType::One => !request.access.contains(Access::ZERO_BASED),
             WindowType::Two => bound.is_none() && request.length != 0,
         };
-        require(allowed && request.window_type == window_type.raw() && request.access.is_valid())
-            .ok()?;
+        require(
+            allowed
+                && request.window_type == window_type.raw()
+                && self.rights.contains(request.access),
+        )
+        .ok()?;
         let binding = match request.length {
             0 => None,
             _ => Some(self.binding_for(domain, &request)?),

@@ -2,8 +2,9 @@
 
 //! Page lists, and the translation table that they are copied into (§4.1).
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use scenic_abi::command::Status;
 use scenic_abi::memory::{LIST_LINK_OFFSET, PEER_PAGE};
@@ -11,51 +12,78 @@ use scenic_abi::PAGE_SIZE;
 use zerocopy::IntoBytes;
 
 use super::ordering::{flush, PeerRanges, Target};
-use crate::limits::{require, LIMITS};
+use crate::limits::require;
 use crate::{DmaError, Host};
 
-/// The card's room for page addresses, of which it counts how much is taken.
-#[derive(Default)]
+/// The end of each range of entries that is in use, by its start. No range is empty.
+#[derive(Clone, Default)]
+struct Taken(Arc<Mutex<BTreeMap<u32, u32>>>);
+
+impl Taken {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<u32, u32>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The card's room for page addresses. Each object keeps its own, so the table only knows which
+/// entries are in use. A card need not know that, but it lets tests find a driver's mistakes.
 pub struct TranslationTable {
-    taken: Arc<AtomicU32>,
+    size: u32,
+    taken: Taken,
     /// That of the latest command.
     pub mailbox: u64,
 }
 
 impl TranslationTable {
+    pub fn new(size: u32) -> Self {
+        Self {
+            size,
+            taken: Taken::default(),
+            mailbox: 0,
+        }
+    }
+
     /// Returns once all earlier writes have landed. Those to peer devices already have.
     pub fn flush(&self, host: &mut dyn Host) -> Result<(), DmaError> {
         flush(host, self.mailbox)
     }
 
-    /// Makes a table that is still empty hold `count` pages fewer.
-    pub fn shrink(&mut self, count: u32) {
-        self.taken.store(count, Relaxed);
-    }
-
-    /// Sets room for `count` pages aside.
-    pub fn reserve(&self, count: u64) -> Result<Pages, Status> {
-        let free = LIMITS.translation_pages - self.taken.load(Relaxed);
-        let room = u32::try_from(count).ok().filter(|&room| room <= free);
-        let room = room.ok_or(Status::NoResources)?;
-        self.taken.fetch_add(room, Relaxed);
+    /// Takes `count` entries from `first` on.
+    pub fn reserve(&self, first: u32, count: u64) -> Result<Pages, Status> {
+        let end = u32::try_from(count)
+            .ok()
+            .and_then(|count| first.checked_add(count));
+        let range = first
+            ..end
+                .filter(|&end| end <= self.size)
+                .ok_or(Status::BadField)?;
+        if !range.is_empty() {
+            let mut taken = self.taken.lock();
+            let below = taken.range(..range.end).next_back();
+            if let Some((start, end)) = below.filter(|(_, &end)| end > first) {
+                log::warn!("the translation entries {range:?} overlap {start}..{end}");
+                return Err(Status::InUse);
+            }
+            taken.insert(range.start, range.end);
+        }
         Ok(Pages {
             addresses: Vec::new(),
-            room,
+            range,
             mailbox: self.mailbox,
-            taken: Arc::clone(&self.taken),
+            taken: self.taken.clone(),
         })
     }
 
-    /// Copies a list of `count` pages of `1 << shift` bytes.
+    /// Copies a list of `count` pages of `1 << shift` bytes to the entries from `first` on.
     pub fn load(
         &self,
         host: &mut dyn Host,
         list: u64,
+        first: u32,
         count: u64,
         shift: u8,
     ) -> Result<Pages, Status> {
-        let mut pages = self.reserve(count)?;
+        let mut pages = self.reserve(first, count)?;
         pages.load(host, list, count, shift)?;
         Ok(pages)
     }
@@ -65,9 +93,9 @@ impl TranslationTable {
 pub struct Pages {
     /// As the list had them, so with [`PEER_PAGE`].
     addresses: Vec<u64>,
-    room: u32,
+    range: Range<u32>,
     mailbox: u64,
-    taken: Arc<AtomicU32>,
+    taken: Taken,
 }
 
 impl Pages {
@@ -80,12 +108,9 @@ impl Pages {
         shift: u8,
     ) -> Result<(), Status> {
         self.addresses.clear();
-        require(count <= u64::from(self.room))?;
+        require(count <= self.range.len() as u64)?;
         self.addresses.resize(count as usize, 0);
-        let is_aligned = |entry: &u64| (entry & !PEER_PAGE) % (1 << shift) == 0;
-        read_list(host, list, &mut self.addresses)
-            .and_then(|()| require(self.addresses.iter().all(is_aligned)))
-            .inspect_err(|_| self.addresses.clear())
+        read_pages(host, list, &mut self.addresses, shift).inspect_err(|_| self.addresses.clear())
     }
 
     /// Marks the pages that lie in `peers`.
@@ -112,17 +137,26 @@ impl Pages {
     pub fn target(&self, offset: u64, shift: u8) -> Option<Target> {
         Some(self.target_in(self.entry(offset >> shift)?, offset & ((1 << shift) - 1)))
     }
-
-    /// The same byte's DMA address, for reading.
-    pub fn address(&self, offset: u64, shift: u8) -> Option<u64> {
-        self.target(offset, shift).map(|target| target.address)
-    }
 }
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        self.taken.fetch_sub(self.room, Relaxed);
+        if !self.range.is_empty() {
+            self.taken.lock().remove(&self.range.start);
+        }
     }
+}
+
+/// Fills `entries` from a list of pages of `1 << shift` bytes.
+pub fn read_pages(
+    host: &mut dyn Host,
+    list: u64,
+    entries: &mut [u64],
+    shift: u8,
+) -> Result<(), Status> {
+    read_list(host, list, entries)?;
+    let is_aligned = |entry: &u64| (entry & !PEER_PAGE) % (1 << shift) == 0;
+    require(entries.iter().all(is_aligned))
 }
 
 fn read_list(host: &mut dyn Host, mut list: u64, mut addresses: &mut [u64]) -> Result<(), Status> {

@@ -9,7 +9,7 @@ use scenic_abi::PAGE_SHIFT;
 
 use super::ordering::Target;
 use super::pages::{Pages, TranslationTable};
-use crate::limits::{require, LIMITS};
+use crate::limits::require;
 use crate::{CacheHint, DmaError, Entry, Host};
 
 pub struct Ring {
@@ -28,7 +28,13 @@ impl Ring {
         let geometry = descriptor.geometry().ok_or(Status::BadField)?;
         require(geometry.depth() <= max_depth)?;
         let count = geometry.pages() as u64;
-        let pages = translations.load(host, descriptor.page_list, count, PAGE_SHIFT)?;
+        let pages = translations.load(
+            host,
+            descriptor.page_list,
+            descriptor.first_page,
+            count,
+            PAGE_SHIFT,
+        )?;
         Ok(Self { geometry, pages })
     }
 
@@ -37,9 +43,10 @@ impl Ring {
         host: &mut dyn Host,
         translations: &TranslationTable,
         descriptor: &RingDescriptor,
+        max_depth: u32,
     ) -> Result<Self, Status> {
         require(u32::from(descriptor.stride_log2) == size_of::<T>().ilog2())?;
-        Self::load(host, translations, descriptor, LIMITS.completion_depth)
+        Self::load(host, translations, descriptor, max_depth)
     }
 
     pub fn geometry(&self) -> Geometry {

@@ -3,9 +3,9 @@
 //! The rules for a QP's attributes and state transitions (§8.1).
 
 use scenic_abi::command::qp::{QpAttributes, QpMask, QpState, QpType, MULTICAST_QP};
+use scenic_abi::registers::Capabilities;
 
 use crate::addresses::is_well_formed;
-use crate::limits::LIMITS;
 use crate::roce::{Psn, MAX_PAYLOAD};
 
 const MIN_MTU: u16 = 256;
@@ -38,9 +38,9 @@ pub fn merge(mut old: QpAttributes, new: &QpAttributes, mask: QpMask) -> QpAttri
     old
 }
 
-pub fn are_in_range(attributes: &QpAttributes) -> bool {
+pub fn are_in_range(attributes: &QpAttributes, caps: &Capabilities) -> bool {
     let is_psn = |value| Psn::new(value).get() == value;
-    is_well_formed(&attributes.address)
+    is_well_formed(&attributes.address, caps.gids)
         && attributes.remote_qp <= MULTICAST_QP
         && is_psn(attributes.send_psn)
         && is_psn(attributes.receive_psn)
@@ -50,7 +50,7 @@ pub fn are_in_range(attributes: &QpAttributes) -> bool {
         && attributes.timeout.max(attributes.rnr_timer) <= MAX_TIMER_CODE
         && attributes.retries.max(attributes.rnr_retries) <= MAX_RETRIES
         && u32::from(attributes.requester_reads.max(attributes.responder_reads))
-            <= LIMITS.reads_in_flight
+            <= caps.reads_in_flight
 }
 
 pub fn is_valid_transition(kind: QpType, from: QpState, to: QpState, mask: QpMask) -> bool {

@@ -6,13 +6,14 @@ use scenic_abi::command::compute::{AttachUnits, QpUnit};
 use scenic_abi::command::congestion::{Multipath, QpFlow, ShapeMask, ShapeQp};
 use scenic_abi::command::dcb::PRIORITIES;
 use scenic_abi::command::qp::{
-    CountQp, CreateQp, ModifyQp, QpAttributes, QpFlags, QpMask, QpState, QpType,
+    CountQp, CreateQp, ModifyQp, QpAttributes, QpFlags, QpMask, QpState, QpType, MIN_BUFFER_SIZE,
 };
 use scenic_abi::command::Status;
 use scenic_abi::doorbell::Slot;
 use scenic_abi::encode::WorkQueue;
 use scenic_abi::eqe::EventKind;
 use scenic_abi::memory::RingDescriptor;
+use scenic_abi::registers::{Capabilities, Features};
 use scenic_abi::ring::Geometry;
 
 use super::attributes::{are_in_range, initial_attributes, is_valid_transition, merge};
@@ -22,7 +23,7 @@ use super::requester::Requester;
 use super::responder::{ReceiveQueue, Responder};
 use super::Qp;
 use crate::env::Env;
-use crate::limits::{require, LIMITS};
+use crate::limits::require;
 use crate::memory::decode_hint;
 use crate::queue::{Doorbell, DoorbellAllocator, PushSlot, Wq};
 use crate::roce::{Gid, Psn};
@@ -48,9 +49,9 @@ fn load_ring(
         return Ok(None);
     }
     let depth = if kind == QpType::Ethernet {
-        LIMITS.ethernet_depth
+        env.shared.caps.ethernet_depth
     } else {
-        LIMITS.work_depth
+        env.shared.caps.work_depth
     };
     Wq::load(
         env.host,
@@ -63,6 +64,30 @@ fn load_ring(
     .map(Some)
 }
 
+/// Checks what a context says by itself, without its rings and the objects that it names.
+fn check_context(context: &CreateQp, kind: QpType, caps: &Capabilities) -> Result<(), Status> {
+    let (flags, is_ethernet) = (context.flags, kind == QpType::Ethernet);
+    let (uses_srq, receives) = (
+        flags.contains(QpFlags::SRQ),
+        !context.receive_ring.is_absent(),
+    );
+    require(flags.is_valid() && context.reserved.iter().all(|&byte| byte == 0))?;
+    require(kind != QpType::Uc || caps.features.contains(Features::UC))?;
+    require(!flags.contains(QpFlags::NO_MULTICAST_ECHO) || caps.multicast_groups != 0)?;
+    require(!(uses_srq && receives))?;
+    require(!is_ethernet || flags.contains(QpFlags::PRIVILEGED) && !uses_srq)?;
+    require(
+        match is_ethernet && caps.features.contains(Features::PRIORITY_PAUSE) {
+            true => usize::from(context.priority) < PRIORITIES,
+            false => context.priority == 0,
+        },
+    )?;
+    require(match is_ethernet && receives {
+        true => context.buffer_size >= MIN_BUFFER_SIZE,
+        false => context.buffer_size == 0,
+    })
+}
+
 impl Qp {
     pub(super) fn create(
         env: &mut Env,
@@ -70,19 +95,8 @@ impl Qp {
         kind: QpType,
         context: CreateQp,
     ) -> Result<Self, Status> {
-        let uses_srq = context.flags.contains(QpFlags::SRQ);
-        require(context.flags.is_valid() && context.reserved.iter().all(|&byte| byte == 0))?;
-        let priorities = if kind == QpType::Ethernet {
-            PRIORITIES
-        } else {
-            1
-        };
-        require(usize::from(context.priority) < priorities)?;
-        require(!uses_srq || context.receive_ring.is_absent())?;
-        require(
-            kind != QpType::Ethernet || context.flags.contains(QpFlags::PRIVILEGED) && !uses_srq,
-        )?;
-        let receive_pd = match uses_srq {
+        check_context(&context, kind, &env.shared.caps)?;
+        let receive_pd = match context.flags.contains(QpFlags::SRQ) {
             true => {
                 env.shared
                     .srqs
@@ -96,7 +110,7 @@ impl Qp {
         };
         let doorbell = |slot| Doorbell::new(context.doorbell, slot);
         let send_layout = |geometry| WorkQueue::send(kind, geometry);
-        let hint = decode_hint(context.hint)?;
+        let hint = decode_hint(context.hint, env.shared.caps.features)?;
         let mut send = load_ring(
             env,
             &context.send_ring,
@@ -215,8 +229,12 @@ impl Qp {
     pub fn modify(&mut self, env: &mut Env, command: &ModifyQp) -> Result<(), Status> {
         let mask = command.mask;
         let attributes = merge(self.query(), &command.attributes, mask);
-        require(mask.is_valid() && command.reserved == 0 && are_in_range(&attributes))?;
+        require(
+            mask.is_valid() && command.reserved == 0 && are_in_range(&attributes, &env.shared.caps),
+        )?;
         let state = QpState::from_raw(attributes.state).ok_or(Status::BadField)?;
+        let drains = state == QpState::Sqd || mask.contains(QpMask::NOTIFY_DRAINED);
+        require(!drains || env.shared.has(Features::SQD))?;
         if !is_valid_transition(
             self.common.context.kind,
             self.common.context.state,

@@ -77,7 +77,7 @@ impl Context {
     /// Whether `ring` has a request to flush to `cq` now.
     pub fn may_flush(&self, env: &mut Env, ring: &Option<Wq>, cq: u32) -> bool {
         ring.as_ref().is_some_and(Wq::has_unfinished)
-            && (self.kind != QpType::Ethernet || env.cq_has_room(cq, 1))
+            && (self.kind != QpType::Ethernet || env.cq_accepts(cq, 1))
     }
 }
 

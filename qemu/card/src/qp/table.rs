@@ -4,10 +4,11 @@
 
 use scenic_abi::command::qp::{CreateQp, QpType, FIRST_ETHERNET_QP, FIRST_RDMA_QP, GSI_QP};
 use scenic_abi::command::Status;
+use scenic_abi::registers::Capabilities;
 
 use super::Qp;
 use crate::env::Env;
-use crate::limits::{require, LIMITS};
+use crate::limits::require;
 use crate::table::Table;
 
 pub struct QpTable {
@@ -15,23 +16,16 @@ pub struct QpTable {
     ethernet: Table<Qp>,
 }
 
-impl Default for QpTable {
-    fn default() -> Self {
+impl QpTable {
+    pub fn new(caps: &Capabilities) -> Self {
         Self {
-            rdma: Table::new(GSI_QP..FIRST_RDMA_QP + LIMITS.qps),
-            ethernet: Table::new(FIRST_ETHERNET_QP..FIRST_ETHERNET_QP + LIMITS.ethernet_qps),
+            rdma: Table::new(GSI_QP..FIRST_RDMA_QP + caps.qps),
+            ethernet: Table::new(FIRST_ETHERNET_QP..FIRST_ETHERNET_QP + caps.ethernet_qps),
         }
     }
-}
 
-impl QpTable {
     pub fn is_ethernet(number: u32) -> bool {
         number >= FIRST_ETHERNET_QP
-    }
-
-    /// Makes a table that is still empty hold `count` RDMA QPs fewer.
-    pub fn shrink(&mut self, count: u32) {
-        self.rdma.shrink(count);
     }
 
     fn table(&mut self, number: u32) -> &mut Table<Qp> {

@@ -10,11 +10,12 @@ use scenic_abi::cqe::{CompletionFlags, CompletionStatus, Cqe};
 use scenic_abi::doorbell::{Record, Slot};
 use scenic_abi::eqe::EventKind;
 use scenic_abi::memory::RingDescriptor;
+use scenic_abi::registers::Capabilities;
 use scenic_abi::ring::{distance, stamp};
 use zerocopy::IntoBytes;
 
 use super::{Doorbell, DoorbellAllocator, EqTable, Event, QueueError};
-use crate::limits::{require, LIMITS};
+use crate::limits::require;
 use crate::memory::{decode_hint, Ring, TranslationTable};
 use crate::table::Table;
 use crate::{CacheHint, Entry, Host, Progress, Time};
@@ -137,23 +138,23 @@ const IMPOSSIBLE_INDEX: &str = "its consumer index is impossible";
 /// All CQs.
 pub struct CqTable {
     pub table: Table<Cq>,
+    caps: Capabilities,
     /// The CQs that an arm could trigger. No other's doorbells need polling.
     pending_event: Vec<u32>,
     /// Whether a CQ has failed whose QPs have not been told.
     pub any_failed: bool,
 }
 
-impl Default for CqTable {
-    fn default() -> Self {
+impl CqTable {
+    pub fn new(caps: Capabilities) -> Self {
         Self {
-            table: Table::new(0..LIMITS.cqs),
+            table: Table::new(0..caps.cqs),
+            caps,
             pending_event: Vec::new(),
             any_failed: false,
         }
     }
-}
 
-impl CqTable {
     pub fn create(
         &mut self,
         host: &mut dyn Host,
@@ -164,10 +165,15 @@ impl CqTable {
         context: CreateCq,
     ) -> Result<(), Status> {
         self.table.check_vacant(number)?;
-        require(context.reserved == [0; 3])?;
+        require(context.reserved == 0)?;
         let eq = events.table.get_mut(context.eq).ok_or(Status::BadField)?;
-        let hint = decode_hint(context.hint)?;
-        let ring = Ring::load_for::<Cqe>(host, translations, &context.ring)?;
+        let hint = decode_hint(context.hint, self.caps.features)?;
+        let ring = Ring::load_for::<Cqe>(
+            host,
+            translations,
+            &context.ring,
+            self.caps.completion_depth,
+        )?;
         records.claim(host, context.doorbell)?;
         let first = context.ring.first_index;
         Doorbell::new(context.doorbell, Slot::Consumer).set(host, first);
@@ -199,7 +205,8 @@ impl CqTable {
         descriptor: &RingDescriptor,
     ) -> Result<(), Status> {
         let cq = self.table.object(number)?;
-        let ring = Ring::load_for::<Cqe>(host, translations, descriptor)?;
+        let ring =
+            Ring::load_for::<Cqe>(host, translations, descriptor, self.caps.completion_depth)?;
         let fits = cq
             .refresh(host)
             .is_ok_and(|pending| pending <= ring.geometry().depth());
@@ -229,7 +236,7 @@ impl CqTable {
         Ok(())
     }
 
-    /// Whether CQ `number` can take so many entries. Ethernet asks, as it never overruns a CQ.
+    /// Whether CQ `number` can take so many entries.
     pub fn has_room(
         &mut self,
         host: &mut dyn Host,
@@ -296,6 +303,7 @@ impl CqTable {
             table,
             pending_event,
             any_failed,
+            ..
         } = self;
         pending_event.retain(|&number| {
             let Some(cq) = table.get_mut(number) else {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use scenic_abi::command::Status;
 use scenic_abi::doorbell::{Record, Slot, SLOTS_PER_RECORD};
 
-use crate::limits::{require, LIMITS};
+use crate::limits::require;
 use crate::Host;
 
 /// One slot of a record.
@@ -38,17 +38,22 @@ impl Doorbell {
 }
 
 /// Which records belong to an object.
-#[derive(Default)]
 pub struct DoorbellAllocator {
     taken: BTreeSet<u32>,
-    /// How many pages at the end of BAR0 the card does not offer.
-    pub lacking_pages: u32,
+    pages: u32,
 }
 
 impl DoorbellAllocator {
+    pub fn new(pages: u32) -> Self {
+        Self {
+            taken: BTreeSet::new(),
+            pages,
+        }
+    }
+
     /// Takes a record and clears it. This is the last step of a create that can fail.
     pub fn claim(&mut self, host: &dyn Host, record: Record) -> Result<(), Status> {
-        require(record.page() < LIMITS.doorbell_pages - self.lacking_pages)?;
+        require(record.page() < self.pages)?;
         if !self.taken.insert(record.0) {
             return Err(Status::InUse);
         }

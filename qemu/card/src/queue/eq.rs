@@ -9,11 +9,12 @@ use scenic_abi::command::queue::CreateEq;
 use scenic_abi::command::Status;
 use scenic_abi::doorbell::{Record, Slot};
 use scenic_abi::eqe::{Eqe, EventKind, ASYNC_EQ};
+use scenic_abi::registers::Capabilities;
 use scenic_abi::ring::{distance, stamp};
 use zerocopy::IntoBytes;
 
 use super::{Doorbell, DoorbellAllocator};
-use crate::limits::{require, LIMITS};
+use crate::limits::require;
 use crate::memory::{decode_hint, Ring, TranslationTable};
 use crate::table::Table;
 use crate::{CacheHint, Entry, Host, Progress, Time};
@@ -118,17 +119,17 @@ impl Eq {
 /// All EQs.
 pub struct EqTable {
     pub table: Table<Eq>,
-}
-
-impl Default for EqTable {
-    fn default() -> Self {
-        Self {
-            table: Table::new(0..LIMITS.eqs),
-        }
-    }
+    caps: Capabilities,
 }
 
 impl EqTable {
+    pub fn new(caps: Capabilities) -> Self {
+        Self {
+            table: Table::new(0..caps.eqs),
+            caps,
+        }
+    }
+
     pub fn create(
         &mut self,
         host: &mut dyn Host,
@@ -138,9 +139,14 @@ impl EqTable {
         context: CreateEq,
     ) -> Result<(), Status> {
         self.table.check_vacant(number)?;
-        require(context.reserved == 0 && u32::from(context.vector) < LIMITS.eqs)?;
-        let hint = decode_hint(context.hint)?;
-        let ring = Ring::load_for::<Eqe>(host, translations, &context.ring)?;
+        require(context.reserved == 0 && u32::from(context.vector) < self.caps.eqs)?;
+        let hint = decode_hint(context.hint, self.caps.features)?;
+        let ring = Ring::load_for::<Eqe>(
+            host,
+            translations,
+            &context.ring,
+            self.caps.completion_depth,
+        )?;
         records.claim(host, context.doorbell)?;
         let first = context.ring.first_index;
         Doorbell::new(context.doorbell, Slot::Consumer).set(host, first);

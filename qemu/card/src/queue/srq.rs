@@ -7,9 +7,10 @@ use scenic_abi::command::Status;
 use scenic_abi::doorbell::Slot;
 use scenic_abi::encode::WorkQueue;
 use scenic_abi::eqe::EventKind;
+use scenic_abi::registers::Capabilities;
 
 use super::{BufferPool, Doorbell, DoorbellAllocator, EqTable, Event, QueueError, ReceiveWqe, Wq};
-use crate::limits::{require, LIMITS};
+use crate::limits::require;
 use crate::memory::TranslationTable;
 use crate::table::Table;
 use crate::Host;
@@ -34,20 +35,20 @@ impl Srq {
 /// All SRQs.
 pub struct SrqTable {
     pub table: Table<Srq>,
+    max_depth: u32,
     /// Whether an SRQ has failed whose QPs have not been told.
     pub any_failed: bool,
 }
 
-impl Default for SrqTable {
-    fn default() -> Self {
+impl SrqTable {
+    pub fn new(caps: &Capabilities) -> Self {
         Self {
-            table: Table::new(0..LIMITS.srqs),
+            table: Table::new(0..caps.srqs),
+            max_depth: caps.work_depth,
             any_failed: false,
         }
     }
-}
 
-impl SrqTable {
     pub fn create(
         &mut self,
         host: &mut dyn Host,
@@ -62,7 +63,7 @@ impl SrqTable {
             host,
             translations,
             &context.ring,
-            LIMITS.work_depth,
+            self.max_depth,
             Doorbell::new(context.doorbell, Slot::Receive),
             WorkQueue::receive,
         )?;

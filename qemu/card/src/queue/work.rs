@@ -208,28 +208,9 @@ impl Wq {
         }))
     }
 
-    /// How many of the posted receives it takes to hold `length` bytes in their first segments.
-    pub fn buffers_for(
-        &mut self,
-        host: &mut dyn Host,
-        length: usize,
-    ) -> Result<Option<u32>, QueueError> {
-        let (mut count, mut room) = (0, 0);
-        while room < length {
-            if count == distance(self.next, self.producer) && count == self.refresh(host)? {
-                return Ok(None);
-            }
-            let mut segment = Segment::default();
-            let index = self.next.wrapping_add(count);
-            self.ring.read(
-                host,
-                index,
-                size_of::<ReceiveHeader>(),
-                segment.as_mut_bytes(),
-            )?;
-            (count, room) = (count + 1, room + segment.length as usize);
-        }
-        Ok(Some(count))
+    /// Whether at least `count` requests wait to be taken.
+    pub fn has_posted(&mut self, host: &dyn Host, count: u32) -> Result<bool, QueueError> {
+        Ok(distance(self.next, self.producer) >= count || self.refresh(host)? >= count)
     }
 
     fn read_body(

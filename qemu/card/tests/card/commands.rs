@@ -21,7 +21,7 @@ fn registers_read_as_specified() {
     let mut node = Node::bare(B);
     for (offset, value) in [
         (0x080, 0x434e_4353),
-        (0x084, 0x1_0002),
+        (0x084, 0x2_0000),
         (0x094, 1),
         (0x0a0, 2),
         (0x0a4, 0x200),
@@ -57,14 +57,18 @@ fn lowered_limits_are_enforced() {
         .card
         .lower_limit("translation_pages", 10)
         .unwrap();
-    node.device.card.reset();
-    node.restore_mailbox();
+    node.restart();
 
-    let fast = |pages| CreateFastRegion { pd: PD, pages };
+    let fast = |pages| CreateFastRegion {
+        pd: PD,
+        pages,
+        first_page: 1,
+    };
     assert_eq!(node.command(3, fast(0)), Err(Status::BadObject));
-    assert_eq!(node.command(2, fast(11)), Err(Status::NoResources));
+    assert_eq!(node.command(2, fast(10)), Err(Status::BadField));
     assert_eq!(node.command(2, fast(9)), Ok(()));
-    let ring = node.ring(Eqe::ring(16).unwrap()).descriptor;
+    let mut ring = node.ring(Eqe::ring(16).unwrap()).descriptor;
+    ring.first_page = 0;
     for (record, outcome) in [(3 * 256, Err(Status::BadField)), (3 * 256 - 1, Ok(()))] {
         let context = CreateEq {
             ring,
@@ -110,10 +114,10 @@ fn a_command_needs_a_mailbox_and_its_own_register() {
     }
     node.restore_mailbox();
     assert_eq!(
-        node.start(CQ_DB, Opcode::Nop.start(0).unwrap()),
+        node.execute(CQ_DB, Opcode::Nop.start(0).unwrap()),
         Status::BadOpcode
     );
-    assert_eq!(node.start(COMMAND_DB, u32::MAX), Status::BadOpcode);
+    assert_eq!(node.execute(COMMAND_DB, u32::MAX), Status::BadOpcode);
     assert_eq!(
         (node.command(1, Nop {}), node.command(0, Nop {})),
         (Err(Status::BadObject), Ok(()))
@@ -121,11 +125,42 @@ fn a_command_needs_a_mailbox_and_its_own_register() {
 }
 
 #[test]
+fn every_start_is_counted_until_a_reset() {
+    let mut node = Node::bare(A);
+    node.restore_mailbox();
+    node.write(COMMAND_DB, u32::MAX);
+    assert_eq!(node.read(COMMAND_STATUS), 0x0001_0002);
+    node.adopt_command_count();
+    node.trace = None;
+    (0..u16::MAX).for_each(|_| node.command(0, Nop {}).unwrap());
+    assert_eq!(node.read(COMMAND_STATUS), 0);
+    node.command(0, Nop {}).unwrap();
+    assert_eq!(node.read(COMMAND_STATUS), 0x0001_0000);
+    assert!(node.reset());
+    assert_eq!(node.read(COMMAND_STATUS), 0);
+}
+
+#[test]
+fn the_status_has_the_number_of_the_last_reset() {
+    let mut node = Node::bare(A);
+    node.write(CONTROL, 0xffff_0000);
+    assert_eq!(node.read(STATUS), 1);
+    node.write(CONTROL, 0xffff_0001);
+    assert_eq!(node.read(STATUS), 0xffff_0001);
+    for status in [1, 0x1_0001] {
+        assert!(node.reset());
+        assert_eq!(node.read(STATUS), status);
+    }
+    node.device.card.reset();
+    assert_eq!(node.read(STATUS), 1);
+}
+
+#[test]
 fn a_refused_create_leaves_nothing_behind() {
     let mut node = Node::new(A);
     let cq = node.cq(1);
     type Mistake = fn(&mut CreateQp);
-    let cases: [(Mistake, Status); 13] = [
+    let cases: [(Mistake, Status); 17] = [
         (|it| it.send_ring.depth_log2 = 16, Status::BadField),
         (|it| it.send_ring.depth_log2 = 255, Status::BadField),
         (|it| it.send_ring.stride_log2 = 5, Status::BadField),
@@ -136,7 +171,17 @@ fn a_refused_create_leaves_nothing_behind() {
         (|it| it.qp_type = QpType::Ud.raw(), Status::BadField),
         (|it| it.qp_type = QpType::Ethernet.raw(), Status::BadField),
         (|it| it.hint.mode = 3, Status::BadField),
-        (|it| it.reserved[16] = 1, Status::BadField),
+        (|it| it.reserved[14] = 1, Status::BadField),
+        (|it| it.buffer_size = 2048, Status::BadField),
+        (|it| it.send_ring.reserved[5] = 1, Status::BadField),
+        (
+            |it| it.send_ring.first_page = LIMITS.translation_pages,
+            Status::BadField,
+        ),
+        (
+            |it| it.send_ring.first_page = it.receive_ring.first_page,
+            Status::InUse,
+        ),
         (|it| it.doorbell = Record(u32::MAX), Status::BadField),
         (|it| it.doorbell = Record(1), Status::InUse),
     ];
@@ -202,7 +247,7 @@ fn after_a_reset_in_mid_transfer_the_card_touches_nothing() {
     net.a.post(a, &Request::write(near, far));
     net.b.post(b, &Request::write(far, near));
     net.step();
-    net.a.write(CONTROL, Control::RESET.0);
+    assert!(net.a.reset());
     net.a.device.machine = Machine::default();
     net.run();
     assert_eq!(

@@ -4,7 +4,7 @@
 
 use fastrand::Rng;
 use scenic_abi::command::Opcode;
-use scenic_abi::registers::{Control, CONTROL, MAGIC, MAGIC_VALUE};
+use scenic_abi::registers::{MAGIC, MAGIC_VALUE};
 use scenic_card::roce::{
     self, Aeth, Body, Datagram, FrameBuilder, Headers, ImmOrIeth, Nak, Position, Psn, Response,
     Reth, Syndrome,
@@ -189,13 +189,13 @@ fn garbage_commands_get_a_status() {
             mangle(rng, &mut body);
             node.mailbox_bytes(body.len()).copy_from_slice(&body);
             accepted += u32::from(
-                node.start(opcode.register(), opcode.start(rng.u32(..4)).unwrap())
+                node.execute(opcode.register(), opcode.start(rng.u32(..4)).unwrap())
                     == Status::Success,
             );
             fixture.post();
             fixture.net.step();
         }
-        fixture.net.a.write(CONTROL, Control::RESET.0);
+        assert!(fixture.net.a.reset());
         assert_eq!(fixture.net.a.read(MAGIC), MAGIC_VALUE);
     }
     assert!(

@@ -61,8 +61,8 @@ fn long_page_lists_and_huge_pages_translate() {
     let region = key::Region {
         page_list,
         page_shift: 21,
-        offset: HUGE as u32 - 3,
-        iova: 1,
+        first_page: net.a.translations(2),
+        iova: HUGE as u64 - 3,
         length: 10,
         ..long.context
     };
@@ -74,7 +74,7 @@ fn long_page_lists_and_huge_pages_translate() {
             &mut net,
             None,
             Segment {
-                address: 1,
+                address: region.iova,
                 length: 10,
                 key: long.key
             }
@@ -93,15 +93,20 @@ fn a_malformed_region_is_refused_and_replaces_nothing() {
     let mut net = Net::default();
     let good = net.a.region(5000);
     let misaligned = net.a.page_list(&[good.pages[0], good.pages[1] + 8]);
+    let first_page = net.a.translations(2);
     let with = |spoil: &dyn Fn(&mut key::Region)| {
-        let mut region = good.context;
+        let mut region = key::Region {
+            first_page,
+            ..good.context
+        };
         spoil(&mut region);
         region
     };
     for (region, status) in [
         (with(&|it| it.page_shift = 11), Status::BadField),
         (with(&|it| it.page_shift = 64), Status::BadField),
-        (with(&|it| it.offset = 4096), Status::BadField),
+        (with(&|it| it.first_page = u32::MAX), Status::BadField),
+        (with(&|it| it.first_page -= 1), Status::InUse),
         (with(&|it| it.iova = u64::MAX - 10), Status::BadField),
         (
             with(&|it| it.access = Access::REMOTE_WRITE),
@@ -110,7 +115,7 @@ fn a_malformed_region_is_refused_and_replaces_nothing() {
         (with(&|it| it.page_list += 4), Status::BadField),
         (with(&|it| it.page_list = misaligned), Status::BadField),
         (with(&|it| it.page_list = 8), Status::BadAddress),
-        (with(&|it| it.length = 1 << 40), Status::NoResources),
+        (with(&|it| it.length = 1 << 40), Status::BadField),
     ] {
         assert_eq!(net.a.command(9, CreateRegion { region }), Err(status));
         assert_eq!(
@@ -139,24 +144,58 @@ fn new_rights_alone_keep_the_translation() {
 }
 
 #[test]
-fn the_translation_table_fills_and_empties() {
+fn ranges_lie_within_the_translation_table_and_apart() {
     let mut node = Node::new(A);
-    // With its own limits, the card would run out of keys first.
-    node.device
-        .card
-        .lower_limit("translation_pages", 1 << 16)
-        .unwrap();
-    node.device.card.reset();
-    node.restore_mailbox();
-    let mut create = |index, pages| node.command(index, CreateFastRegion { pd: PD, pages });
-    assert_eq!(create(1, 257), Err(Status::BadField));
-    assert_eq!(
-        (1..).find_map(|index| Some((index, create(index, 256).err()?))),
-        Some((257, Status::NoResources))
-    );
+    let end = scenic_card::LIMITS.translation_pages;
+    let fast = |first_page, pages| CreateFastRegion {
+        pd: PD,
+        pages,
+        first_page,
+    };
+    node.command(1, fast(100, 10)).unwrap();
+    for (first_page, pages, outcome) in [
+        (200, 257, Err(Status::BadField)),
+        (end - 1, 2, Err(Status::BadField)),
+        (u32::MAX, 1, Err(Status::BadField)),
+        (91, 10, Err(Status::InUse)),
+        (109, 10, Err(Status::InUse)),
+        (104, 1, Err(Status::InUse)),
+        (90, 30, Err(Status::InUse)),
+        (90, 10, Ok(())),
+        (110, 10, Ok(())),
+        (100, 0, Ok(())),
+        (end - 2, 2, Ok(())),
+    ] {
+        assert_eq!(
+            node.command(2, fast(first_page, pages)),
+            outcome,
+            "{first_page}"
+        );
+        assert_eq!(node.command(2, DestroyKey {}).is_ok(), outcome.is_ok());
+    }
+    assert_eq!(node.command(2, fast(100, 10)), Err(Status::InUse));
     node.command(1, DestroyKey {}).unwrap();
-    node.command(1, CreateFastRegion { pd: PD, pages: 256 })
-        .unwrap();
+    node.command(2, fast(100, 10)).unwrap();
+}
+
+#[test]
+fn a_zero_based_region_starts_where_its_iova_says() {
+    let mut net = Net::default();
+    let region = net.a.region_with(5000, Access::ALL);
+    let whole = region.segment(0, 5000);
+    assert_eq!(probe(&mut net, None, whole), RemoteAccess);
+    assert_eq!(
+        probe(
+            &mut net,
+            None,
+            Segment {
+                address: 0,
+                ..whole
+            }
+        ),
+        Success
+    );
+    assert_eq!(net.a.contents(&region), pattern(5000, 1));
 }
 
 #[test]
@@ -184,9 +223,9 @@ fn a_privileged_qp_uses_dma_addresses() {
 /// Sets a fast region aside, and gives it with the request that fills it.
 fn fast_region(node: &mut Node, pages: u32) -> (Region, Request) {
     let mut region = node.unregistered(9000, ALL_RIGHTS);
-    region.context.iova = 0x5000 + u64::from(region.context.offset);
-    node.command(region.index(), CreateFastRegion { pd: PD, pages })
-        .unwrap();
+    region.context.iova = 0x5000 + region.offset() as u64;
+    let command = node.fast_region(pages);
+    node.command(region.index(), command).unwrap();
     let key::Region {
         iova,
         length,

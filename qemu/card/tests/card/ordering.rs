@@ -5,7 +5,7 @@
 //! The machine holds writes to a slow device back until the card reads from it, so whatever these
 //! tests find in such memory has been flushed.
 
-use scenic_abi::command::key::{CreateFastRegion, CreateRegion, DestroyKey, SetPeerRanges};
+use scenic_abi::command::key::{CreateRegion, DestroyKey, SetPeerRanges};
 use scenic_abi::command::qp::CountQp;
 use scenic_abi::command::queue::ResizeCq;
 use scenic_abi::memory::{PEER_PAGE, PHYSICAL_KEY};
@@ -230,7 +230,7 @@ fn dma_addresses_and_fast_regions_in_a_peer_range_are_flushed() {
     let far = source(&mut net.b);
     let address = net.a.device.machine.allocate(SIZE);
     let mut fast = net.a.unregistered(SIZE, ALL_RIGHTS);
-    fast.context.iova = fast.context.offset.into();
+    fast.context.iova = fast.offset() as u64;
     let pages = [address, address + 4096, address + 8192];
     net.a.device.machine.slow_devices.add(pages);
     net.a.device.machine.slow_devices.add(fast.pages.clone());
@@ -250,7 +250,7 @@ fn dma_addresses_and_fast_regions_in_a_peer_range_are_flushed() {
     net.perform(a, &Request::read(sink, far));
     assert!(net.a.device.machine.bytes(address, SIZE) == pattern(SIZE, 1));
 
-    let command = CreateFastRegion { pd: PD, pages: 3 };
+    let command = net.a.fast_region(3);
     net.a.command(fast.index(), command).unwrap();
     let fill = Request::new(SendOpcode::FastRegister, &[]).with(FastRegister {
         key: fast.key,

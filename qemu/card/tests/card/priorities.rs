@@ -350,7 +350,7 @@ fn bad_settings_are_refused() {
     assert_eq!(made.err(), Some(Status::BadField));
 
     node.device.card.limit_features(Features::CONGESTION_ENGINE);
+    node.restart();
     assert_eq!(node.command(0, SetDcb::INITIAL), Err(Status::BadOpcode));
-    node.device.card.reset();
     assert_eq!(node.read(CAPABILITIES), Features::CONGESTION_ENGINE.0);
 }

@@ -125,9 +125,8 @@ fn execute_on_card(
         ["dead", state @ ("on" | "off")] => model.set_dead(number, state == "on"),
         ["drop-interrupts", count] => device.bus.interrupts_to_drop = value(count)?,
         _ => {
-            let link = device.has_link();
             return match &mut device.core {
-                CardModel::Native(core) => native::execute(core, &mut device.bus, link, words),
+                CardModel::Native(core) => native::execute(core, &mut device.bus, words),
                 CardModel::Coyote(core) => coyote::execute(core, &mut device.bus, now, words),
                 CardModel::OpenNic(core) => opennic::execute(core, &mut device.bus, now, words),
             };

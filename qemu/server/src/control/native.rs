@@ -14,14 +14,9 @@ use crate::pci::{Bus, Falsification, SlowDevices};
 pub const HELP: &str = "stall on|off; stall qp NUMBER; stall priority N|off; stall scu N on|off; \
     garble cqe|eqe COUNT; falsify [COUNT [qp NUMBER] [sends|receives] FIELD=|+|-VALUE...]; \
     fail-command N; hang-command N; version MAJOR MINOR; version own; features MASK|own; \
-    limit NAME SIZE; limit own; slow-device [ADDRESS...|off]; peer ADDRESS; hints [clear]";
+    limit NAME SIZE; limit own; slow [READS]; slow-device [ADDRESS...|off]; peer ADDRESS; hints [clear]";
 
-pub fn execute(
-    core: &mut Native,
-    bus: &mut Bus,
-    link: bool,
-    words: &[&str],
-) -> Result<String, String> {
+pub fn execute(core: &mut Native, bus: &mut Bus, words: &[&str]) -> Result<String, String> {
     match *words {
         ["accesses"] => return Ok(accesses(bus)),
         ["hints"] => return Ok(hints(bus)),
@@ -44,11 +39,13 @@ pub fn execute(
         ["stall", "priority", priority] => {
             core.card.stall_receive(priority_set(&[value(priority)?]))
         }
-        ["features", "own"] => core.limit_features(bus, link, Features::ALL),
-        ["features", mask] => core.limit_features(bus, link, Features(value(mask)?)),
+        ["features", "own"] => core.limit_features(bus, Features::ALL),
+        ["features", mask] => core.limit_features(bus, Features(value(mask)?)),
         ["limit", "own"] => core.card.restore_limits(),
         ["limit", name, size] => core.card.lower_limit(name, value(size)?)?,
         ["peer", address] => return Ok(on_or_off(core.card.is_peer(value(address)?)).into()),
+        ["slow"] => return Ok(format!("stale-reads={}", core.late_writes.stale_reads)),
+        ["slow", reads] => core.late_writes.reads = value(reads)?,
         ["slow-device"] => {
             let slow = &bus.slow_devices;
             return Ok(format!("held={} delayed={}", slow.held(), slow.delayed()));

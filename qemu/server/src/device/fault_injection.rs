@@ -5,7 +5,8 @@ use std::num::NonZeroU64;
 
 use scenic_abi::command::Status;
 use scenic_abi::registers::{
-    Control, Version, COMMAND_DB, COMMAND_STATUS, CONTROL, CQ_DB, EQ_DB, QP_CTX_DB, VERSION,
+    CommandStatus, Control, Version, COMMAND_DB, COMMAND_STATUS, CONTROL, CQ_DB, EQ_DB, QP_CTX_DB,
+    VERSION,
 };
 
 #[derive(Default)]
@@ -20,6 +21,8 @@ pub struct FaultInjection {
     trap: Option<(u64, Status)>,
     /// The latest command's status, if that command was trapped.
     status: Option<Status>,
+    /// How many have been trapped since the last reset, which the core has not counted.
+    trapped: u16,
 }
 
 impl FaultInjection {
@@ -36,17 +39,26 @@ impl FaultInjection {
     /// Ends the faults that a reset would cure.
     pub fn reset(&mut self) {
         self.stalled = false;
-        self.status = None;
+        (self.status, self.trapped) = (None, 0);
     }
 
     /// Changes what the core answered to a register read.
     pub fn falsify(&self, offset: u64, data: &mut [u8]) {
+        let Some(word) = data.first_chunk_mut() else {
+            return;
+        };
         let value = match offset as usize {
             VERSION => self.version.map(Version::raw),
-            COMMAND_STATUS => self.status.map(Status::raw),
+            COMMAND_STATUS => {
+                let own = CommandStatus(u32::from_le_bytes(*word));
+                let started = own.started().wrapping_add(self.trapped);
+                self.status
+                    .or(own.status())
+                    .map(|status| CommandStatus::new(started, status).0)
+            }
             _ => None,
         };
-        if let (Some(value), Some(word)) = (value, data.first_chunk_mut()) {
+        if let Some(value) = value {
             *word = value.to_le_bytes();
         }
     }
@@ -69,6 +81,7 @@ impl FaultInjection {
             self.commands += 1;
             let sprung = self.trap.take_if(|(due, _)| *due == self.commands);
             self.status = sprung.map(|(_, status)| status);
+            self.trapped = self.trapped.wrapping_add(self.status.is_some().into());
         }
         self.status.is_none()
     }

@@ -3,11 +3,12 @@
 
 mod coyote;
 mod fault_injection;
+mod late_writes;
 mod native;
 mod opennic;
 mod violations;
 
-use scenic_card::{Progress, Time, Wire};
+use scenic_card::{Profile, Progress, Time, Wire};
 use scenic_shell::Bitstream;
 
 pub use self::coyote::Coyote;
@@ -41,12 +42,17 @@ impl Device {
     pub fn native(
         number: usize,
         mac: [u8; 6],
-        doorbells: SharedBar,
-        push_window: SharedBar,
+        profile: Profile,
+        doorbells: Option<SharedBar>,
+        push_window: Option<SharedBar>,
     ) -> Self {
-        let mut bus = Bus::new(number, &Identity::NATIVE);
-        (bus.doorbells, bus.push_window) = (Some(doorbells), Some(push_window));
-        Self::new(number, CardModel::Native(Box::new(Native::new(mac))), bus)
+        let mut bus = Bus::new(number, Identity::native(profile));
+        (bus.doorbells, bus.push_window) = (doorbells, push_window);
+        Self::new(
+            number,
+            CardModel::Native(Box::new(Native::new(mac, profile))),
+            bus,
+        )
     }
 
     pub fn coyote(number: usize, bitstream: Bitstream) -> Self {
@@ -76,7 +82,7 @@ impl Device {
             _ if self.dead => data.fill(u8::MAX),
             (Space::Config, _) => self.bus.config.read(offset, data)?,
             (Space::Bar(bar), CardModel::Native(core)) => {
-                core.read(&mut self.bus, bar, offset, data)?
+                core.read(&mut self.bus, now, bar, offset, data)?
             }
             (Space::Bar(bar), CardModel::Coyote(core)) => {
                 core.read(&mut self.bus, bar, offset, data)?
@@ -154,10 +160,6 @@ impl Device {
             CardModel::OpenNic(core) => core.first_function,
             _ => self.number,
         }
-    }
-
-    pub fn has_link(&self) -> bool {
-        self.link
     }
 
     pub fn is_dead(&self) -> bool {

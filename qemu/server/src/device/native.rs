@@ -2,27 +2,35 @@
 //! The native card's core on a bus, with ways to make it misbehave.
 
 use scenic_abi::registers::{Features, DOORBELL_BAR, PUSH_BAR, REGISTER_BAR};
-use scenic_card::{Card, Config, Progress, Time, Wire};
+use scenic_card::{Card, Config, Profile, Progress, Time, Wire};
 
 use super::fault_injection::FaultInjection;
+use super::late_writes::LateWrites;
 use crate::pci::{Bus, Falsification, SlowDevices};
 
 pub struct Native {
     pub card: Card,
     pub fault_injection: FaultInjection,
-    mac: [u8; 6],
+    pub late_writes: LateWrites,
 }
 
 impl Native {
-    pub fn new(mac: [u8; 6]) -> Self {
+    pub fn new(mac: [u8; 6], profile: Profile) -> Self {
         Self {
-            card: Card::new(Config { mac }),
+            card: Card::with_profile(Config { mac }, profile),
             fault_injection: FaultInjection::default(),
-            mac,
+            late_writes: LateWrites::default(),
         }
     }
 
-    pub fn read(&mut self, bus: &mut Bus, bar: u32, offset: u64, data: &mut [u8]) -> Option<()> {
+    pub fn read(
+        &mut self,
+        bus: &mut Bus,
+        now: Time,
+        bar: u32,
+        offset: u64,
+        data: &mut [u8],
+    ) -> Option<()> {
         match bar {
             DOORBELL_BAR => {
                 bus.activity.doorbell_reads += 1;
@@ -32,6 +40,9 @@ impl Native {
                 bus.activity.register_reads += 1;
                 self.card.read_register(offset, data);
                 self.fault_injection.falsify(offset, data);
+                if let Some(write) = self.late_writes.read(offset, data) {
+                    self.write_register(bus, now, write.offset, &write.data);
+                }
             }
             // QEMU serves the MSI-X table itself, and passes on only reads of the pending bits.
             _ => data.fill(0),
@@ -54,15 +65,22 @@ impl Native {
                 bus.doorbells.as_ref()?.write(offset, data)?;
             }
             PUSH_BAR => bus.push_window.as_ref()?.write(offset, data)?,
-            REGISTER_BAR if self.fault_injection.allows_write(offset, data) => {
-                self.card.write_register(bus, now, offset, data);
+            REGISTER_BAR if !self.late_writes.hold(offset, data) => {
+                self.write_register(bus, now, offset, data);
             }
             _ => {}
         }
         Some(())
     }
 
+    fn write_register(&mut self, bus: &mut Bus, now: Time, offset: u64, data: &[u8]) {
+        if self.fault_injection.allows_write(offset, data) {
+            self.card.write_register(bus, now, offset, data);
+        }
+    }
+
     pub fn reset(&mut self, bus: &mut Bus) {
+        self.late_writes.discard();
         self.fault_injection.reset();
         (bus.completions_to_garble, bus.events_to_garble) = (0, 0);
         bus.falsification = Falsification::default();
@@ -70,12 +88,10 @@ impl Native {
         self.card.reset();
     }
 
-    /// Swaps the card for a new one that has no optional parts but these.
-    pub fn limit_features(&mut self, bus: &mut Bus, link: bool, features: Features) {
-        self.reset(bus);
-        self.card = Card::new(Config { mac: self.mac });
-        self.card.set_link(bus, link);
+    /// Resets the card, which then has only these of its optional parts.
+    pub fn limit_features(&mut self, bus: &mut Bus, features: Features) {
         self.card.limit_features(features);
+        self.reset(bus);
     }
 
     /// Whether the card can have work, which it cannot do without DMA.

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 //! What tells the PCI functions of the kinds of card apart.
 
-use scenic_abi::registers;
+use scenic_abi::{registers, PAGE_SIZE};
+use scenic_card::Profile;
 
 /// A memory BAR.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,6 +34,18 @@ pub const PUSH_BAR: Bar = Bar {
     kind: BarKind::Narrow,
 };
 
+const REGISTER_BAR: Bar = Bar {
+    index: registers::REGISTER_BAR,
+    size: registers::REGISTER_BAR_SIZE as u32,
+    kind: BarKind::Narrow,
+};
+
+const MSIX_BAR: Bar = Bar {
+    index: registers::MSIX_BAR,
+    size: 4 << 10,
+    kind: BarKind::Narrow,
+};
+
 pub struct Identity {
     pub vendor: u16,
     pub device: u16,
@@ -56,20 +69,7 @@ impl Identity {
         subsystem: registers::DEVICE_ID,
         class: 0x02_00_00,
         revision: 1,
-        bars: &[
-            DOORBELL_BAR,
-            PUSH_BAR,
-            Bar {
-                index: registers::REGISTER_BAR,
-                size: registers::REGISTER_BAR_SIZE as u32,
-                kind: BarKind::Narrow,
-            },
-            Bar {
-                index: registers::MSIX_BAR,
-                size: 4 << 10,
-                kind: BarKind::Narrow,
-            },
-        ],
+        bars: &[DOORBELL_BAR, PUSH_BAR, REGISTER_BAR, MSIX_BAR],
         vectors: 64,
         msix_bar: registers::MSIX_BAR,
         msix_table: 0,
@@ -77,6 +77,28 @@ impl Identity {
         has_function_reset: true,
         has_steering_tags: true,
     };
+
+    /// The core profile has no push window and no cache hints.
+    pub const CORE: Self = Self {
+        bars: &[
+            Bar {
+                size: registers::CORE.doorbell_pages * PAGE_SIZE as u32,
+                ..DOORBELL_BAR
+            },
+            REGISTER_BAR,
+            MSIX_BAR,
+        ],
+        vectors: registers::CORE.eqs as usize,
+        has_steering_tags: false,
+        ..Self::NATIVE
+    };
+
+    pub const fn native(profile: Profile) -> &'static Self {
+        match profile {
+            Profile::Full => &Self::NATIVE,
+            Profile::Core => &Self::CORE,
+        }
+    }
 
     /// Coyote leaves the ids and the class, that of a serial port, at the XDMA core's defaults.
     pub const COYOTE: Self = Self {

@@ -2,12 +2,13 @@
 //! The control socket, and the faults that it stages.
 
 use scenic_abi::command::qp::FIRST_ETHERNET_QP;
-use scenic_abi::command::queue::{HintCq, Nop};
-use scenic_abi::command::Status;
+use scenic_abi::command::queue::{DestroyEq, HintCq, Nop};
+use scenic_abi::command::{Opcode, Status};
 use scenic_abi::memory::{CacheHint, HintMode};
 use scenic_abi::registers::{
-    Capabilities, Control, Link, Version, ALL_ONES, CAPABILITIES, CONTROL, LINK, MAGIC,
-    MAGIC_VALUE, REGISTER_BAR, VERSION,
+    Capabilities, CardStatus, CommandStatus, Control, Link, Version, ALL_ONES, CAPABILITIES,
+    COMMAND_STATUS, CONTROL, EQ_DB, LINK, MAGIC, MAGIC_VALUE, MAILBOX_HIGH, REGISTER_BAR, STATUS,
+    VERSION,
 };
 
 use crate::guest::{frame, Guest, CONFIG, RECEIVE_CQ};
@@ -145,8 +146,8 @@ fn a_falsified_completion_is_well_formed_and_the_next_is_sound() {
 #[test]
 fn a_foreign_version_is_reported_on_request() {
     let (model, [mut a, _]) = pair();
-    model.execute("version 2 7");
-    assert_eq!(a.read(REGISTER_BAR, VERSION), 0x0002_0007);
+    model.execute("version 3 7");
+    assert_eq!(a.read(REGISTER_BAR, VERSION), 0x0003_0007);
     model.execute("version own");
     assert_eq!(a.read(REGISTER_BAR, VERSION), Version::CURRENT.raw());
 }
@@ -191,6 +192,53 @@ fn the_chosen_command_fails_alone_or_hangs_until_a_reset() {
     model.execute("fail-command 1");
     model.execute("fail-command 0");
     a.run(0, Nop {});
+}
+
+#[test]
+fn a_slow_card_first_shows_the_status_from_before_a_write() {
+    use Status::{InUse, Running, Success};
+    let (model, [mut a, _]) = pair();
+    model.execute("slow 2");
+    let last = CommandStatus(a.read(REGISTER_BAR, COMMAND_STATUS)).started();
+    let destroy = Opcode::DestroyEq.start(0).unwrap();
+    // The second is ignored, and not counted.
+    (0..2).for_each(|_| a.write(REGISTER_BAR, EQ_DB, destroy));
+    let expected = [
+        (0, Success),
+        (0, Success),
+        (1, Running),
+        (1, Running),
+        (1, InUse),
+    ];
+    assert_eq!(
+        [(); 5].map(|()| CommandStatus(a.read(REGISTER_BAR, COMMAND_STATUS))),
+        expected.map(|(more, status)| CommandStatus::new(last + more, status))
+    );
+
+    a.write(REGISTER_BAR, CONTROL, Control::reset(7).0);
+    let (ready, busy) = (CardStatus::READY, CardStatus::NONE);
+    assert_eq!(
+        [(); 5].map(|()| CardStatus(a.read(REGISTER_BAR, STATUS))),
+        [ready, ready, busy, busy, ready.after_reset(7)]
+    );
+    assert_eq!(model.value("slow", "stale-reads"), "4");
+}
+
+#[test]
+fn the_driver_waits_for_a_slow_card() {
+    let (model, [mut a, _]) = pair();
+    model.execute("slow 3");
+    let driver = a.driver();
+    driver.adopt_command_count();
+    assert_eq!(driver.command(0, DestroyEq {}), Err(Status::InUse));
+    assert_eq!(driver.command(0, Nop {}), Ok(()));
+    model.execute("fail-command 1");
+    assert_eq!(driver.command(0, Nop {}), Err(Status::Internal));
+    assert_eq!(driver.command(0, Nop {}), Ok(()));
+    assert!(driver.reset());
+    driver.set_mailbox(driver.mailbox);
+    assert_eq!(driver.command(0, DestroyEq {}), Err(Status::BadObject));
+    assert_ne!(a.read(REGISTER_BAR, MAILBOX_HIGH), 0);
 }
 
 #[test]

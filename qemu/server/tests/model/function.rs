@@ -4,7 +4,9 @@
 use scenic_abi::command::ethernet::SetChannels;
 use scenic_abi::command::queue::{DestroyEq, Nop};
 use scenic_abi::command::Status;
-use scenic_abi::registers::{MAC_HIGH, MAC_LOW, MAGIC, MAGIC_VALUE, REGISTER_BAR};
+use scenic_abi::registers::{
+    Capabilities, CORE, MAC_HIGH, MAC_LOW, MAGIC, MAGIC_VALUE, REGISTER_BAR,
+};
 
 use crate::guest::{frame, Guest, BUS_BASE, CONFIG, MEMORY_AND_BUS_MASTER, PAGE, PCI_COMMAND};
 use crate::process::{wait_for, Model};
@@ -24,6 +26,19 @@ fn the_card_shows_its_identity_and_regions() {
         .unwrap()
         .file_offset
         .is_none());
+}
+
+#[test]
+fn the_core_profile_has_no_push_window_and_talks_to_the_full_one() {
+    let model = Model::start("--card a,profile=core --card b");
+    let [mut a, mut b] = ["a", "b"].map(|socket| Guest::with_ethernet(&model, socket));
+    let sizes = [0, 1, 2, 3, 4, 5].map(|bar| a.client().region(bar).unwrap().size);
+    assert_eq!(sizes, [256 << 10, 0, 64 << 10, 0, 4 << 10, 0]);
+    let caps = Capabilities::read(|offset| Ok::<_, ()>(a.read(REGISTER_BAR, offset)));
+    assert_eq!(caps, Ok(CORE));
+    a.send(&frame(1, 60));
+    b.send(&frame(2, 60));
+    assert_eq!([b.receive(), a.receive()], [frame(1, 60), frame(2, 60)]);
 }
 
 #[test]

@@ -215,7 +215,12 @@ impl Guest {
     /// Starts a command and gives its status right afterwards. The card may have been reset.
     pub fn command(&mut self, object: u32, command: impl Command) -> Status {
         self.driver.set_mailbox(self.driver.mailbox);
+        self.driver.adopt_command_count();
         self.driver.submit(object, command)
+    }
+
+    pub fn driver(&mut self) -> &mut Driver<impl Device> {
+        &mut self.driver
     }
 
     #[track_caller]

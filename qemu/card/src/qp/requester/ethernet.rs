@@ -3,7 +3,8 @@
 //! The send queue of an Ethernet QP (§10.2). The port builds the frames.
 
 use scenic_abi::cqe::{CompletionKind, CompletionStatus, Cqe};
-use scenic_abi::wqe::SendFlags;
+use scenic_abi::registers::Features;
+use scenic_abi::wqe::{Frame, Offloads, SendFlags};
 
 use super::Requester;
 use crate::env::Env;
@@ -27,14 +28,18 @@ impl Requester {
         if !ring.has_unfinished() && ring.refresh(env.host)? == 0 {
             return Ok(Turn::Idle);
         }
-        if !port.can_send(priority) || !env.cq_has_room(context.config.send_cq, 1) {
+        if !port.can_send(priority) || !env.cq_accepts(context.config.send_cq, 1) {
             return Ok(Turn::Blocked(priority));
         }
         let wqe = env.take_send(ring)?.ok_or(QueueError)?;
+        let offloads = Frame::from(wqe.header.operands).offloads;
+        let is_offered = env.shared.has(Features::SEGMENTATION)
+            || !offloads.intersects(Offloads::SEGMENT | Offloads::FIXED_ID);
         let gather = |packet: &mut [u8]| wqe.gather(env.host, &env.shared.keys, domain, 0, packet);
-        let sent = wqe
-            .opcode
-            .and_then(|_| port.send(priority, &wqe.header, gather));
+        let sent = wqe.opcode.and_then(|_| match is_offered {
+            true => port.send(priority, &wqe.header, gather),
+            false => Err(CompletionStatus::LocalOperation),
+        });
         let status = sent.err().unwrap_or(CompletionStatus::Success);
         let entry = Cqe {
             length: wqe.header.length,

@@ -5,6 +5,7 @@
 use scenic_abi::command::qp::{QpState, QpType, MULTICAST_QP};
 use scenic_abi::cqe::CompletionStatus;
 use scenic_abi::memory::Access;
+use scenic_abi::registers::Features;
 use scenic_abi::wqe::{Datagram, Placement, Remote, SendFlags, SendOpcode};
 
 use super::window::{needs_response, Outstanding};
@@ -134,6 +135,12 @@ impl Requester {
         let Some(mut wqe) = next else {
             return Ok(false);
         };
+        if wqe
+            .opcode
+            .is_ok_and(|opcode| !env.shared.has(Features::needed_for(opcode)))
+        {
+            wqe.opcode = Err(CompletionStatus::LocalOperation);
+        }
         if self.must_wait(qp, &wqe) {
             self.window.prefetched = Some(wqe);
             return Ok(false);
@@ -226,7 +233,7 @@ impl Requester {
                     .map(|()| packets)
             }
             _ if qp.context.kind == QpType::Ud => {
-                let sound = is_well_formed(&wqe.address())
+                let sound = is_well_formed(&wqe.address(), env.shared.caps.gids)
                     && Datagram::from(header.operands).qp <= MULTICAST_QP;
                 require(sound, LocalOperation)?;
                 require(packets == 1, LocalLength).map(|()| 1)

@@ -3,6 +3,7 @@
 //! The checks on a peer's access to memory (§9.3, §15.6).
 
 use scenic_abi::memory::Access;
+use scenic_abi::registers::Features;
 
 use super::error::RequestError;
 use crate::compute::CHALLENGE;
@@ -32,6 +33,16 @@ pub fn check_access<'a>(
             .map(Some)
             .ok_or(RequestError::Access),
     }
+}
+
+/// Checks that the card has the part that a peer's request belongs to (§14).
+#[inline]
+pub fn check_offered(env: &Env, request: Request) -> Result<(), RequestError> {
+    require_valid(match request {
+        Request::Atomic { .. } => env.shared.has(Features::ATOMICS),
+        Request::Flush { .. } | Request::AtomicWrite(_) => env.shared.has(Features::FLUSH),
+        _ => true,
+    })
 }
 
 /// Checks that a peer's request does not get around the sealing, on this QP or on another.

@@ -6,7 +6,7 @@ use scenic_abi::cqe::CompletionKind;
 use scenic_abi::memory::Access;
 use scenic_abi::wqe::Placement;
 
-use super::access::{check_access, check_bypass, require_valid};
+use super::access::{check_access, check_bypass, check_offered, require_valid};
 use super::error::RequestError;
 use super::receive_queue::receive_cqe;
 use super::resource::ResponseContent;
@@ -27,6 +27,7 @@ impl Responder {
         packet: &Packet,
         request: Request,
     ) -> Result<Option<ResponseContent>, RequestError> {
+        check_offered(env, request)?;
         check_bypass(env, qp, request)?;
         let payload = packet.payload;
         let idle = matches!(self.message, Message::None);

@@ -7,7 +7,7 @@ use scenic_abi::cqe::CompletionStatus;
 use scenic_abi::eqe::EventKind;
 use scenic_abi::wqe::Placement;
 
-use super::access::check_bypass;
+use super::access::{check_bypass, check_offered};
 use super::error::RequestError;
 use super::resource::{Resource, ResponseContent};
 use super::{Message, Responder};
@@ -144,7 +144,7 @@ impl Responder {
     /// Responds to a request that was carried out before, and changes no memory.
     fn receive_duplicate(&mut self, env: &mut Env, qp: &mut Common, psn: Psn, request: Request) {
         // An old PSN is no proof that the request was ever allowed.
-        if check_bypass(env, qp, request).is_err() {
+        if check_offered(env, request).is_err() || check_bypass(env, qp, request).is_err() {
             return;
         }
         let mtu = qp.context.mtu();

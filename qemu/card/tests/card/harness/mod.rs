@@ -25,6 +25,7 @@ pub use scenic_abi::doorbell::Slot;
 pub use scenic_abi::eqe::EventKind;
 pub use scenic_abi::memory::Access;
 pub use scenic_abi::wqe::{Segment, SendFlags, SendOpcode};
+pub use scenic_card::Profile;
 pub use scenic_driver::{Cq, Qp, Request};
 
 /// Bytes that differ from those of any other seed, and from one offset to the next.

@@ -105,6 +105,14 @@ pub fn frames_of(net: &Net, side: usize) -> Vec<Headers> {
 }
 
 impl Net {
+    /// A card of the core profile in A, and a full one in B.
+    pub fn core() -> Self {
+        Self {
+            a: Node::with_profile(A, Profile::Core),
+            ..Self::default()
+        }
+    }
+
     /// Two nodes with a connected QP each.
     pub fn connected(kind: QpType, adjust: impl Fn(&mut QpAttributes)) -> (Self, Qp, Qp) {
         let mut net = Self::default();

@@ -10,6 +10,7 @@ use scenic_abi::command::ethernet::{PortFlags, SetPort};
 use scenic_abi::command::key;
 use scenic_abi::command::qp::SetGid;
 use scenic_abi::eqe::Eqe;
+use scenic_abi::registers::{Features, CAPABILITIES};
 use scenic_abi::ring::FIRST_INDEX;
 use scenic_abi::{memory, PAGE_SHIFT, PAGE_SIZE};
 use scenic_card::net::ETHERTYPE_VLAN;
@@ -47,6 +48,11 @@ impl Region {
         memory::key_index(self.key)
     }
 
+    /// Its first byte's offset in the first page.
+    pub fn offset(&self) -> usize {
+        self.context.iova as usize % PAGE_SIZE
+    }
+
     pub fn segment(&self, offset: usize, length: usize) -> Segment {
         Segment {
             address: self.context.iova + offset as u64,
@@ -57,7 +63,7 @@ impl Region {
 
     /// The address and length of each contiguous piece.
     fn runs(&self) -> impl Iterator<Item = (u64, usize)> + '_ {
-        let start = self.context.offset as usize;
+        let start = self.offset();
         let end = start + self.context.length as usize;
         self.pages
             .iter()
@@ -93,8 +99,12 @@ impl DerefMut for Node {
 impl Node {
     /// A card that has been given nothing.
     pub fn bare(side: usize) -> Self {
+        Self::bare_with(side, Profile::Full)
+    }
+
+    fn bare_with(side: usize, profile: Profile) -> Self {
         let mut driver = Driver::new(Model {
-            card: Card::new(Config { mac: mac(side) }),
+            card: Card::with_profile(Config { mac: mac(side) }, profile),
             machine: Machine::default(),
             now: Time(0),
         });
@@ -109,7 +119,11 @@ impl Node {
 
     /// A card with a carrier, an enabled port, a mailbox, EQ 0 and two GIDs.
     pub fn new(side: usize) -> Self {
-        let mut node = Self::bare(side);
+        Self::with_profile(side, Profile::Full)
+    }
+
+    pub fn with_profile(side: usize, profile: Profile) -> Self {
+        let mut node = Self::bare_with(side, profile);
         node.set_link(true);
         node.restore_mailbox();
         node.eq = Some(node.create_eq(16, 0).unwrap());
@@ -167,6 +181,26 @@ impl Node {
     /// Gives the card the driver's own mailbox.
     pub fn restore_mailbox(&mut self) {
         self.driver.set_mailbox(self.driver.mailbox);
+    }
+
+    /// Resets the card, and gives it the mailbox again.
+    pub fn restart(&mut self) {
+        assert!(self.reset());
+        self.restore_mailbox();
+    }
+
+    /// Every right that the card gives a region, which keeps its addresses.
+    pub fn rights(&mut self) -> Access {
+        Access(Features(self.read(CAPABILITIES)).rights().0 & ALL_RIGHTS.0)
+    }
+
+    /// The command for a fast region, with entries of its own in the translation table.
+    pub fn fast_region(&mut self, pages: u32) -> key::CreateFastRegion {
+        key::CreateFastRegion {
+            pd: PD,
+            pages,
+            first_page: self.translations(pages as usize),
+        }
     }
 
     pub fn mailbox_bytes(&mut self, length: usize) -> &mut [u8] {
@@ -236,10 +270,10 @@ impl Node {
             .map(|page| base + (page * PAGE_SIZE) as u64)
             .collect();
         let context = key::Region {
-            iova: 0x7f00_0000_0010,
+            iova: 0x7f00_0000_0000 + offset as u64,
             length: length as u64,
             page_list: self.page_list(&pages),
-            offset: offset as u32,
+            first_page: self.translations(count),
             pd: PD,
             access,
             page_shift: PAGE_SHIFT,
@@ -266,7 +300,8 @@ impl Node {
     }
 
     pub fn region(&mut self, length: usize) -> Region {
-        self.region_with(length, ALL_RIGHTS)
+        let rights = self.rights();
+        self.region_with(length, rights)
     }
 
     pub fn region_of(&mut self, mut bytes: &[u8]) -> Region {

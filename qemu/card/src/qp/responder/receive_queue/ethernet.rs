@@ -2,7 +2,7 @@
 
 //! The receive queue of an Ethernet QP (§10.3).
 
-use scenic_abi::cqe::{CompletionFlags, CompletionKind, Cqe};
+use scenic_abi::cqe::{CompletionFlags, CompletionKind, CompletionStatus, Cqe};
 
 use super::ReceiveQueue;
 use crate::env::Env;
@@ -16,31 +16,22 @@ impl ReceiveQueue {
         &mut self,
         env: &mut Env,
         context: &Context,
-        mut frame: &[u8],
+        frame: &[u8],
         description: Cqe,
     ) -> Result<bool, QpError> {
         let Some(ring) = &mut self.ring else {
             return Ok(false);
         };
-        let Some(buffers) = ring.buffers_for(env.host, frame.len())? else {
-            return Ok(false);
-        };
-        if !env.cq_has_room(context.config.receive_cq, buffers) {
+        let size = usize::from(context.config.buffer_size);
+        let buffers = frame.len().div_ceil(size) as u32;
+        if !(ring.has_posted(env.host, buffers)?
+            && env.cq_accepts(context.config.receive_cq, buffers))
+        {
             return Ok(false);
         }
-        for left in (0..buffers).rev() {
+        for (part, left) in frame.chunks(size).zip((0..buffers).rev()) {
             self.take_receive(env, context)?;
-            let buffer = self
-                .current
-                .as_ref()
-                .and_then(|wqe| Segments::parse(&wqe.body).next());
-            let size = buffer.map_or(0, |segment| segment.length as usize);
-            let (part, rest) = frame.split_at(if left == 0 {
-                frame.len()
-            } else {
-                size.min(frame.len())
-            });
-            if let Err(status) = self.fill_receive(env, context, 0, &[part]) {
+            if let Err(status) = self.fill_buffer(env, context, part) {
                 self.fail_receive(env, context, status);
                 return Err(QpError::Receive);
             }
@@ -59,8 +50,24 @@ impl ReceiveQueue {
                     ..entry
                 },
             )?;
-            frame = rest;
         }
         Ok(true)
+    }
+
+    /// Writes `part` to the first segment of the current receive.
+    fn fill_buffer(
+        &self,
+        env: &mut Env,
+        context: &Context,
+        part: &[u8],
+    ) -> Result<(), CompletionStatus> {
+        let first = self
+            .current
+            .as_ref()
+            .and_then(|wqe| Segments::parse(&wqe.body).next());
+        if first.is_some_and(|segment| (segment.length as usize) < part.len()) {
+            return Err(CompletionStatus::LocalLength);
+        }
+        self.fill_receive(env, context, 0, &[part])
     }
 }
