@@ -2,7 +2,7 @@
 """Builds one module of the RTL with Verilator, runs a cocotb test bench on it, and prints KTAP.
 
 Run it in the build root (`scripts/in-root --with cocotb`). Each module is found by its file's name,
-anywhere under fpga/. The test bench sees the signals of the top module only.
+anywhere under fpga/. The test bench sees the top module's ports, whose names end in _i or _o.
 """
 
 import argparse
@@ -19,7 +19,12 @@ from cocotb_tools import runner as cocotb_runner
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 RTL = CHECKOUT / "fpga"
-LAYOUTS = CHECKOUT / "build/fpga/abi_pkg.sv"
+# The other packages may import these.
+FIRST_PACKAGES = [
+    CHECKOUT / "build/fpga/abi_pkg.sv",
+    RTL / "core/roce_pkg.sv",
+    RTL / "core/nic_pkg.sv",
+]
 # Python takes most of a run's time, so optimising the model would not repay the compiler's.
 MAKE_VARIABLES = "CXX=clang++ LINK=clang++ OPT_FAST=-O0 OPT_GLOBAL=-O0"
 # The widest signal that a test bench may read, in 32-bit words.
@@ -31,19 +36,23 @@ def build(simulator: cocotb_runner.Runner, top: str, folder: Path, waves: bool) 
         ["make", "-s", "-f", "scripts/build.mk", "rtl-layouts"], cwd=CHECKOUT, check=True
     )
     visibility = folder / "visibility.vlt"
-    if not visibility.exists():
-        visibility.write_text(f'`verilator_config\npublic_flat_rw -module "{top}" -var "*"\n')
-    # Every other package may import nic_pkg.
-    packages = sorted(RTL.rglob("*_pkg.sv"), key=lambda path: (path.stem != "nic_pkg", path))
+    # Making every signal visible would slow the build, and Verilator fails on a visible genvar.
+    rules = "`verilator_config\n" + "".join(
+        f'public_flat_rw -module "{top}" -var "*_{suffix}"\n' for suffix in "io"
+    )
+    if not visibility.exists() or visibility.read_text() != rules:
+        visibility.write_text(rules)
+    packages = FIRST_PACKAGES + sorted(set(RTL.rglob("*_pkg.sv")) - set(FIRST_PACKAGES))
     libraries = sorted({path.parent for path in RTL.rglob("*.sv")})
 
     os.environ["MAKEFLAGS"] = MAKE_VARIABLES
     cocotb_runner.MAX_PARALLEL_BUILD_JOBS = 1
     simulator.build(
-        sources=[visibility, LAYOUTS, *packages, *RTL.rglob(f"{top}.sv")],
+        sources=[visibility, RTL / "lint.vlt", *packages, *RTL.rglob(f"{top}.sv")],
         hdl_toplevel=top,
         build_args=[
-            *("--no-public-flat-rw", "--assert", "--x-initial", "unique"),
+            # Warnings are the lint's business.
+            *("--no-public-flat-rw", "--assert", "--x-initial", "unique", "-Wno-fatal"),
             *("-CFLAGS", f"-DVL_VALUE_STRING_MAX_WORDS={SIGNAL_WORDS}"),
             *(word for library in libraries for word in ("-y", str(library))),
         ],
