@@ -52,6 +52,10 @@ module memory_unit
   key_index_t lookup_index;
   page_write_t page_write;
 
+  if (Pages < 1024) begin : gen_too_small
+    $error("the translation table must hold the largest ring");
+  end
+
   assign access_valid[ByCommand] = key_valid_i;
   assign accesses[ByCommand] = key_i;
   assign key_done_o = access_done[ByCommand];
