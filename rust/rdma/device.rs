@@ -204,10 +204,14 @@ impl<D: Driver> Allocation<D> {
 
 impl<D: Driver> Drop for Allocation<D> {
     fn drop(&mut self) {
-        // SAFETY: The device is ours and not registered, so no callback runs.
+        let raw = self.0.as_ptr();
+        // SAFETY: Both members of the union start with the `struct device`, which is initialised.
+        let _allocation = unsafe { Device::get_device((&raw mut (*raw).__bindgen_anon_1).cast()) };
+        // SAFETY: The device is ours and not registered. After a failed registration the core may
+        // still add GIDs, until `ib_dealloc_device` has waited for that. The memory outlasts it.
         unsafe {
-            Slot::<D>::destroy(self.0.as_ptr());
-            bindings::ib_dealloc_device(self.0.as_ptr());
+            bindings::ib_dealloc_device(raw);
+            Slot::<D>::destroy(raw);
         }
     }
 }
@@ -257,7 +261,7 @@ pub struct Registration {
 impl Registration {
     /// Registers a device whose port is `netdev`. The core puts a number for `%d` in `name`.
     ///
-    /// Fails with `EINVAL` if a limit is zero that consumers divide by.
+    /// Fails with `EINVAL` if a limit is too low for consumers, such as a zero that they divide by.
     ///
     /// Consumers start to use the device before this returns. RTNL must not be held.
     pub fn new<D: Driver>(

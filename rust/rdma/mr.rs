@@ -81,6 +81,7 @@ pub struct Scatterlist<'a> {
     list: *mut bindings::scatterlist,
     entries: c_int,
     offset: *mut c_uint,
+    pages: u32,
     visitor: &'a VisitorSlot,
 }
 
@@ -98,9 +99,16 @@ impl<'a> Scatterlist<'a> {
         unsafe { (*self.mr).page_size }
     }
 
-    /// Calls `visit` with the DMA address of each page, up to a gap or until it fails.
+    /// Calls `visit` with the DMA address of each page, up to a gap or the region's size.
+    ///
+    /// An error fails the whole mapping. Consumers size their tables for regions that are filled.
     pub fn for_each_page(self, mut visit: impl FnMut(u64) -> Result) -> Result<Mapped<'a>> {
-        let mut visitor: Visitor<'_> = &mut visit;
+        let (mut room, mut visited) = (0..self.pages, Ok(()));
+        let mut visitor: Visitor<'_> = &mut |address| {
+            room.next().ok_or(ENOMEM)?;
+            visited = visit(address);
+            visited
+        };
         self.visitor.set((&raw mut visitor).cast());
         // SAFETY: These are the arguments of the running `map_mr_sg`, and the visitor is in place.
         let covered = unsafe {
@@ -112,6 +120,7 @@ impl<'a> Scatterlist<'a> {
                 Some(visit_page),
             )
         };
+        visited?;
         to_result(covered).map(|()| Mapped(covered, PhantomData))
     }
 }
@@ -211,6 +220,8 @@ pub trait Operations<D: Driver>: Send + Sync + Sized {
 struct Header {
     mr: bindings::ib_mr,
     visitor: VisitorSlot,
+    /// How many a fast registration can hold, or zero for another kind of region.
+    pages: u32,
 }
 
 type Slot<D> = Object<Header, <D as Driver>::Mr>;
@@ -240,14 +251,14 @@ fn check_hints<D: Driver>(device: &device::Shared<D>, hints: *mut bindings::ib_d
 }
 
 /// Allocates the region that `create` returns, as the core expects it or as an error pointer.
-fn allocate<D: Driver>(create: impl FnOnce() -> Result<D::Mr>) -> *mut bindings::ib_mr {
+fn allocate<D: Driver>(pages: u32, create: impl FnOnce() -> Result<D::Mr>) -> *mut bindings::ib_mr {
     let room = KBox::<Slot<D>>::new_uninit(GFP_KERNEL).map_err(Error::from);
     let allocated = room.and_then(|room| {
         let driver = create()?;
         let mut mr: bindings::ib_mr = pin_init::zeroed();
         (mr.lkey, mr.rkey) = (driver.key(), driver.key());
         let visitor = Cell::new(core::ptr::null_mut());
-        Ok(room.write(Slot::<D>::new(Header { mr, visitor }, driver)))
+        Ok(room.write(Slot::<D>::new(Header { mr, visitor, pages }, driver)))
     });
     allocated.map_or_else(Error::to_ptr, |mr| KBox::into_raw(mr).cast())
 }
@@ -261,7 +272,9 @@ unsafe extern "C" fn get_dma_mr<D: Driver>(
 ) -> *mut bindings::ib_mr {
     // SAFETY: The core passes a live domain.
     let (device, pd) = unsafe { pd::data::<D>(pd) };
-    allocate::<D>(|| D::Mr::dma(&device.driver, pd, Access::from_raw(access)))
+    allocate::<D>(0, || {
+        D::Mr::dma(&device.driver, pd, Access::from_raw(access))
+    })
 }
 
 /// # Safety
@@ -274,7 +287,7 @@ unsafe extern "C" fn alloc_mr<D: Driver>(
 ) -> *mut bindings::ib_mr {
     // SAFETY: The core passes a live domain.
     let (device, pd) = unsafe { pd::data::<D>(pd) };
-    allocate::<D>(|| {
+    allocate::<D>(pages, || {
         if kind != bindings::ib_mr_type_IB_MR_TYPE_MEM_REG {
             return Err(refuse!(
                 device.dev(),
@@ -318,7 +331,7 @@ unsafe extern "C" fn reg_user_mr<D: Driver>(
         length,
         iova,
     };
-    allocate::<D>(|| {
+    allocate::<D>(0, || {
         udata.unused()?;
         check_hints(device, hints)?;
         D::Mr::register(
@@ -352,7 +365,7 @@ unsafe extern "C" fn reg_user_mr_dmabuf<D: Driver>(
         length,
         iova,
     };
-    allocate::<D>(|| {
+    allocate::<D>(0, || {
         check_hints(device, hints)?;
         D::Mr::register(
             &device.driver,
@@ -443,12 +456,14 @@ unsafe extern "C" fn map_mr_sg<D: Driver>(
 ) -> c_int {
     let header = raw.cast::<Header>();
     // SAFETY: The consumer passes a live region, which it maps from one thread at a time.
-    let (mr, visitor) = unsafe { (Slot::<D>::data(header), &(*header).visitor) };
+    let (mr, visitor, pages) =
+        unsafe { (Slot::<D>::data(header), &(*header).visitor, (*header).pages) };
     let list = Scatterlist {
         mr: raw,
         list,
         entries,
         offset,
+        pages,
         visitor,
     };
     from_result(|| Ok(mr.map(list)?.0))

@@ -4,10 +4,7 @@
 
 use super::{device, Driver};
 use crate::bindings;
-use kernel::{
-    error::{from_result, to_result},
-    prelude::*,
-};
+use kernel::{error::from_result, prelude::*};
 
 /// The number of the port.
 pub const NUMBER: u32 = 1;
@@ -128,11 +125,13 @@ unsafe extern "C" fn query_port<D: Driver>(
     out.max_vl_num = 1;
     out.port_cap_flags = bindings::ib_port_capability_mask_bits_IB_PORT_CM_SUP;
     out.set_ip_gids(1);
+    // An interface that is being unregistered has no speed. That must not be an error, since the
+    // core would fail a registration without waiting for its own work on the GID table.
+    out.active_speed = bindings::ib_port_speed_IB_SPEED_SDR as u16;
+    out.active_width = bindings::ib_port_width_IB_WIDTH_1X as u8;
     // SAFETY: The device is valid. This takes RTNL, which the core does not hold here.
-    let speed = unsafe {
-        bindings::ib_get_eth_speed(raw, port, &mut out.active_speed, &mut out.active_width)
-    };
-    from_result(|| to_result(speed).map(|()| 0))
+    unsafe { bindings::ib_get_eth_speed(raw, port, &mut out.active_speed, &mut out.active_width) };
+    0
 }
 
 /// # Safety

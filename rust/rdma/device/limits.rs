@@ -92,7 +92,7 @@ pub struct Limits {
     pub mr_size: u64,
     /// A bit for each page size that a region may have. One must be no larger than a CPU page.
     pub page_sizes: u64,
-    /// Pages in a fast registration.
+    /// Pages in a fast registration, at least 16. [`Self::mr_size`] must hold as many.
     pub fast_registration_pages: u32,
     /// Memory windows.
     pub mws: u32,
@@ -106,8 +106,11 @@ pub struct Limits {
     pub multicast_attachments: u32,
 }
 
+/// With smaller regions, SRP needs more of them for one command than it has room to describe.
+const MIN_FAST_PAGES: u64 = 16;
+
 impl Limits {
-    /// Takes away what `D` does not implement, and refuses a zero that consumers divide by.
+    /// Takes away what `D` does not implement, and refuses limits that are too low for consumers.
     pub(super) fn checked<D: Driver>(mut self) -> Result<Self> {
         if !<D::Srq as srq::Operations<D>>::IS_SUPPORTED {
             (self.srqs, self.srq_requests) = (0, 0);
@@ -126,9 +129,9 @@ impl Limits {
         self.fast_registration_pages = self.fast_registration_pages.clamp(1, u16::MAX.into());
         // SRP doubles the smallest size in 32 bits, and divides by the result.
         let has_small_pages = self.page_sizes & (2 * PAGE_SIZE as u64 - 1) != 0;
-        // NVMe keeps one of these pages for a buffer that does not start at a page.
+        let pages = u64::from(self.fast_registration_pages).min(self.mr_size / PAGE_SIZE as u64);
         let registers =
-            self.fast_registration_pages > 1 || !self.features.contains(Feature::MemoryManagement);
+            pages >= MIN_FAST_PAGES || !self.features.contains(Feature::MemoryManagement);
         let divisors = [
             self.send_sges,
             self.receive_sges,
