@@ -9,7 +9,7 @@ module cq_timers
     input  logic  clk_i,
     input  logic  rst_i,
     input  time_t now_us_i,
-    // A pulse. The deadline stays for one more cycle.
+    // A pulse.
     input  logic  wait_i,
     input  time_t deadline_i,
     // With `wait_i`, if the CQ is not in the list yet.
@@ -47,8 +47,9 @@ module cq_timers
     end else assert (has_room || !enlist_i);
   end
 
-  deadline_timer u_timer (
-      .clk_i, .rst_i, .now_us_i, .add_i(wait_i), .deadline_i, .due_o(due), .idle_o(timer_idle)
+  earliest_deadline u_timer (
+      .clk_i, .rst_i, .now_us_i, .clear_i(due), .valid_i(wait_i), .deadline_i, .passed_o(due),
+      .idle_o(timer_idle)
   );
 
   fifo #(.T(cq_t), .Depth(2 ** $bits(cq_t))) u_list (

@@ -109,9 +109,9 @@ module interrupt_moderator
       .taken_i(start)
   );
 
-  deadline_timer u_timer (
-      .clk_i, .rst_i, .now_us_i, .add_i(wait_q), .deadline_i(deadline_q), .due_o(due),
-      .idle_o(timer_idle)
+  earliest_deadline u_timer (
+      .clk_i, .rst_i, .now_us_i, .clear_i(due), .valid_i(wait_q), .deadline_i(deadline_q),
+      .passed_o(due), .idle_o(timer_idle)
   );
 
   handshake_check #(.T(eq_t)) u_interrupt_check (

@@ -21,7 +21,7 @@ module earliest_deadline
 
   assign takes = valid_q && (earlier_q || !armed_q || clear_i);
   assign passed_o = compared_q && passed_q;
-  assign idle_o = !valid_q && compared_q == armed_q && !passed_o;
+  assign idle_o = !valid_i && !valid_q && compared_q == armed_q && !passed_o;
 
   always_ff @(posedge clk_i) begin
     valid_q <= valid_i;
