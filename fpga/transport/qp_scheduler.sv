@@ -2,24 +2,30 @@
 //
 // A queue of the QPs that may have work, each at most once. So it never fills, and an engine that
 // wakes a QP never waits for the one that serves it.
+//
+// A QP that is `waiting` has its place in the requester's queue of batches. It is not put in line
+// here too, or each ACK and doorbell would move it ahead of the others.
 
 module qp_scheduler
   import nic_pkg::*;
+  import transport_pkg::*;
 #(
-    parameter int Inputs = 2
+    parameter int Inputs = 2,
+    parameter bit HasWaiting = 0
 ) (
     input  logic              clk_i,
     input  logic              rst_i,
     input  logic [Inputs-1:0] wake_valid_i,
     output logic [Inputs-1:0] wake_ready_o,
     input  slot_t             wake_i[Inputs],
+    input  flag_write_t       waiting_i,
     output logic              next_valid_o,
     input  logic              next_ready_i,
     output slot_t             next_o,
     output logic              idle_o
 );
-  logic queued[Slots];
-  logic clearing_q, waking_q, taken, push, has_room, empty;
+  logic queued[Slots], waiting[Slots];
+  logic clearing_q, waking_q, wakes, taken, push, has_room, empty;
   slot_t slot_q, address;
   logic [Inputs-1:0] grant;
   logic [$clog2(Inputs)-1:0] chosen;
@@ -27,12 +33,14 @@ module qp_scheduler
   // `queued` has one port, and a QP that is taken comes first.
   assign taken = next_valid_o && next_ready_i;
   assign address = taken ? next_o : slot_q;
-  assign push = waking_q && !taken && !queued[slot_q];
+  assign wakes = waking_q && !(HasWaiting && waiting[slot_q]);
+  assign push = wakes && !taken && !queued[slot_q];
   assign wake_ready_o = clearing_q || waking_q ? '0 : grant;
   assign idle_o = empty && !waking_q && !clearing_q;
 
   always_ff @(posedge clk_i) begin
-    if (taken || waking_q || clearing_q) queued[address] <= waking_q && !taken;
+    if (waiting_i.valid) waiting[waiting_i.slot] <= waiting_i.value;
+    if (taken || wakes || clearing_q) queued[address] <= waking_q && !taken;
     if (!taken) waking_q <= 1'b0;
     if (|wake_ready_o) begin
       waking_q <= 1'b1;

@@ -22,7 +22,8 @@ module rate_control
     input  logic            charge_valid_i,
     output logic            charge_ready_o,
     input  charge_t         charge_i,
-    output throttle_write_t throttle_o,
+    // Holds back the QP's requests and READ responses.
+    output flag_write_t     throttle_o,
     // Tells the requester and the response sender that a QP may go on.
     output logic [1:0]      wake_valid_o,
     input  logic [1:0]      wake_ready_i,
@@ -276,7 +277,8 @@ module rate_control
   end
 
   qp_scheduler #(.Inputs(2)) u_limited (
-      .clk_i, .rst_i, .wake_valid_i({1'b0, relist_valid_q}),
+      .clk_i, .rst_i, .waiting_i('0),
+      .wake_valid_i({1'b0, relist_valid_q}),
       .wake_ready_o({unused_ready, relist_ready}), .wake_i('{wake_o, '0}),
       .next_valid_o(listed_valid), .next_ready_i(step_q == Load && task_q == Visit),
       .next_o(listed), .idle_o(list_idle)

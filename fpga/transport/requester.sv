@@ -22,13 +22,15 @@ module requester
     output logic             release_push_o,
     input  window_write_t    window_i,
     input  progress_write_t  progress_i,
-    input  throttle_write_t  throttle_i,
+    input  flag_write_t      throttle_i,
     input  logic             next_valid_i,
     output logic             next_ready_o,
     input  slot_t            next_i,
     output logic             wake_valid_o,
     input  logic             wake_ready_i,
     output slot_t            wake_o,
+    // The QP can do nothing until its batches have been carried out, which wakes it.
+    output flag_write_t      waiting_o,
 
     output logic             fetch_valid_o,
     input  logic             fetch_ready_i,
@@ -189,6 +191,12 @@ module requester
       could_use_more_q <= position_q == qp_q.batch && sent_q[QuantumLog2-:2] == 0;
       fits_q <= fits_entry(room_q, header_q);
     end
+  end
+
+  always_ff @(posedge clk_i) begin
+    waiting_o.valid <= starts_sender || step_q == Store;
+    waiting_o.slot  <= starts_sender ? update_i.slot : slot_q;
+    waiting_o.value <= stored.batches != 0 && stored.cut_short;
   end
 
   // The least of three numbers, which are compared side by side.

@@ -16,7 +16,7 @@ module response_sender
     input  logic            hold_i,
     input  qp_update_t      update_i,
     input  dcqcn_config_t   dcqcn_i,
-    input  throttle_write_t throttle_i,
+    input  flag_write_t     throttle_i,
     input  logic            wake_valid_i,
     output logic            wake_ready_o,
     input  slot_t           wake_i,
@@ -288,7 +288,8 @@ module response_sender
   end
 
   qp_scheduler #(.Inputs(2)) u_scheduler (
-      .clk_i, .rst_i, .wake_valid_i({wake_valid_i, wake_valid_q}),
+      .clk_i, .rst_i, .waiting_i('0),
+      .wake_valid_i({wake_valid_i, wake_valid_q}),
       .wake_ready_o({wake_ready_o, own_wake_ready}), .wake_i('{wake_q, wake_i}),
       .next_valid_o(next_valid), .next_ready_i(starts_turn), .next_o(next), .idle_o(scheduler_idle)
   );

@@ -62,6 +62,7 @@ module send_path
 );
   logic again_valid, again_ready, next_valid, next_ready;
   slot_t again, next;
+  flag_write_t waiting;
   logic fetch_valid, fetch_ready, batch_valid, batch_ready, batch_error, line_read;
   lookup_t fetch_lookup;
   logic [6:0] fetch_lines;
@@ -73,7 +74,7 @@ module send_path
   tx_part_t part[2];
   logic charge_valid, charge_ready;
   charge_t charge;
-  throttle_write_t throttle;
+  flag_write_t throttle;
   logic [1:0] resume_valid, resume_ready;
   slot_t resume;
   logic rates_drained, rates_idle;
@@ -83,17 +84,17 @@ module send_path
       rates_drained;
   assign idle_o = drained_o && scheduler_idle && responses_idle && rates_idle;
 
-  qp_scheduler #(.Inputs(5)) u_scheduler (
+  qp_scheduler #(.Inputs(5), .HasWaiting(1)) u_scheduler (
       .clk_i, .rst_i, .wake_valid_i({resume_valid[0], again_valid, wake_valid_i}),
       .wake_ready_o({resume_ready[0], again_ready, wake_ready_o}),
-      .wake_i('{wake_i[0], wake_i[1], wake_i[2], again, resume}),
+      .wake_i('{wake_i[0], wake_i[1], wake_i[2], again, resume}), .waiting_i(waiting),
       .next_valid_o(next_valid), .next_ready_i(next_ready), .next_o(next), .idle_o(scheduler_idle)
   );
 
   requester u_requester (
       .*,
       .throttle_i(throttle), .next_valid_i(next_valid), .next_ready_o(next_ready), .next_i(next),
-      .wake_valid_o(again_valid), .wake_ready_i(again_ready), .wake_o(again),
+      .wake_valid_o(again_valid), .wake_ready_i(again_ready), .wake_o(again), .waiting_o(waiting),
       .fetch_valid_o(fetch_valid), .fetch_ready_i(fetch_ready), .fetch_lookup_o(fetch_lookup),
       .fetch_lines_o(fetch_lines), .fetch_stride_o(fetch_stride), .fetch_o(fetch),
       .batch_valid_i(batch_valid), .batch_ready_o(batch_ready), .batch_i(batch),

@@ -100,12 +100,12 @@ package transport_pkg;
     progress_t value;
   } progress_write_t;
 
-  // DCQCN holds back the QP's requests and READ responses.
+  // Sets or clears one bit of a QP.
   typedef struct packed {
     logic  valid;
     slot_t slot;
     logic  value;
-  } throttle_write_t;
+  } flag_write_t;
 
   // How long a QP's timer runs.
   typedef struct packed {

@@ -43,6 +43,7 @@ run_quick() {
 run_more() {
 	run_listed SCENIC_CARDS=core,core
 	run rtl SCENIC_SEEDS=2-7 -- differential::
+	run_listed SCENIC_CARDS=rtl,rtl
 	run_listed SCENIC_CARDS=rtl,rtl "$(random 1)"
 	run card SCENIC_CARDS=rtl,core SCENIC_SEEDS=4-11 "$(random 2)" -- garbage:: mixed_traffic
 	run card SCENIC_CARDS=core,rtl SCENIC_SEEDS=4-11 "$(random 3)" -- garbage:: mixed_traffic
