@@ -14,10 +14,12 @@
 
 mod device;
 mod driver;
+mod pattern;
 mod queue;
 mod request;
 
 pub use device::Device;
 pub use driver::Driver;
+pub use pattern::{pattern, PATTERN_PERIOD};
 pub use queue::{Cq, Eq, Qp, Queue, Ring, Wqe};
 pub use request::Request;

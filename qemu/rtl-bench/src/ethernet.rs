@@ -13,13 +13,12 @@ use scenic_abi::ring::FIRST_INDEX;
 use scenic_abi::wqe::{Frame, Offloads, Segment, SendOpcode};
 use scenic_abi::PAGE_SIZE;
 use scenic_card::net::*;
-use scenic_driver::{Cq, Device, Qp, Request};
+use scenic_driver::{pattern, Cq, Device, Qp, Request};
 use scenic_rtl::timing::CYCLES_PER_US;
 
 use crate::job::Job;
 use crate::measure::Traffic;
 use crate::node::{failed, ip, mac, Node};
-use crate::payload::pattern;
 use crate::Result;
 
 pub const FRAME_SIZES: RangeInclusive<u32> = 60..=1514;

@@ -6,8 +6,9 @@ use std::sync::atomic::AtomicU32;
 
 use scenic_abi::PAGE_SIZE;
 use scenic_card::{Atomic, CacheHint, DmaError, Host};
+use scenic_driver::pattern;
 
-use crate::payload::{pattern, Buffer};
+use crate::payload::Buffer;
 
 /// All memory lies above 4 GiB, where requests need the longer header.
 const MEMORY: u64 = 1 << 32;

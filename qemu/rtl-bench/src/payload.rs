@@ -1,28 +1,8 @@
 // SPDX-License-Identifier: MIT
 
-//! The bytes that QPs carry. They are made up when read and checked when written, so that they
-//! need no memory.
+//! The buffers that QPs write to, which check their bytes and keep none.
 
-use std::sync::LazyLock;
-
-use scenic_abi::PAGE_SIZE;
-
-/// A prime, so that bytes that are misplaced by whole packets differ from the right ones.
-const PERIOD: usize = 65_521;
-/// How far apart in the pattern two neighbouring flows start.
-const SPACING: usize = 7919;
-
-static PATTERN: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let mut period = vec![0; PERIOD];
-    fastrand::Rng::with_seed(0).fill(&mut period);
-    period.repeat(2)
-});
-
-/// Up to a page of a flow's bytes.
-pub fn pattern(flow: usize, offset: usize, length: usize) -> &'static [u8] {
-    assert!(length <= PAGE_SIZE);
-    &PATTERN[(flow * SPACING + offset) % PERIOD..][..length]
-}
+use scenic_driver::pattern;
 
 /// The buffer at one end of a flow. Messages follow each other through it, and then start again.
 pub struct Buffer {

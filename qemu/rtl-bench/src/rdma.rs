@@ -13,12 +13,11 @@ use scenic_abi::registers::CORE;
 use scenic_abi::ring::FIRST_INDEX;
 use scenic_abi::wqe::{AddressVector, Segment, SendFlags};
 use scenic_abi::{PAGE_SHIFT, PAGE_SIZE};
-use scenic_driver::{Cq, Qp, Request};
+use scenic_driver::{pattern, Cq, Qp, Request};
 
 use crate::job::{Job, Work};
 use crate::measure::Traffic;
 use crate::node::{failed, gid, mac, Node, PRIORITY};
-use crate::payload::pattern;
 use crate::Result;
 
 /// A processor polls once and posts one request in this many cycles, which are 16 ns.
