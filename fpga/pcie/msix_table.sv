@@ -32,7 +32,7 @@ module msix_table
     output logic          due_o,
     output msix_vector_t  due_vector_o
 );
-  localparam logic [11:0] PendingOffset = 12'h800;
+  localparam logic [11:0] PendingOffset = 12'(abi_pkg::MSIX_PENDING);
 
   typedef enum logic [1:0] {
     AddressLow,

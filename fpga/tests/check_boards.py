@@ -101,9 +101,6 @@ def vivado_gets_every_module_and_no_stand_in(project: Project) -> None:
 def the_function_is_that_of_the_specification(project: Project) -> None:
     registers = read("include/src/registers.rs")
     core = find(r"pub const CORE: Capabilities = (.*?)\n};", registers)
-    # The model's function, which the driver is tested on, has what include/ leaves open.
-    model = read("qemu/server/src/pci/identity.rs")
-    native = find(r"pub const NATIVE(.*?)};", model)
     pcie = project.properties("ips:pcie_ip")
 
     def constant(name: str) -> int:
@@ -114,11 +111,11 @@ def the_function_is_that_of_the_specification(project: Project) -> None:
         "PF0_DEVICE_ID": constant("DEVICE_ID"),
         "PF0_SUBSYSTEM_VENDOR_ID": constant("VENDOR_ID"),
         "PF0_SUBSYSTEM_ID": constant("DEVICE_ID"),
-        "PF0_CLASS_CODE": number(r"class: (\w+)", native),
-        "PF0_REVISION_ID": number(r"revision: (\w+)", native),
+        "PF0_CLASS_CODE": constant("CLASS_CODE"),
+        "PF0_REVISION_ID": constant("REVISION_ID"),
         "PF0_MSIX_CAP_TABLE_SIZE": number(r"eqs: (\w+)", core) - 1,
-        "PF0_MSIX_CAP_TABLE_OFFSET": number(r"msix_table: (\w+)", native),
-        "PF0_MSIX_CAP_PBA_OFFSET": number(r"msix_pending: (\w+)", native),
+        "PF0_MSIX_CAP_TABLE_OFFSET": constant("MSIX_TABLE"),
+        "PF0_MSIX_CAP_PBA_OFFSET": constant("MSIX_PENDING"),
     }
     assert {name: int(pcie[name], 16) for name in expected} == expected
     for name in "TABLE", "PBA":
@@ -127,7 +124,7 @@ def the_function_is_that_of_the_specification(project: Project) -> None:
         constant("DOORBELL_BAR"): number(r"doorbell_pages: (\w+)", core) * 4096,
         constant("PUSH_BAR"): number(r"doorbell_pages: (\w+)", core) * 8192,
         constant("REGISTER_BAR"): constant("REGISTER_BAR_SIZE"),
-        constant("MSIX_BAR"): number(r"const MSIX_BAR: Bar.*?size: ([^,]+)", model),
+        constant("MSIX_BAR"): constant("MSIX_BAR_SIZE"),
     }
     for bar, option in itertools.product(project.bars(), ("64bit", "prefetchable")):
         assert pcie[f"pf0_bar{bar}_{option}"] == "false"

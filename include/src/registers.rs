@@ -13,6 +13,10 @@ use crate::Mac;
 pub const VENDOR_ID: u16 = 0x1234;
 /// The PCI device id.
 pub const DEVICE_ID: u16 = 0x5ce1;
+/// The PCI class code: an Ethernet controller.
+pub const CLASS_CODE: u32 = 0x02_0000;
+/// The PCI revision id.
+pub const REVISION_ID: u8 = 1;
 
 /// The BAR of doorbell pages.
 pub const DOORBELL_BAR: u32 = 0;
@@ -24,6 +28,12 @@ pub const REGISTER_BAR: u32 = 2;
 pub const MSIX_BAR: u32 = 4;
 /// The size of [`REGISTER_BAR`] in bytes.
 pub const REGISTER_BAR_SIZE: usize = 0x1_0000;
+/// The size of [`MSIX_BAR`] in bytes.
+pub const MSIX_BAR_SIZE: u32 = 0x1000;
+/// Where the MSI-X table starts in its BAR.
+pub const MSIX_TABLE: u32 = 0;
+/// Where the pending bits start in that BAR.
+pub const MSIX_PENDING: u32 = 0x800;
 
 /// Starts a command on a QP.
 pub const QP_CTX_DB: usize = 0x000;

@@ -43,7 +43,7 @@ const REGISTER_BAR: Bar = Bar {
 
 const MSIX_BAR: Bar = Bar {
     index: registers::MSIX_BAR,
-    size: 4 << 10,
+    size: registers::MSIX_BAR_SIZE,
     kind: BarKind::Narrow,
 };
 
@@ -68,13 +68,13 @@ impl Identity {
         vendor: registers::VENDOR_ID,
         device: registers::DEVICE_ID,
         subsystem: registers::DEVICE_ID,
-        class: 0x02_00_00,
-        revision: 1,
+        class: registers::CLASS_CODE,
+        revision: registers::REVISION_ID,
         bars: &[DOORBELL_BAR, PUSH_BAR, REGISTER_BAR, MSIX_BAR],
         vectors: 64,
         msix_bar: registers::MSIX_BAR,
-        msix_table: 0,
-        msix_pending: 0x800,
+        msix_table: registers::MSIX_TABLE,
+        msix_pending: registers::MSIX_PENDING,
         has_function_reset: true,
         has_steering_tags: true,
     };
