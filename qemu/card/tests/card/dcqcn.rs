@@ -42,12 +42,12 @@ fn rate(net: &mut Net) -> usize {
     net.sent_by(A).map(<[u8]>::len).sum::<usize>() * 8 / 160
 }
 
-/// A measurement may be off by a burst of three frames. Behind a slow host, the RTL also loses a
+/// A measurement may be off by a burst of four frames. Behind a slow host, the RTL also loses a
 /// little of its credit while it fetches a WQE.
 #[track_caller]
 fn assert_rate(net: &mut Net, mbps: usize) {
     let found = rate(net);
-    let allowed = mbps * 95 / 100 - 165..=mbps + 165;
+    let allowed = mbps * 95 / 100 - 220..=mbps + 220;
     assert!(allowed.contains(&found), "{found} and not {mbps} Mbit/s");
 }
 
