@@ -125,7 +125,7 @@ module requester
   logic [QuantumLog2:0] sent_q;
 
   // These follow the context by a cycle.
-  logic drained_q, reads_full_q, psns_full_q, requests_full_q, rewound_q;
+  logic drained_q, reads_full_q, psns_full_q, requests_full_q, rewound_q, is_fresh_q;
   // What the turn has used of its batch, which is at least one WQE.
   logic [6:0] finished_q, begun_q;
   logic could_use_more_q;
@@ -180,6 +180,7 @@ module requester
       reads_full_q <= read_count_t'(qp_q.reads - window.reads) >= settings.reads;
       psns_full_q <= $signed(qp_q.psn - psn_limit) >= 0;
       requests_full_q <= index_t'(qp_q.index - window.index) >> $clog2(WindowRequests) != 0;
+      is_fresh_q <= qp_q.index == qp_q.fresh;
       rewound_q <= window.epoch != qp_q.epoch;
       offset_q <= packet_bytes(qp_q.packets, settings.mtu_log2);
       begins_q <= qp_q.packets == 0;
@@ -438,8 +439,7 @@ module requester
           qp_q.awaits_all <= awaits_all;
           qp_q.awaits_read <= is_read(header_q.opcode);
           step_q <= Store;
-        end else if (header_q.opcode == SEND_OPCODE_FAST_REGISTER && qp_q.index == qp_q.fresh)
-          step_q <= Register;
+        end else if (header_q.opcode == SEND_OPCODE_FAST_REGISTER && is_fresh_q) step_q <= Register;
         else if (is_local(header_q.opcode)) step_q <= Notify;
         else step_q <= begins_q ? Size : Seek;
       end
@@ -520,7 +520,7 @@ module requester
     if (finishes_wqe) begin
       qp_q.index   <= qp_q.index + 1'b1;
       qp_q.packets <= '0;
-      if (qp_q.index == qp_q.fresh) qp_q.fresh <= qp_q.fresh + 1'b1;
+      if (is_fresh_q) qp_q.fresh <= qp_q.fresh + 1'b1;
       position_q <= position_q + 1'b1;
       read_wqe(base_line_q + pitch_q);
       step_q <= pushed_q ? Store : Measure;
