@@ -28,10 +28,13 @@ CFLAGS_$(trace)   := -I$(src)/rust/helpers
 
 library = --crate-name $(1) --emit=metadata=$(obj)/lib$(1).rmeta
 
+# Only kext is told the series of Linux, for rust/series.rs.
+kext_flags := --extern kext_bindings --cfg linux_$(VERSION)_$(PATCHLEVEL)
+
 rustflags-y += -L $(obj)
 RUSTFLAGS_$(abi)      := $(call library,scenic_abi)
 RUSTFLAGS_$(bindings) := $(call library,kext_bindings)
-RUSTFLAGS_$(kext)     := $(call library,kext) --extern kext_bindings
+RUSTFLAGS_$(kext)     := $(call library,kext) $(kext_flags)
 RUSTFLAGS_$(driver)   := --crate-name scenic --extern kext --extern scenic_abi
 
 $(obj)/$(bindings): $(obj)/$(generated)
@@ -48,7 +51,7 @@ scenic_opennic-y := $(net_only) $(opennic)
 
 net_driver = --crate-name $(1) --extern kext=$(obj)/libkext_net.rmeta --extern scenic_abi
 
-RUSTFLAGS_$(kext_net) := $(call library,kext_net) --extern kext_bindings --cfg kext_net_only
+RUSTFLAGS_$(kext_net) := $(call library,kext_net) $(kext_flags) --cfg kext_net_only
 RUSTFLAGS_$(coyote)   := $(call net_driver,scenic_coyote)
 RUSTFLAGS_$(opennic)  := $(call net_driver,scenic_opennic)
 
@@ -66,7 +69,7 @@ kext_tests := rust/with_tests/lib.o
 obj-m += kext_kunit.o
 kext_kunit-y := $(bindings) $(kext_tests) rust/kunit.o $(areas:%=rust/helpers/%.o) $(trace)
 
-RUSTFLAGS_$(kext_tests) := --crate-name kext --extern kext_bindings --cfg kext_kunit
+RUSTFLAGS_$(kext_tests) := --crate-name kext $(kext_flags) --cfg kext_kunit
 
 $(obj)/$(kext_tests): $(src)/rust/lib.rs $(obj)/$(bindings) FORCE
 	+$(call if_changed_rule,rustc_o_rs)

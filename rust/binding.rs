@@ -289,8 +289,7 @@ impl Binding {
     /// clear. The PCI core reads it only for bridges, and for drivers without power management.
     fn set_bus_master(&self, _config: &MutexGuard<'_, ()>, on: bool) -> Result {
         assert_linux_series!(
-            7,
-            3,
+            [(7, 2), (7, 3)],
             "check that drivers/pci still needs no `is_busmaster` of an endpoint with `dev_pm_ops`"
         );
         let register = bindings::PCI_COMMAND.try_into()?;

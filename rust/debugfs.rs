@@ -58,7 +58,7 @@ pub fn register<T: Files>(binding: &Arc<Binding>, name: &CStr, files: T) -> Resu
 mod enabled {
     use super::Files;
     use core::ptr;
-    use kernel::{bindings, module::this_module, prelude::*, seq_file::SeqFile};
+    use kernel::{bindings, prelude::*, seq_file::SeqFile};
 
     const ROOT_MAY_READ: bindings::umode_t = 0o400;
 
@@ -76,7 +76,7 @@ mod enabled {
 
     impl<T: Files> Directory<T> {
         const OPERATIONS: &'static bindings::file_operations = &bindings::file_operations {
-            owner: this_module::<T::OwnerModule>().as_ptr(),
+            owner: &raw mut crate::bindings::__this_module,
             open: Some(Self::open),
             read: Some(bindings::seq_read),
             llseek: Some(bindings::seq_lseek),

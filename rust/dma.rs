@@ -42,17 +42,20 @@ mod iommu;
 pub use buffer::Buffer;
 pub use iommu::{is_translated, Consent, ConsentParameter};
 
-use crate::binding::Binding;
+use crate::{binding::Binding, series};
 use core::ops::Deref;
-use kernel::sync::{
-    barrier::{dma_mb, Read},
-    Arc,
-};
+use kernel::sync::Arc;
 
 /// Orders earlier reads of DMA memory before later ones: an entry's owner flag before its body.
 #[inline]
 pub fn rmb() {
-    dma_mb(Read);
+    series::dma_rmb();
+}
+
+/// Orders all earlier accesses to DMA memory before all later ones.
+#[inline]
+pub fn mb() {
+    series::dma_mb();
 }
 
 /// A random word to leave in DMA memory. If it is still there, the device has not written there,

@@ -216,7 +216,7 @@ impl<H: Handler> Line<H> {
     unsafe extern "C" fn interrupt(_irq: c_int, cookie: *mut c_void) -> bindings::irqreturn_t {
         // SAFETY: `free_irq` waits for this before the context is freed.
         unsafe { &*cookie.cast::<Context<H>>() }.handler.interrupt();
-        bindings::irqreturn::IRQ_HANDLED
+        crate::series::IRQ_HANDLED
     }
 
     /// # Safety

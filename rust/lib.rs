@@ -12,17 +12,8 @@
 
 pub(crate) use kext_bindings as bindings;
 
-/// Marks code that depends on what no header promises. The build for any other series of Linux
-/// fails with `$check`, which says what to read in that kernel's source.
-macro_rules! assert_linux_series {
-    ($major:literal, $minor:literal, $check:literal) => {
-        ::kernel::prelude::static_assert!(
-            $crate::bindings::LINUX_VERSION_MAJOR == $major
-                && $crate::bindings::LINUX_VERSION_PATCHLEVEL == $minor,
-            $check
-        );
-    };
-}
+#[macro_use]
+mod series;
 
 pub mod binding;
 #[cfg(not(kext_net_only))]
@@ -32,6 +23,7 @@ pub mod debugfs;
 pub mod devlink;
 pub mod digest;
 pub mod dma;
+pub mod error;
 pub mod irq;
 pub mod log;
 #[cfg(kext_kunit)]
@@ -50,6 +42,7 @@ pub mod trace;
 pub mod work;
 
 #[cfg(kext_kunit)]
-use mock::LocalModule;
+#[allow(unused_imports)]
+use series::LocalModule;
 
 const __LOG_PREFIX: &[u8] = b"kext\0";

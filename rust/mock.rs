@@ -15,19 +15,7 @@ use kernel::{
     },
     time::Delta,
     types::ScopeGuard,
-    ModuleMetadata,
 };
-
-/// The owner of every `#[vtable]` here, which `module!` would define.
-pub(crate) struct LocalModule;
-
-impl ModuleMetadata for LocalModule {
-    const NAME: &'static CStr = c"kext_kunit";
-    const THIS_MODULE: ThisModule = {
-        // SAFETY: Null stands for built-in code, and no suite leaves anything registered.
-        unsafe { ThisModule::from_ptr(ptr::null_mut()) }
-    };
-}
 
 /// The binding of a PCI device that is on no bus. Dropping it unbinds.
 ///

@@ -18,7 +18,7 @@
 //!
 //! const ENABLE: usize = 0x10;
 //!
-//! kernel::pci_device_table!(TABLE, (), [(pci::device_id(0x1b36, 0x0005), ())]);
+//! kext::pci_device_table!(TABLE, [(pci::device_id(0x1b36, 0x0005), ())]);
 //!
 //! struct Card {
 //!     binding: Arc<Binding>,

@@ -29,10 +29,22 @@ mod completion;
 mod id_table;
 mod ranges;
 
-pub use crate::new_id_table;
+pub use crate::{new_id_table, new_spinlock_irq, series::SpinLockIrq};
 pub use completion::Completion;
 pub use id_table::IdTable;
 pub use ranges::{RangeAllocator, TakenRange};
+
+/// Creates a [`SpinLockIrq`] with a lock class of its own, and optionally a name.
+#[macro_export]
+macro_rules! new_spinlock_irq {
+    ($inner:expr $(, $name:literal)? $(,)?) => {
+        $crate::sync::SpinLockIrq::new(
+            $inner,
+            ::kernel::optional_name!($($name)?),
+            ::kernel::static_lock_class!(),
+        )
+    };
+}
 
 use kernel::{
     prelude::*,
@@ -41,7 +53,8 @@ use kernel::{
 
 /// `delta` in jiffies, rounded up. A negative one is zero.
 pub(crate) fn to_jiffies(delta: Delta) -> Jiffies {
-    msecs_to_jiffies(c_uint::try_from(delta.as_millis_ceil().max(0)).unwrap_or(c_uint::MAX))
+    let micros = u64::try_from(delta.as_micros_ceil()).unwrap_or(0);
+    msecs_to_jiffies(c_uint::try_from(micros.div_ceil(1000)).unwrap_or(c_uint::MAX))
 }
 
 #[cfg(kext_kunit)]

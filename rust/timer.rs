@@ -67,7 +67,7 @@ impl Inner {
         // Fully ordered, so the task sees what was done before a start that found the timer due.
         this.due.xchg(false, Full);
         (this.task)();
-        bindings::hrtimer_restart::HRTIMER_NORESTART
+        crate::series::HRTIMER_NORESTART
     }
 }
 

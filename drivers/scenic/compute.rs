@@ -9,7 +9,7 @@ use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
 };
-use kext::{dma, log::refuse, netlink::ExtAck};
+use kext::{dma, error::EOPNOTSUPP, log::refuse, netlink::ExtAck};
 use scenic_abi::{
     command::compute::{ClearUnit, LoadUnit, QueryUnit, ReadUnit, UnitStatus, WriteUnit},
     image::{ImageRefusal, MAX_IMAGE_SIZE},

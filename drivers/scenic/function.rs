@@ -19,7 +19,7 @@ use scenic_abi::{
     wqe::MAX_MESSAGE,
 };
 
-kernel::pci_device_table!(PCI_TABLE, (), [(pci::device_id(VENDOR_ID, DEVICE_ID), ())]);
+kext::pci_device_table!(PCI_TABLE, [(pci::device_id(VENDOR_ID, DEVICE_ID), ())]);
 
 /// A bound card. Teardown is the order of the fields.
 pub(crate) struct Function {
@@ -40,7 +40,7 @@ impl pci::Driver for Function {
 
     // The parts are not inlined. Their frames would add up, and lie below the RDMA core's clients.
     fn probe(binding: &Arc<Binding>) -> Result<Self> {
-        let vectors = match module_parameters::vectors.value() {
+        let vectors = match kext::parameter!(module_parameters::vectors) {
             0 => irq::online_cpus(),
             asked => asked,
         };

@@ -99,3 +99,5 @@ __kext_helper bool kext_helper_device_has_dma_domain(struct device *dev)
 	return false;
 #endif
 }
+
+#include "../series/helpers.c"

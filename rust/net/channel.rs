@@ -33,7 +33,7 @@ use super::{
     skb::SkBuff,
     tx, xdp, Device, Driver, Interface, Locked,
 };
-use crate::bindings;
+use crate::{bindings, error::ENETDOWN};
 use core::{cell::UnsafeCell, mem, ptr};
 use kernel::{
     cpu::CpuId,

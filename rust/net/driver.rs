@@ -10,7 +10,7 @@ use super::{
     stats::{LinkStats, RxQueueStats, TxQueueStats},
     tx, xdp, Features, Interface, Locked, MacAddress, Refusal,
 };
-use crate::bindings;
+use crate::{bindings, error::EOPNOTSUPP};
 use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
 use kernel::{
     error::{from_result, to_result, VTABLE_DEFAULT_ERROR},

@@ -8,7 +8,7 @@ use super::{
     stats::{LinkStats, RxQueueStats, TxQueueStats},
     tx, Config, Device, Driver, Features, Locked, MacAddress, Registration,
 };
-use crate::{bindings, mock};
+use crate::{bindings, error::ENETDOWN, mock};
 use core::ptr::NonNull;
 use kernel::prelude::*;
 

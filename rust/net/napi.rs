@@ -55,13 +55,16 @@ use super::{
     skb::{Received, SkBuff},
     tx, xdp, Device,
 };
-use crate::{bindings, irq};
+use crate::{
+    bindings, irq,
+    sync::{new_spinlock_irq, SpinLockIrq},
+};
 use core::{cell::UnsafeCell, marker::PhantomData, ptr::NonNull};
 use kernel::{
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
-        new_spinlock_irq, Arc, SpinLockIrq,
+        Arc,
     },
     types::Opaque,
 };
@@ -103,8 +106,7 @@ unsafe impl Sync for Instance {}
 impl Instance {
     pub(super) fn new() -> Result<Arc<Self>> {
         assert_linux_series!(
-            7,
-            3,
+            [(7, 2), (7, 3)],
             "check that `NAPI_STATE_SCHED` alone keeps an instance that was never added idle"
         );
         let init = pin_init!(Self {

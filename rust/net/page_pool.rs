@@ -87,8 +87,7 @@ pub(super) unsafe fn put_page(pool: *mut bindings::page_pool, page: *mut binding
 /// in any allocation that may block, such as that of `Builder::alloc_page`.
 fn declare_bh_lock(flags: &mut bindings::gfp_t) {
     assert_linux_series!(
-        7,
-        3,
+        [(7, 2), (7, 3)],
         "check that net/core/page_pool.c still locks `dma_mapped` with bottom halves off"
     );
     // A stable release may come to declare the lock itself.
@@ -126,7 +125,7 @@ impl Pool {
         fast.pool_size = size;
         fast.nid = bindings::NUMA_NO_NODE;
         fast.dev = dev.raw_parent();
-        fast.dma_dir = bindings::dma_data_direction::DMA_FROM_DEVICE;
+        fast.dma_dir = crate::series::DMA_FROM_DEVICE;
         (fast.offset, fast.max_len) = (Page::HEADROOM, Page::CAPACITY);
         (slow.netdev, slow.queue_idx) = (dev.as_raw(), queue);
         slow.flags = bindings::NET_PP_MAP_AND_SYNC;

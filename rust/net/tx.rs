@@ -70,7 +70,7 @@ use kernel::{
     },
 };
 
-const DIRECTION: bindings::dma_data_direction = bindings::dma_data_direction::DMA_TO_DEVICE;
+const DIRECTION: bindings::dma_data_direction = crate::series::DMA_TO_DEVICE;
 
 /// The free slots that wake a stopped queue. XDP sends only while there are as many, so it never
 /// has to stop the queue.

@@ -2,13 +2,11 @@
 
 //! Memory BARs that may be held past unbind.
 
-use crate::binding::{Binding, BindingId};
-use kernel::{
-    device::Bound,
-    io::Io,
-    pci::{self, DevresBar},
-    prelude::*,
+use crate::{
+    binding::{Binding, BindingId},
+    series::DevresBar,
 };
+use kernel::{device::Bound, io::Io, pci, prelude::*};
 
 /// A claimed and mapped BAR, usable in any context.
 ///

@@ -37,7 +37,7 @@ use shared::PollFn;
 pub(super) use shared::{Shared, State};
 
 use super::{device, object::Object, revocable, udata::Udata, Driver, Request, Response, User};
-use crate::{bindings, log::refuse, work::Attachment};
+use crate::{bindings, error::EOPNOTSUPP, log::refuse, work::Attachment};
 use kernel::{
     error::{from_result, VTABLE_DEFAULT_ERROR},
     prelude::*,

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     binding::{Binding, Registered},
     bindings,
+    error::EOPNOTSUPP,
     log::refuse,
     net,
 };
@@ -167,7 +168,7 @@ impl<D: Driver> Allocation<D> {
     #[inline(never)]
     fn describe(&mut self, parent: *mut bindings::device, limits: &Limits) {
         let mut ops: bindings::ib_device_ops = pin_init::zeroed();
-        ops.owner = kernel::module::this_module::<D::OwnerModule>().as_ptr();
+        ops.owner = &raw mut bindings::__this_module;
         ops.driver_id = bindings::rdma_driver_id_RDMA_DRIVER_UNKNOWN;
         ops.uverbs_abi_ver = D::ABI_VERSION;
         ops.set_uverbs_robust_udata(1);
@@ -185,7 +186,7 @@ impl<D: Driver> Allocation<D> {
         srq::install::<D>(&mut ops);
         ucontext::install::<D>(&mut ops);
 
-        // SAFETY: By the type invariant. The definition lasts until the device is unregistered.
+        // SAFETY: By the type invariant. The Rust side lasts until the device is unregistered.
         let definition = unsafe { shared::<D>(self.0.as_ptr()) }.method.as_raw();
         // SAFETY: The device is valid, and the core does not use it yet.
         let device = unsafe { self.0.as_mut() };

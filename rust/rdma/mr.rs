@@ -24,7 +24,7 @@ use super::{
     wr::Sge,
     Driver,
 };
-use crate::{bindings, log::refuse};
+use crate::{bindings, error::EOPNOTSUPP, log::refuse};
 use core::{cell::Cell, marker::PhantomData};
 use kernel::{
     error::{from_result, to_result, VTABLE_DEFAULT_ERROR},
@@ -478,8 +478,7 @@ unsafe extern "C" fn map_mr_sg<D: Driver>(
 unsafe fn is_aborted(mr: *const bindings::ib_mr) -> bool {
     // The core passes no reason to a driver.
     assert_linux_series!(
-        7,
-        3,
+        [(7, 2), (7, 3)],
         "check that only `rdma_alloc_commit_uobject` lists a uobject"
     );
     // SAFETY: By the caller's promise. A region of a process keeps its `uobject`, which joins the

@@ -3,7 +3,7 @@
 //! Memory windows. A driver that has none names [`Unsupported`] as their type.
 
 use super::{object::Object, pd, udata::Udata, Driver, Unsupported};
-use crate::bindings;
+use crate::{bindings, error::EOPNOTSUPP};
 use kernel::{error::from_result, prelude::*, sync::atomic::Relaxed};
 
 c_enum! {

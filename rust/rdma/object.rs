@@ -49,7 +49,7 @@ impl<C, T> Object<C, T> {
     /// success the allocation must stay in place until [`Self::destroy`].
     pub(super) unsafe fn init(raw: *mut C, data: impl PinInit<T, Error>) -> Result {
         // SAFETY: The slot is valid and pinned by the safety requirements.
-        unsafe { pin_init::raw_try_init(Self::slot(raw), data) }
+        unsafe { crate::series::raw_try_init(Self::slot(raw), data) }
     }
 
     /// Initialises the Rust side and passes it to `finish`. If that fails, it is dropped again.

@@ -36,7 +36,7 @@ use super::{
     wr::{ReceiveQueue, SendQueue},
     Driver, DriverAttributes, Request, Response, User,
 };
-use crate::{bindings, log::refuse, trace, work::Attachment};
+use crate::{bindings, error::EOPNOTSUPP, log::refuse, trace, work::Attachment};
 use handle::Shared;
 use kernel::{
     error::{from_result, VTABLE_DEFAULT_ERROR},
@@ -377,8 +377,7 @@ unsafe extern "C" fn modify_qp<D: Driver>(
         // process could release one twice. Without a GRH it keeps none.
         if let (Some(path), None) = (&changes.path, kernel) {
             assert_linux_series!(
-                7,
-                3,
+                [(7, 2), (7, 3)],
                 "check what `_ib_modify_qp` does with `ah_flags` after the driver has returned"
             );
             qp.source.replace(Some(path.source));

@@ -2,14 +2,13 @@
 
 //! A pointer to an object of the RDMA core that may exist before the object, and outlive it.
 
-use crate::bindings;
+use crate::{
+    bindings,
+    sync::{new_spinlock_irq, SpinLockIrq},
+};
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
-    sync::{
-        atomic::{Acquire, Atomic, Release},
-        SpinLockIrq,
-    },
+    sync::atomic::{Acquire, Atomic, Release},
 };
 
 /// A consumer's handler of asynchronous events.

@@ -12,13 +12,13 @@ use super::{
     wr::{Receive, ReceiveQueue},
     Driver, Request, Response, Unsupported, User,
 };
-use crate::{bindings, log::refuse};
-use kernel::{
-    error::from_result,
-    new_spinlock_irq,
-    prelude::*,
-    sync::{Arc, SpinLockIrq},
+use crate::{
+    bindings,
+    error::EOPNOTSUPP,
+    log::refuse,
+    sync::{new_spinlock_irq, SpinLockIrq},
 };
+use kernel::{error::from_result, prelude::*, sync::Arc};
 
 c_enum! {
     /// What can happen to a shared receive queue.

@@ -20,8 +20,8 @@ use super::{
     wr::{self, Receive, ReceiveQueue, SendQueue, Sge},
     Driver,
 };
-use crate::{bindings, log::refuse};
-use kernel::{device::Device, error::from_result, prelude::*, sync::SpinLockIrq};
+use crate::{bindings, log::refuse, sync::SpinLockIrq};
+use kernel::{device::Device, error::from_result, prelude::*};
 use request::Request;
 
 /// Why a table takes no request.

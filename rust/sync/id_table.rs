@@ -2,10 +2,8 @@
 
 //! A table from small numbers to objects, for interrupt handlers.
 
-use kernel::{
-    prelude::*,
-    sync::{LockClassKey, SpinLockIrq},
-};
+use crate::sync::SpinLockIrq;
+use kernel::{prelude::*, sync::LockClassKey};
 
 /// Makes an [`IdTable`] for the ids below `len`, with a lock class of its own.
 #[macro_export]

@@ -15,10 +15,7 @@ use super::{
     slot::{Poison, Slot},
 };
 use crate::memory::RX_SLOTS;
-use kernel::{
-    prelude::*,
-    sync::barrier::{dma_mb, Full},
-};
+use kernel::prelude::*;
 use kext::net::{napi::Poll, skb::Received};
 
 /// More slots than the card can be writing beyond its count: the shell keeps 8 transfers in flight
@@ -122,7 +119,7 @@ impl Receiver {
         let frames = &mut frames[..count as usize];
         let taken = self.take(session, poll, frames, count < backlog);
         // The copies and the poison come before the count that vouches for them.
-        dma_mb(Full);
+        kext::dma::mb();
         let writes = card.vfpga().completions().map_err(|_| Fault::Dead)?.writes;
         let backlog = self.backlog(writes)?;
         if backlog > MAX_BACKLOG {

@@ -12,7 +12,10 @@ use super::{
 };
 use core::slice;
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc, time::Delta};
-use kext::dma::Buffer;
+use kext::{
+    dma::Buffer,
+    error::{EBADMSG, EPROTO},
+};
 use scenic_abi::opennic::{
     cmac::{ALWAYS_ACCEPTED_FRAME, FCS_SIZE, MAX_FRAME},
     context::Trigger,

@@ -12,10 +12,13 @@ use kernel::{
     },
     time::Delta,
 };
-use kext::net::{
-    dim::Moderator,
-    ethtool::queues::{Coalescing, Delay},
-    Refusal,
+use kext::{
+    error::EOPNOTSUPP,
+    net::{
+        dim::Moderator,
+        ethtool::queues::{Coalescing, Delay},
+        Refusal,
+    },
 };
 use scenic_abi::{
     mmio::Value,

@@ -10,7 +10,10 @@ use crate::hw::{
     qdma::Shared,
 };
 use kernel::prelude::*;
-use kext::net::{ethtool::diagnostics::Test, Locked};
+use kext::{
+    error::{ENETDOWN, ENOLINK},
+    net::{ethtool::diagnostics::Test, Locked},
+};
 
 /// Every length up to this is tried.
 const DENSE_LENGTHS: u16 = 1536;

@@ -23,6 +23,7 @@ use kernel::{
 use kext::{
     binding::{Binding, Registered},
     dma::DeviceOwned,
+    error::EOPNOTSUPP,
     irq,
     log::refuse,
     pci::{Bar, Window},

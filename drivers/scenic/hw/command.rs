@@ -16,6 +16,7 @@ use kext::{
     binding::Binding,
     dev_dbg,
     dma::{Buffer, DeviceOwned},
+    error::EOPNOTSUPP,
     trace,
 };
 use scenic_abi::{

@@ -2,11 +2,8 @@
 
 //! Allocation of object numbers, which software chooses (§3).
 
-use kernel::{
-    bitmap::BitmapVec,
-    prelude::*,
-    sync::{new_spinlock_irq, Arc, SpinLockIrq},
-};
+use kernel::{bitmap::BitmapVec, prelude::*, sync::Arc};
+use kext::sync::{new_spinlock_irq, SpinLockIrq};
 
 /// A range of numbers. They are handed out in a cycle, so that a freed one rests for as long as
 /// possible and late packets for it find nothing.

@@ -7,11 +7,12 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{AtomicFlag, Full},
-        new_spinlock_irq, Arc, SpinLockIrq,
+        Arc,
     },
     time::Delta,
 };
 use kext::{
+    sync::{new_spinlock_irq, SpinLockIrq},
     trace,
     work::{new_work, Work},
 };

@@ -14,10 +14,14 @@ use kernel::{
     rbtree::{RBTree, RBTreeNodeReservation},
     sync::{
         atomic::{Atomic, Relaxed},
-        new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq,
+        new_mutex, Arc, Mutex,
     },
 };
-use kext::{dma::DeviceOwned, irq};
+use kext::{
+    dma::DeviceOwned,
+    irq,
+    sync::{new_spinlock_irq, SpinLockIrq},
+};
 use scenic_abi::{
     command::{
         qp::HintQp,

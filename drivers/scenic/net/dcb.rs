@@ -5,12 +5,12 @@
 use super::{priority_queues::PriorityQueues, Nic, State};
 use core::iter;
 use kernel::prelude::*;
-use kext::dev_dbg;
 use kext::net::{
     dcb::{Applications, Buffers, Dcb, Ets, PfcStats, Selection},
     ethtool::tunables::{StormTimeout, Tunables},
     Locked, Refusal,
 };
+use kext::{dev_dbg, error::EOPNOTSUPP};
 use scenic_abi::{
     command::{
         counters::{PriorityCounters, QueryPriorityCounters},

@@ -9,13 +9,16 @@ use super::{
 };
 use crate::hw::Card;
 use kernel::{fmt, prelude::*};
-use kext::net::{
-    ethtool::{
-        diagnostics::{Diagnostics, Test},
-        link::{Fec, FlowControl, Link, MacStats, Pause, PortStats},
-        queues::{Coalescing, Queues, Rings},
+use kext::{
+    error::{ENOLINK, EOPNOTSUPP},
+    net::{
+        ethtool::{
+            diagnostics::{Diagnostics, Test},
+            link::{Fec, FlowControl, Link, MacStats, Pause, PortStats},
+            queues::{Coalescing, Queues, Rings},
+        },
+        Locked, Refusal,
     },
-    Locked, Refusal,
 };
 use scenic_abi::{
     command::{

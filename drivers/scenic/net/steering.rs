@@ -5,7 +5,6 @@
 use super::Nic;
 use crate::hw::Card;
 use kernel::prelude::*;
-use kext::dev_dbg;
 use kext::net::{
     ethtool::{
         flow::{self, Action, Flows, Rule},
@@ -13,6 +12,7 @@ use kext::net::{
     },
     Features, Locked, Refusal,
 };
+use kext::{dev_dbg, error::EOPNOTSUPP};
 use scenic_abi::{
     command::ethernet::{
         ClearFlowRule, ClearRss, FlowAction, FlowFields, HashClass, HashFields, SetFlowRule,

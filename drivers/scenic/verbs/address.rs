@@ -6,6 +6,7 @@ use super::Device;
 use crate::hw::Card;
 use kernel::prelude::*;
 use kext::{
+    error::{ENETUNREACH, EOPNOTSUPP},
     log::refuse,
     rdma::{
         ah::{self, Address, Path},

@@ -23,6 +23,7 @@ use kernel::{
     },
 };
 use kext::{
+    error::EOPNOTSUPP,
     log::refuse,
     rdma::{
         mr::{self, Access, Mapped, Memory, Right, Scatterlist},

@@ -12,7 +12,7 @@ use kernel::{
     prelude::*,
     sync::{Arc, SetOnce},
 };
-use kext::rdma::device;
+use kext::{error::ECONNABORTED, rdma::device};
 
 /// What the kernel's consumers get when a reset cuts their set-up of a connection short. NFS passes
 /// the error to every waiting request, and retries only after those that a network can cause.

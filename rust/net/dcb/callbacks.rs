@@ -8,6 +8,7 @@
 use super::{table::Table, Applications, Buffers, Dcb, Ets, Selection, PRIORITIES};
 use crate::{
     bindings::{self, dcb_app, net_device},
+    error::EOPNOTSUPP,
     net::{Locked, Refusal},
 };
 use core::{iter, marker::PhantomData};

@@ -5,6 +5,7 @@
 use super::{Applications, DSCPS};
 use crate::{
     bindings::{self, dcb_app},
+    error::EOPNOTSUPP,
     net::{Device, Refusal},
 };
 use kernel::prelude::*;

@@ -5,6 +5,7 @@
 use super::Ops;
 use crate::{
     bindings,
+    error::EOPNOTSUPP,
     net::{Device, Driver, Locked},
 };
 use core::{iter, slice};

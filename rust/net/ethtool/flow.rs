@@ -5,6 +5,7 @@
 use super::Ops;
 use crate::{
     bindings,
+    error::EOPNOTSUPP,
     net::{Driver, Locked, MacAddress, Refusal},
 };
 use kernel::{error::from_result, prelude::*};

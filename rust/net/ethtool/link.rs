@@ -5,6 +5,7 @@
 use super::Ops;
 use crate::{
     bindings,
+    error::EOPNOTSUPP,
     net::{stats::counters, Driver, Locked, Refusal},
 };
 use kernel::prelude::*;

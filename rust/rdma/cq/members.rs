@@ -9,11 +9,12 @@ use crate::{
         wc::{Completion, Finished, Mismatch, Side},
         wq::{FinishedTags, InOrder},
     },
+    sync::SpinLockIrq,
 };
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
-    sync::{Arc, SpinLockIrq},
+    sync::Arc,
     time::{Delta, Instant, Monotonic},
 };
 

@@ -9,15 +9,15 @@ use crate::{
         revocable::RevocablePtr,
         wc::{Completion, Mismatch},
     },
+    sync::{new_spinlock_irq, SpinLockIrq},
     work::{new_work, Work},
 };
 use core::mem::MaybeUninit;
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
     sync::{
         atomic::{Acquire, AtomicFlag, Release},
-        Arc, SpinLockIrq,
+        Arc,
     },
 };
 

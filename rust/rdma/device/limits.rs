@@ -5,6 +5,7 @@
 use crate::{
     bindings,
     rdma::{mr, mw, port, srq, Driver},
+    series::DeviceLimit,
 };
 use core::num::NonZeroU16;
 use kernel::{impl_flags, page::PAGE_SIZE, pci, prelude::*};
@@ -109,6 +110,11 @@ pub struct Limits {
 /// With smaller regions, SRP needs more of them for one command than it has room to describe.
 const MIN_FAST_PAGES: u64 = 16;
 
+/// The verbs report limits as signed numbers.
+fn reported(limit: u32) -> DeviceLimit {
+    limit.min(i32::MAX.unsigned_abs()) as DeviceLimit
+}
+
 impl Limits {
     /// Takes away what `D` does not implement, and refuses limits that are too low for consumers.
     pub(super) fn checked<D: Driver>(mut self) -> Result<Self> {
@@ -159,40 +165,40 @@ impl Limits {
             | bindings::ib_device_cap_flags_IB_DEVICE_PORT_ACTIVE_EVENT;
         raw.device_cap_flags = u64::from(self.features) | always as u64;
         raw.max_pkeys = 1;
-        raw.max_pd = self.pds;
-        raw.max_ah = self.ahs;
-        raw.max_mr = self.mrs;
-        raw.max_mw = self.mws;
+        raw.max_pd = reported(self.pds);
+        raw.max_ah = reported(self.ahs);
+        raw.max_mr = reported(self.mrs);
+        raw.max_mw = reported(self.mws);
         raw.max_mr_size = self.mr_size;
         raw.page_size_cap = self.page_sizes;
         raw.max_fast_reg_page_list_len = self.fast_registration_pages;
-        raw.max_mcast_grp = self.multicast_groups;
-        raw.max_mcast_qp_attach = self.multicast_members;
-        raw.max_total_mcast_qp_attach = self.multicast_attachments;
+        raw.max_mcast_grp = reported(self.multicast_groups);
+        raw.max_mcast_qp_attach = reported(self.multicast_members);
+        raw.max_total_mcast_qp_attach = reported(self.multicast_attachments);
         self.write_queues(raw);
     }
 
     fn write_queues(&self, raw: &mut bindings::ib_device_attr) {
-        raw.max_qp = self.qps;
-        raw.max_qp_wr = self.qp_requests;
-        raw.max_send_sge = self.send_sges;
-        raw.max_sge_rd = self.send_sges;
-        raw.max_recv_sge = self.receive_sges;
+        raw.max_qp = reported(self.qps);
+        raw.max_qp_wr = reported(self.qp_requests);
+        raw.max_send_sge = reported(self.send_sges);
+        raw.max_sge_rd = reported(self.send_sges);
+        raw.max_recv_sge = reported(self.receive_sges);
         raw.max_qp_rd_atom = self.read_depth.into();
         raw.max_qp_init_rd_atom = self.read_depth.into();
-        raw.max_res_rd_atom = self.qps.saturating_mul(self.read_depth.into());
+        raw.max_res_rd_atom = reported(self.qps.saturating_mul(self.read_depth.into()));
         if self.atomics {
             raw.atomic_cap = bindings::ib_atomic_cap_IB_ATOMIC_HCA;
         }
         raw.local_ca_ack_delay = self.ack_delay;
-        raw.max_cq = self.cqs;
-        raw.max_cqe = self.cq_entries;
+        raw.max_cq = reported(self.cqs);
+        raw.max_cqe = reported(self.cq_entries);
         raw.cq_caps.max_cq_moderation_count = self.moderation_count;
         raw.cq_caps.max_cq_moderation_period = self.moderation_period;
         if self.srqs != 0 {
-            raw.max_srq = self.srqs;
-            raw.max_srq_wr = self.srq_requests;
-            raw.max_srq_sge = self.receive_sges;
+            raw.max_srq = reported(self.srqs);
+            raw.max_srq_wr = reported(self.srq_requests);
+            raw.max_srq_sge = reported(self.receive_sges);
         }
     }
 }

@@ -4,6 +4,7 @@
 
 use crate::{
     bindings,
+    error::EOPNOTSUPP,
     log::refuse,
     rdma::{
         ah::{Address, Path},

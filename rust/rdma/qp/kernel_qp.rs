@@ -12,13 +12,13 @@ use crate::{
         wq::{self, InOrder, OnLoss, Table, Tagged},
         wr::ReceiveQueue,
     },
+    sync::{new_spinlock_irq, SpinLockIrq},
 };
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
     sync::{
         atomic::{AtomicFlag, Relaxed},
-        Arc, SetOnce, SpinLockIrq,
+        Arc, SetOnce,
     },
     time::{Delta, Instant},
 };

@@ -11,13 +11,9 @@ use crate::{
         wc::{Completion, Extra, Failure, Message, Mismatch, Opcode, Origin, Outcome, Side},
         wr::Sge,
     },
+    sync::{new_spinlock_irq, SpinLockIrq},
 };
-use kernel::{
-    new_spinlock_irq,
-    prelude::*,
-    sync::{Arc, SpinLockIrq},
-    time::Instant,
-};
+use kernel::{prelude::*, sync::Arc, time::Instant};
 
 const QP: u32 = 7;
 /// The device's indices wrap after two requests.

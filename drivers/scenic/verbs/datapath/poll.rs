@@ -3,13 +3,13 @@
 //! Reads CQEs (§6.2), and arms CQs (§6.3).
 
 use crate::hw::{Card, Doorbell, Ring};
-use kernel::{
-    prelude::*,
-    sync::{new_spinlock_irq, Arc, SpinLockIrq},
-};
-use kext::rdma::{
-    cq::{Arm, Completions},
-    wc::{Completion, Extra, Message, Opcode, Origin, Outcome, Side},
+use kernel::{prelude::*, sync::Arc};
+use kext::{
+    rdma::{
+        cq::{Arm, Completions},
+        wc::{Completion, Extra, Message, Opcode, Origin, Outcome, Side},
+    },
+    sync::{new_spinlock_irq, SpinLockIrq},
 };
 use scenic_abi::{
     cqe::{CompletionFlags, CompletionKind, CompletionStatus, Cqe},

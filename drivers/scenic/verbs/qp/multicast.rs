@@ -15,7 +15,7 @@ use kernel::{
     rbtree::{RBTree, RBTreeNodeReservation},
     sync::{new_mutex, Arc, Mutex},
 };
-use kext::{log::refuse, rdma::gid::Gid};
+use kext::{error::EOPNOTSUPP, log::refuse, rdma::gid::Gid};
 use scenic_abi::command::qp::{AttachMulticast, DetachMulticast};
 
 /// The core keeps a record for each LID that a QP names with a group, which RoCE otherwise ignores.

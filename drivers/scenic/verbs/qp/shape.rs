@@ -5,6 +5,7 @@
 use crate::hw::{Card, CommandError, Qp};
 use kernel::prelude::*;
 use kext::{
+    error::EOPNOTSUPP,
     log::refuse,
     rdma::{qp::Changes, DriverAttributes},
 };
