@@ -37,7 +37,7 @@ use crate::{
 use counters::Counters;
 use groups::Groups;
 use kernel::{prelude::*, sync::Arc};
-use kext::rdma::{self, device, gid};
+use kext::rdma::{self, device, gid, port};
 use owner::Owner;
 use quota::{Amounts, Quota};
 use recovery::Recovery;
@@ -143,5 +143,9 @@ impl rdma::Driver for Device {
 
     fn read_counters(&self, values: &mut [u64]) -> Result {
         self.counters.read(values)
+    }
+
+    fn standard_counters(&self) -> Result<port::StandardCounters> {
+        self.counters.standard()
     }
 }

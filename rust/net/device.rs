@@ -120,6 +120,14 @@ impl Device {
         unsafe { bindings::netif_carrier_ok(self.as_raw()) }
     }
 
+    /// How often the link has gone down.
+    pub fn carrier_losses(&self) -> u32 {
+        // SAFETY: The device is valid, and so is its count, which is an `atomic_t`.
+        unsafe {
+            bindings::atomic_read((&raw const (*self.as_raw()).carrier_down_count).cast()) as u32
+        }
+    }
+
     /// Tells the stack whether the link is up.
     pub fn set_carrier(&self, up: bool) {
         if up {

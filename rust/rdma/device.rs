@@ -23,8 +23,10 @@ use kernel::{
     types::ScopeGuard,
 };
 
+mod identity;
 mod limits;
 
+use identity::Identity;
 pub use limits::{Feature, Features, Limits, Version};
 
 /// The type of an object that a driver does not have. The device then offers no such object.
@@ -79,6 +81,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
     fn read_counters(&self, _values: &mut [u64]) -> Result {
         Err(EOPNOTSUPP)
     }
+
+    /// Reads the counters that every port has. Any user can cause this call.
+    fn standard_counters(&self) -> Result<port::StandardCounters> {
+        Err(EOPNOTSUPP)
+    }
 }
 
 /// The Rust side of a device.
@@ -88,6 +95,7 @@ pub(super) struct Shared<D> {
     pub(super) counters: KVec<bindings::rdma_stat_desc>,
     pub(super) limits: Limits,
     method: Definition,
+    identity: Pin<KBox<Identity>>,
     pub(super) binding: Arc<Binding>,
 }
 
@@ -187,7 +195,9 @@ impl<D: Driver> Allocation<D> {
         ucontext::install::<D>(&mut ops);
 
         // SAFETY: By the type invariant. The Rust side lasts until the device is unregistered.
-        let definition = unsafe { shared::<D>(self.0.as_ptr()) }.method.as_raw();
+        let shared = unsafe { shared::<D>(self.0.as_ptr()) };
+        let definition = shared.method.as_raw();
+        ops.device_group = shared.identity.as_raw();
         // SAFETY: The device is valid, and the core does not use it yet.
         let device = unsafe { self.0.as_mut() };
         device.driver_def = definition;
@@ -290,6 +300,7 @@ impl Registration {
                 netdev,
                 limits,
                 method: Definition::new::<D>()?,
+                identity: Identity::new(binding.pci(), limits.kind)?,
                 binding: binding.clone(),
             })?;
             device.describe(binding.raw_device(), &limits);

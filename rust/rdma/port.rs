@@ -6,6 +6,10 @@ use super::{device, Driver};
 use crate::bindings;
 use kernel::{error::from_result, prelude::*};
 
+mod standard;
+
+pub use standard::StandardCounters;
+
 /// The number of the port.
 pub const NUMBER: u32 = 1;
 
@@ -67,6 +71,9 @@ pub(super) fn install<D: Driver>(ops: &mut bindings::ib_device_ops) {
     if !D::COUNTERS.is_empty() {
         ops.alloc_hw_port_stats = Some(alloc_hw_port_stats::<D>);
         ops.get_hw_stats = Some(get_hw_stats::<D>);
+    }
+    if D::HAS_STANDARD_COUNTERS {
+        ops.process_mad = Some(standard::process_mad::<D>);
     }
 }
 

@@ -61,6 +61,7 @@ pub(super) fn of(card: &Card) -> Limits {
     let vectors = card.vectors().len().try_into().unwrap_or(u16::MAX);
     Limits {
         description: c"SCENIC RoCEv2 SmartNIC",
+        kind: c"SCENIC",
         guid: guid(identity.mac),
         firmware: Version {
             major: identity.firmware.major,

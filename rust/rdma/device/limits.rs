@@ -49,6 +49,8 @@ pub struct Version {
 pub struct Limits {
     /// What it is, in a few words.
     pub description: &'static CStr,
+    /// Its family of adapters, in one word.
+    pub kind: &'static CStr,
     /// Its EUI-64.
     pub guid: [u8; 8],
     /// Its firmware.
