@@ -7,14 +7,20 @@ MAKEFLAGS += --no-print-directory
 BUILD := make -f scripts/build.mk
 RUNNER = python3 -m runner $(if $(V),--verbose) $(if $(PATIENCE),--patience $(PATIENCE))
 
+ifdef LINUX
+export SCENIC_LINUX := $(LINUX)
+endif
+
 .PHONY: help demo demo-rtl module all check format test test-full test-debug fuzz bench shell clean
 .PHONY: bench-fabric bench-rtl synth bitstream wheel docs deb native install uninstall test-install
+.PHONY: test-matrix
 
 help: ## List these commands
 	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "make %-13s %s\n", $$1, $$2 }'
 	@echo
 	@echo "The tests take T=TEXT (only those with it in their name), V=1 (show their output)"
 	@echo "and PATIENCE=FACTOR (stretch their deadlines)."
+	@echo "LINUX=SERIES builds and tests for another series of Linux than the newest."
 	@echo
 	@echo "scripts/vm --help       tells how to run your own commands in guests"
 	@echo "scripts/in-root --help  tells how to run your own commands in the build root"
@@ -41,7 +47,7 @@ deb: ## Build the Debian packages in build/deb/
 native: ## Build what `make install` needs, with this machine's tools and without root
 	@$(MAKE) -f scripts/install/files.mk programs
 
-install: ## Install the modules, the provider and scenicctl here; takes DESTDIR and PREFIX
+install: ## Install the modules, the provider and the programs here; takes DESTDIR and PREFIX
 	@scripts/install/from-source install
 
 uninstall: ## Remove what `make install` installed
@@ -57,7 +63,11 @@ test: ## Run `make check` and the quick selftests in guests
 	@scripts/in-root --with test --with rtl $(RUNNER) '$(T)'
 
 test-full: ## Run `make test` and the slow selftests
-	@scripts/in-root --with test --with deb --with torch --with cocotb $(RUNNER) --full '$(T)'
+	@scripts/in-root --with test --with deb --with torch --with gloo --with cocotb \
+		$(RUNNER) --full '$(T)'
+
+test-matrix: ## Run the quick guest tests on each supported series of Linux
+	@scripts/test-matrix $(if $(T),'T=$(T)')
 
 test-install: ## Install on a clean Debian system, boot it and remove all
 	@scripts/in-root --with deb --with clean $(RUNNER) --full \

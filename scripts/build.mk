@@ -9,8 +9,10 @@ JOBS := $(shell nproc)
 # Folders are listed too, since their time stamps show that a file was removed.
 MODULE_SOURCES := $(shell find $(wildcard Kbuild Cargo.toml include rust drivers))
 
-STOCK_KERNEL := -C /cache/kobj KERNELRELEASE=$(KERNEL_RELEASE) CC=$(KERNEL_CC)
-DEBUG_KERNEL := -C /cache/kobj-debug LLVM=1
+STOCK_TREE := $(KERNEL_DIR)/kobj
+DEBUG_TREE := $(KERNEL_DIR)/kobj-debug
+STOCK_KERNEL := -C $(STOCK_TREE) KERNELRELEASE=$(KERNEL_RELEASE) CC=$(KERNEL_CC)
+DEBUG_KERNEL := -C $(DEBUG_TREE) LLVM=1
 KERNEL_CRATES := rust/bindings/lib.rs rust/lib.rs $(wildcard drivers/*/lib.rs)
 
 PLATFORM := tools/testing/selftests/scenic/core/platform
@@ -33,13 +35,13 @@ include fpga/rtl.mk
 module module-debug module-clippy: %: build/%/.built
 	@:
 
-build/module/.built: $(MODULE_SOURCES) /cache/kobj/rust/libkernel.rmeta
+build/module/.built: $(MODULE_SOURCES) $(STOCK_TREE)/rust/libkernel.rmeta
 	$(call kbuild,$(STOCK_KERNEL))
 
-build/module-debug/.built: $(MODULE_SOURCES) /cache/kobj-debug/Module.symvers
+build/module-debug/.built: $(MODULE_SOURCES) $(DEBUG_TREE)/Module.symvers
 	$(call kbuild,$(DEBUG_KERNEL) KEXT_KUNIT=1)
 
-build/module-clippy/.built: $(MODULE_SOURCES) /cache/kobj/rust/libkernel.rmeta
+build/module-clippy/.built: $(MODULE_SOURCES) $(STOCK_TREE)/rust/libkernel.rmeta
 	$(call kbuild,$(STOCK_KERNEL) CLIPPY=1 KRUSTFLAGS=-Dwarnings)
 
 .PHONY: kext-doc kext-examples kext-compile-fail
@@ -50,10 +52,10 @@ kext-doc kext-examples kext-compile-fail: kext-%: build/module-clippy/.built
 selftests: build/module-platform/.built
 module-debug: build/module-debug-platform/.built build/module-debug-platform/tph.aml
 
-build/module-platform/.built: $(wildcard $(PLATFORM)/*) /cache/kobj/rust/libkernel.rmeta
+build/module-platform/.built: $(wildcard $(PLATFORM)/*) $(STOCK_TREE)/rust/libkernel.rmeta
 	$(call kbuild,$(STOCK_KERNEL),/$(PLATFORM))
 
-build/module-debug-platform/.built: $(wildcard $(PLATFORM)/*) /cache/kobj-debug/Module.symvers
+build/module-debug-platform/.built: $(wildcard $(PLATFORM)/*) $(DEBUG_TREE)/Module.symvers
 	$(call kbuild,$(DEBUG_KERNEL),/$(PLATFORM))
 
 build/module-debug-platform/tph.aml: $(PLATFORM)/tph.asl
@@ -64,10 +66,10 @@ build/module-debug-platform/tph.aml: $(PLATFORM)/tph.asl
 selftests: build/module-consumer/.built
 module-debug: build/module-debug-consumer/.built
 
-build/module-consumer/.built: $(wildcard $(CONSUMER)/*) /cache/kobj/rust/libkernel.rmeta
+build/module-consumer/.built: $(wildcard $(CONSUMER)/*) $(STOCK_TREE)/rust/libkernel.rmeta
 	$(call kbuild,$(STOCK_KERNEL),/$(CONSUMER))
 
-build/module-debug-consumer/.built: $(wildcard $(CONSUMER)/*) /cache/kobj-debug/Module.symvers
+build/module-debug-consumer/.built: $(wildcard $(CONSUMER)/*) $(DEBUG_TREE)/Module.symvers
 	$(call kbuild,$(DEBUG_KERNEL),/$(CONSUMER))
 
 OPERATORS := $(wildcard qemu/card/src/compute/operators/*.rs)
@@ -100,6 +102,14 @@ guest-tools: build/guest/peer-link
 build/guest/peer-link: scripts/guest/peer-link.c
 	@mkdir -p $(@D)
 	$(CC) -O2 -Wall -Wextra -Werror -o $@ $<
+
+.PHONY: gloo
+gloo: build/guest/gloo
+	@:
+
+build/guest/gloo: tools/testing/selftests/scenic/apps/gloo.cc
+	@mkdir -p $(@D)
+	$(CXX) -Wall -Werror -o $@ $< -lgloo -libverbs
 
 VERBS_TESTS := tools/testing/selftests/scenic/verbs
 

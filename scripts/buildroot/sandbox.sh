@@ -1,20 +1,44 @@
 # SPDX-License-Identifier: MIT
-# shellcheck shell=bash
-# Where the build root is, and the two ways into it. Sourced.
-
-CACHE=$(realpath -m "${SCENIC_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/scenic}")
-ROOT=$CACHE/root
-
-# Variables that keep their value inside. All others are dropped, so that builds are repeatable.
-CARRIED_VARIABLES=(
-	TERM NO_COLOR SCENIC_ACCEL
-	http_proxy https_proxy no_proxy all_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY
-	PIP_INDEX_URL
-)
+# shellcheck shell=bash disable=SC2034
+# Where the build root is, and the two ways into it. Sourced after versions.sh.
 
 die() {
 	echo "${0##*/}: $*" >&2
 	exit 1
+}
+
+CACHE=$(realpath -m "${SCENIC_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/scenic}")
+ROOT=$CACHE/root
+
+[[ -z ${SCENIC_LINUX:-} || $(series_of "$SCENIC_LINUX") == "$SCENIC_LINUX" ]] ||
+	die "the drivers are written for Linux $(supported_series), but not for '$SCENIC_LINUX'"
+
+# Variables that keep their value inside. All others are dropped, so that builds are repeatable.
+CARRIED_VARIABLES=(
+	TERM NO_COLOR SCENIC_ACCEL SCENIC_LINUX
+	http_proxy https_proxy no_proxy all_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY
+	PIP_INDEX_URL
+)
+
+# Sets KERNEL_SERIES, and KERNEL_DIR to the folder of its image and build trees inside the root.
+# The series that the set-up chose has the top of the cache, and any other a folder of its own.
+locate_kernel() {
+	local default
+
+	default=$(<"$CACHE/series")
+	KERNEL_SERIES=${SCENIC_LINUX:-$default} KERNEL_DIR=/cache
+	[[ $KERNEL_SERIES == "$default" ]] || KERNEL_DIR+=/linux-$KERNEL_SERIES
+	KERNEL_CACHE=$CACHE${KERNEL_DIR#/cache}
+}
+
+kernel_release() {
+	cat "$KERNEL_CACHE/V"
+}
+
+# The C compiler that built the kernel, which its headers depend on.
+kernel_cc() {
+	sed -n 's/^CONFIG_CC_VERSION_TEXT="\([^ ]*\).*/\1/p' \
+		"$ROOT/usr/src/linux-headers-$(kernel_release)/.config"
 }
 
 # Appends the options that both ways in share to the caller's array `options`.

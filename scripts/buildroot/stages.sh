@@ -2,8 +2,6 @@
 # shellcheck shell=bash
 # The steps that fill the cache. Each may be interrupted anywhere and run again. Sourced by `setup`.
 
-KERNEL_SOURCE=src/linux-source-$KERNEL_SERIES
-
 # Prints the mirror that the host's apt uses, or nothing, which leaves the choice to mmdebstrap.
 host_mirror() {
 	if [[ -n ${SCENIC_MIRROR:-} ]]; then
@@ -12,15 +10,6 @@ host_mirror() {
 		# shellcheck disable=SC2016 # apt expands it
 		apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | awk '/^http/ && !n++'
 	fi
-}
-
-# Downloads inside the root go through the proxy of the host's apt, unless one is set already.
-adopt_apt_proxy() {
-	local proxy=
-
-	command -v apt-config >/dev/null || return 0
-	eval "$(apt-config shell proxy Acquire::http::Proxy)"
-	[[ $proxy != http* ]] || export http_proxy=${http_proxy:-$proxy}
 }
 
 configure_apt() {
@@ -64,7 +53,7 @@ bootstrap_root() {
 
 stage_root() {
 	forget '*'
-	rm -rf "$CACHE/tools"
+	rm -rf "$CACHE"/{tools,packages,linux-*}
 	bootstrap_root
 }
 
@@ -99,23 +88,48 @@ stage_packages() {
 	administer_root apt-get clean
 }
 
+archive_has_series() {
+	[[ $(administer_root apt-cache search --names-only "^linux-source-${1/./\\.}\$") ]]
+}
+
+# Leaves the file empty if the archive has none of them.
+stage_series() {
+	local series
+
+	forget series
+	administer_root apt-get update --error-on=any
+	for series; do
+		! archive_has_series "$series" || break
+		series=
+	done
+	echo "$series" >"$CACHE/series"
+}
+
+# Prints the release of the kernel that the installed source package was built into.
+packaged_release() {
+	local version
+
+	# shellcheck disable=SC2016 # dpkg-query expands it
+	version=$(administer_root dpkg-query --show --showformat '${Version}' "$1")
+	administer_root apt-cache show "?version(^${version//[.+~]/.}\$)?name(^linux-headers-[0-9])" |
+		sed -n 's/^Package: linux-headers-\([^-]*-amd64\)$/\1/p' | grep -m 1 .
+}
+
 # Backports' metapackages can lag behind its source, so the source package picks the release.
 stage_kernel() {
-	local version release source=linux-source-$KERNEL_SERIES
+	local release source=linux-source-$KERNEL_SERIES
 
-	forget kernel kernel_tree debug_kernel
+	forget kernel kernel_image kernel_tree debug_kernel
 	prepare_apt
 	administer_root apt-get install --target-release "$DEBIAN_SUITE-backports" "$source"
-	# shellcheck disable=SC2016 # dpkg-query expands it
-	version=$(administer_root dpkg-query --show --showformat '${Version}' "$source")
-	release=${version%%-*}+deb$(cut -d. -f1 "$ROOT/etc/debian_version")-amd64
+	release=$(packaged_release "$source")
 	install_backports linux-{headers,binary-unsigned,modules}-"$release"
 	administer_root apt-get clean
 	administer_root depmod "$release"
 
-	rm -rf "${CACHE:?}/$KERNEL_SOURCE" "$CACHE/kobj" "$CACHE/kobj-debug"
+	rm -rf "${CACHE:?}/$KERNEL_SOURCE" "$KERNEL_CACHE"/{kobj,kobj-debug}
 	administer_root tar -x --no-same-owner -C src -f "/usr/src/$source.tar.xz"
-	echo "$release" >"$CACHE/V"
+	echo "$release" >"$KERNEL_CACHE/V"
 }
 
 kernel_make() {
@@ -128,24 +142,24 @@ stage_kernel_tree() {
 	local release headers rustc
 
 	forget kernel_tree
-	release=$(<"$CACHE/V")
+	release=$(kernel_release)
 	headers=$ROOT/usr/src/linux-headers-$release
 	rustc=$(administer_root rustc --version)
 	grep -qF "CONFIG_RUSTC_VERSION_TEXT=\"$rustc" "$headers/.config" ||
 		die "Linux $release was not built with the root's compiler, $rustc"
 
 	# A compiler that was killed can leave a truncated file that make takes for finished.
-	rm -rf "$CACHE/kobj"
-	mkdir "$CACHE/kobj"
-	cp "$headers/.config" "$headers/Module.symvers" "$CACHE/kobj"
-	kernel_make O=/cache/kobj KERNELRELEASE="$release" CC="$KERNEL_CC" \
+	rm -rf "$KERNEL_CACHE/kobj"
+	mkdir "$KERNEL_CACHE/kobj"
+	cp "$headers/.config" "$headers/Module.symvers" "$KERNEL_CACHE/kobj"
+	kernel_make O="$KERNEL_DIR/kobj" KERNELRELEASE="$release" CC="$(kernel_cc)" \
 		olddefconfig modules_prepare
 }
 
 # An emulated guest spends seconds on unpacking its kernel, so do that once, here.
 stage_kernel_image() {
 	administer_root "$KERNEL_SOURCE/scripts/extract-vmlinux" \
-		"/lib/modules/$(<"$CACHE/V")/vmlinuz.unsigned" >"$CACHE/vmlinux"
+		"/lib/modules/$(kernel_release)/vmlinuz.unsigned" >"$KERNEL_CACHE/vmlinux"
 }
 
 # libibverbs does not install the headers that a provider needs.
@@ -209,15 +223,16 @@ tell_dma_checker_first() {
 
 # This takes most of an hour, so an interrupted build keeps its objects.
 stage_debug_kernel() {
-	local variables=(O=/cache/kobj-debug LLVM=1)
+	local tree=$KERNEL_DIR/kobj-debug
+	local variables=(O="$tree" LLVM=1)
 
 	forget debug_kernel
 	tell_dma_checker_first
 	kernel_make "${variables[@]}" tinyconfig
-	cp "$SCRIPTS/debug-kernel.config" "$CACHE/kobj-debug/fragment.config"
-	administer_root "$KERNEL_SOURCE/scripts/kconfig/merge_config.sh" -m -O kobj-debug \
-		kobj-debug/.config kobj-debug/fragment.config
+	cp "$SCRIPTS/debug-kernel.config" "$KERNEL_CACHE/kobj-debug/fragment.config"
+	administer_root "$KERNEL_SOURCE/scripts/kconfig/merge_config.sh" -m -O "$tree" \
+		"$tree"/{.config,fragment.config}
 	kernel_make "${variables[@]}" olddefconfig
 	kernel_make "${variables[@]}" bzImage modules
-	kernel_make "${variables[@]}" INSTALL_MOD_PATH=/cache/kobj-debug modules_install
+	kernel_make "${variables[@]}" INSTALL_MOD_PATH="$tree" modules_install
 }

@@ -10,6 +10,7 @@ PATH=/usr/bin:$PATH
 RUSTC=${RUSTC:-rustc}
 RELEASE=${1:-$(uname -r)}
 HEADERS=${2:-/lib/modules/$RELEASE/build}
+KERNEL_SERIES=$(series_of "$RELEASE") || true
 SOURCE_PACKAGE=linux-source-$KERNEL_SERIES
 METADATA_CACHE=${SCENIC_METADATA_CACHE:-/var/cache/scenic-dkms}
 PREPARED=$METADATA_CACHE/$RELEASE

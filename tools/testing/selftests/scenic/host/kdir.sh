@@ -6,14 +6,14 @@
 
 builds() {
 	rm -f build/module-kdir/scenic.ko
-	make -s module KDIR=/cache/kobj
+	make -s module KDIR="$KERNEL_DIR/kobj"
 	expect_match "$(modinfo -F vermagic build/module-kdir/scenic.ko)" "^${KERNEL_RELEASE/+/.} "
 }
 
 # refuses REGEX COMMAND...: after the command has spoilt a likeness of a good tree.
 refuses() {
-	(cd /cache/kobj && cp --parents .config rust/libkernel.rmeta include/config/kernel.release \
-		"$SCRATCH")
+	(cd "$KERNEL_DIR/kobj" && cp --parents .config rust/libkernel.rmeta \
+		include/config/kernel.release "$SCRATCH")
 	(cd "$SCRATCH" && "${@:2}")
 	expect_refusal "$1" make module KDIR="$SCRATCH"
 }

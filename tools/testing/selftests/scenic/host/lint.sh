@@ -36,6 +36,20 @@ stack_frames() {
 	[[ -z $large ]] || fail "these take more than $limit bytes of stack: $large"
 }
 
+# Only one series is built here. These are the usual ways to break the build for an older one.
+older_series() {
+	local codes file others=(--include='*.rs' --exclude-dir=series --exclude=series.rs rust drivers)
+
+	! grep -rnE 'cfg.*linux_[0-9]' "${others[@]}" || fail "only rust/series/ may know the series"
+	codes=$(grep -oE '\bE[A-Z]+\b' rust/error.rs | paste -sd '|')
+	grep -rlE "^[^/]*\b($codes)\b" "${others[@]}" --exclude=error.rs | while read -r file; do
+		grep -qE "error::\{?($codes)\b" "$file" ||
+			fail "$file must take its codes from kext::error"
+	done
+	! grep -rlzP 'use kernel::[^;]*(SpinLockIrq|new_spinlock_irq)' "${others[@]}" ||
+		fail "these must take SpinLockIrq from kext::sync"
+}
+
 licence_lines() {
 	local bare
 
@@ -50,6 +64,7 @@ add_case "clippy on the RTL's tests" cargo clippy --quiet --workspace --test rtl
 add_case "clippy on the fuzz targets" cargo clippy --quiet --manifest-path tools/fuzz/Cargo.toml \
 	--no-default-features -- -D warnings
 add_case "clippy on the module" build module-clippy
+add_case "what older series of Linux lack" older_series
 add_case "stack frames in the module" stack_frames
 add_case "ruff" ruff check
 add_case "mypy" mypy --strict --cache-dir build/mypy scripts tools/python/scenic tools/examples/python

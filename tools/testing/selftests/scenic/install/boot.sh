@@ -35,7 +35,7 @@ boot() {
 		-M q35,memory-backend=ram,sata=off,smbus=off,i8042=off,vmport=off \
 		-object memory-backend-memfd,id=ram,size=1G,share=on \
 		-chardev "socket,id=root,path=$SCRATCH/root" -device vhost-user-fs-pci,chardev=root,tag=root \
-		"${devices[@]}" -kernel /cache/vmlinux -append "$words" \
+		"${devices[@]}" -kernel "$KERNEL_DIR/vmlinux" -append "$words" \
 		-serial "file:$log.kernel" -serial "file:$log.output"
 
 	tr -d '\r' <"$log.output"

@@ -5,6 +5,7 @@
 # shellcheck source=lib.sh
 . "$(dirname "$0")/lib.sh"
 
+KERNEL_SERIES=$(series_of "$KERNEL_RELEASE")
 SOURCE=linux-source-$KERNEL_SERIES
 BACKPORTS=$DEBIAN_SUITE-backports
 
@@ -61,7 +62,7 @@ wrong_rustc() {
 
 another_series() {
 	apt_get install "linux-headers-amd64/$DEBIAN_SUITE"
-	expect_advice "needs Linux $KERNEL_SERIES: apt install"
+	expect_advice "needs Linux $(supported_series): apt install"
 	# apt never removes a recent kernel by itself.
 	[[ $said =~ Linux\ ([^ ]+) ]]
 	apt_get purge --autoremove linux-{headers,image}-"${BASH_REMATCH[1]}"

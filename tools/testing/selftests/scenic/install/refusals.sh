@@ -3,6 +3,8 @@
 # A kernel that DKMS cannot build for gets one sentence on what to install.
 # shellcheck source=../lib.sh
 . "$(dirname "$0")/../lib.sh"
+# shellcheck source=../../../../../scripts/buildroot/versions.sh
+. scripts/buildroot/versions.sh
 
 # likeness COMMAND...: copies what matters of Debian's headers, and has the command spoil it.
 likeness() {
@@ -29,7 +31,11 @@ refuses() {
 }
 
 refuses_release() {
-	release=$1 refuses "needs Linux [0-9.]+: apt install .*linux-image" true
+	release=$1 refuses "needs Linux [0-9. or]+: apt install .*linux-image" true
+}
+
+accepts_release() {
+	release=$1 accepts own_kernel_with_metadata
 }
 
 own_kernel() {
@@ -52,6 +58,9 @@ own_kernel_with_other_rustc() {
 
 add_case "accepts Debian's kernel" accepts true
 add_case "accepts any kernel that brings its metadata" accepts own_kernel_with_metadata
+for series in "${SUPPORTED_SERIES[@]}"; do
+	add_case "accepts Linux $series" accepts_release "$series.1+deb13-amd64"
+done
 add_case "an older series" refuses_release 6.12.0+deb13-amd64
 add_case "a series that only begins alike" refuses_release "$(cut -d. -f1,2 <<<"$KERNEL_RELEASE")0.1"
 add_case "no headers" refuses "apt install linux-headers-" rm .config
