@@ -40,15 +40,15 @@ programs: $(BUILT)/.built
 	@:
 
 # Once this is there, `sudo make install` runs no cargo as root.
-$(BUILT)/.built: Cargo.toml Cargo.lock $(shell find include tools/input tools/provider tools/scenicctl) \
-		$(wildcard $(LIBDIR)/libibverbs.so)
+$(BUILT)/.built: Cargo.toml Cargo.lock $(shell find include qemu tools/input tools/provider) \
+		$(shell find tools/scenicctl) $(wildcard $(LIBDIR)/libibverbs.so)
 	@scripts/install/build-programs
 	@touch $@
 
 install: programs
 	rm -rf "$(source)"
 	mkdir -p "$(source)" "$(drivers)" "$(lib)/libibverbs" "$(bin)" "$(include)" "$(man)/man7" \
-		"$(man)/man3" "$(man)/man8" "$(doc)/examples" "$(firmware)"
+		"$(man)/man1" "$(man)/man3" "$(man)/man8" "$(doc)/examples" "$(firmware)"
 	tar -c --mode=u+w,go=rX --exclude=dkms.conf $(DKMS_FILES) | \
 		tar -x --no-same-owner --same-permissions -C "$(source)"
 	sed 's/@VERSION@/$(VERSION)/; s/@MODULES@/$(MODULES)/' scripts/dkms/dkms.conf \
@@ -57,7 +57,7 @@ install: programs
 	ln -sf libscenic.so.1 "$(lib)/libscenic.so"
 	ln -sf ../libscenic.so.1 "$(lib)/libibverbs/libscenic-rdmav$(PROVIDER_ABI).so"
 	echo 'driver scenic' >"$(drivers)/scenic.driver"
-	install $(BUILT)/scenicctl "$(bin)"
+	install $(BUILT)/scenicctl $(BUILT)/scenic-model "$(bin)"
 	$(call with_bindir,80-scenicctl.rules,$(rule))
 	$(call with_bindir,scenicctl-restore@.service,$(unit))
 	install -m 644 tools/provider/scenicdv.h "$(include)"
@@ -65,6 +65,7 @@ install: programs
 	install -m 644 tools/provider/man/*.3 "$(man)/man3"
 	$(foreach name,$(OPERATORS),$(BUILT)/scenicctl scu pack $(name) 1 "$(firmware)/$(name).scu" &&) true
 	install -m 644 tools/scenicctl/scenicctl.8 "$(man)/man8"
+	install -m 644 qemu/server/scenic-model.1 "$(man)/man1"
 	install -m 644 $(EXAMPLES) "$(doc)/examples"
 
 # The checkout may have moved on to another version since the installation.
@@ -73,6 +74,8 @@ uninstall:
 	rm -f "$(lib)/libscenic.so" "$(lib)/libscenic.so.1" "$(lib)"/libibverbs/libscenic-rdmav*.so \
 		"$(drivers)/scenic.driver" "$(bin)/scenicctl" "$(include)/scenicdv.h" \
 		"$(man)/man7/scenic.7" "$(man)/man7/scenicdv.7" "$(man)"/man3/scenicdv_*.3 \
+		"$(bin)/scenic-model" "$(man)/man1/scenic-model.1" \
 		"$(man)/man8/scenicctl.8" "$(rule)" "$(unit)" $(OPERATORS:%="$(firmware)/%.scu")
 	@rmdir "$(drivers)" "$(lib)/libibverbs" "$(include)" "$(man)/man7" "$(man)/man8" \
-		"$(man)/man3" "$(firmware)" "$(dir $(firmware))" "$(dir $(doc))" 2>/dev/null || true
+		"$(man)/man1" "$(man)/man3" "$(firmware)" "$(dir $(firmware))" "$(dir $(doc))" \
+		2>/dev/null || true

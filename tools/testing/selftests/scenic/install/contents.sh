@@ -3,6 +3,8 @@
 # What `make deb` and `make install DESTDIR=` produce.
 # shellcheck source=../lib.sh
 . "$(dirname "$0")/../lib.sh"
+# shellcheck source=../../../../../scripts/buildroot/versions.sh
+. scripts/buildroot/versions.sh
 
 # The packages' build has compiled the programs already.
 export CARGO_TARGET_DIR=$PWD/build/deb/cargo
@@ -59,6 +61,27 @@ dkms_knows_the_modules() {
 		"scenic scenic_coyote scenic_opennic"
 }
 
+dkms_knows_the_series() {
+	local series
+
+	dpkg-deb --control build/deb/scenic-dkms_*.deb "$SCRATCH/control"
+	for series in "${SUPPORTED_SERIES[@]}"; do
+		grep "^Recommends: .*linux-source-$series" "$SCRATCH/control/control"
+		grep "^interest-noawait /usr/src/linux-source-$series.tar.xz" "$SCRATCH/control/triggers"
+	done
+}
+
+model_is_documented() {
+	local page option options
+
+	dpkg-deb --extract build/deb/scenic-model_*.deb "$SCRATCH"
+	page=$(zcat "$SCRATCH/usr/share/man/man1/scenic-model.1.gz" | sed 's/\\-/-/g')
+	options=$("$SCRATCH/usr/bin/scenic-model" --help | grep -oE -e '--[a-z-]+' -e '^ +[a-z-]+=')
+	for option in $options; do
+		[[ $page == *"$option"* ]] || fail "the page lacks $option"
+	done
+}
+
 # The build root is read-only, so a file that missed DESTDIR would fail.
 round_trip() {
 	local root="$SCRATCH/a root"
@@ -79,6 +102,8 @@ add_case "the source of each module" holds scenic-dkms \
 add_case "the provider and its page" holds scenic-provider etc/libibverbs.d/scenic.driver \
 	'usr/lib/*/libibverbs/libscenic-rdmav[0-9]*.so' usr/share/man/man7/scenic.7.gz
 add_case "scenicctl and its page" holds scenicctl usr/bin/scenicctl usr/share/man/man8/scenicctl.8.gz
+add_case "the model runs, and its page has every option" model_is_documented
+add_case "DKMS is told of the source of each series" dkms_knows_the_series
 add_case "what binds a card at boot" holds scenicctl "$RULE" "$UNIT"
 add_case "udev and systemd accept those, under any PREFIX" boot_files_are_sound
 add_case "DKMS builds each module" dkms_knows_the_modules

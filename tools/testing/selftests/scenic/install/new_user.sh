@@ -17,7 +17,7 @@ CARDS=("wire=card:1" "wire=card:0" "coyote=fork,wire=none" "opennic=1518,wire=no
 
 provide_packages() { copy_packages; }
 install_packages() { in_system sh -c 'apt-get install /srv/*.deb'; }
-remove_packages() { in_system apt-get purge scenic-dkms scenic-provider libscenic-dev scenicctl; }
+remove_packages() { in_system apt-get purge scenic-{dkms,model,provider} libscenic-dev scenicctl; }
 
 provide_clone() {
 	local git=(git --git-dir "$ROOT/srv/scenic.git" -c user.name=test -c user.email=test@localhost)
