@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * Runs a command in the other guest, as if it were a local one: with this working directory,
+ * Runs a command in another guest, as if it were a local one: with this working directory,
  * environment and standard streams, passing signals on and the exit status back.
  *
  *   peer-link serve NAMESPACE
- *   peer-link run NAMESPACE PROGRAM [ARGUMENT...]
+ *   peer-link run NAMESPACE ADDRESS PROGRAM [ARGUMENT...]
  *
  * Both ends talk over a management NIC that is hidden in the given network namespace, so tests may
  * do what they like to the NIC under test. Each standard stream has a TCP connection of its own,
@@ -28,7 +28,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define SERVER_ADDRESS "198.51.100.2"
 #define SERVER_PORT 514
 #define STREAMS 3
 
@@ -247,7 +246,7 @@ static void execute(const struct request *request, char *strings, const int stre
 		check(dup2(streams[stream], stream), "dup2");
 	setsid();
 	enter_namespace("/proc/1/ns/net");
-	/* A directory outside the checkout may not exist here; the server's own will do then. */
+	/* A directory that is not shared may not exist here; the server's own will do then. */
 	if (chdir(directory) < 0 && errno != ENOENT)
 		warn("%s", directory);
 	execvp(command[0], command);
@@ -335,13 +334,12 @@ int main(int argc, char **argv)
 	struct sockaddr_in server = {
 		.sin_family = AF_INET,
 		.sin_port = htons(SERVER_PORT),
-		.sin_addr.s_addr = inet_addr(SERVER_ADDRESS),
 	};
 	int serving = argc == 3 && !strcmp(argv[1], "serve");
 
-	if (!serving && (argc < 4 || strcmp(argv[1], "run")))
-		errx(STATUS_LINK_FAILED, "usage: serve NAMESPACE | run NAMESPACE PROGRAM...");
+	if (!serving && (argc < 5 || strcmp(argv[1], "run") || !inet_aton(argv[3], &server.sin_addr)))
+		errx(STATUS_LINK_FAILED, "usage: serve NAMESPACE | run NAMESPACE ADDRESS PROGRAM...");
 	signal(SIGPIPE, SIG_IGN);
 	enter_namespace(argv[2]);
-	return serving ? serve(&server) : run(&server, argv + 3);
+	return serving ? serve(&server) : run(&server, argv + 4);
 }

@@ -1,18 +1,20 @@
 # SPDX-License-Identifier: MIT
 """Builds, runs a rig, and explains a failure."""
 
+import os
 import signal
 import sys
+from pathlib import Path
 
-from . import logs, topology
-from .errors import RIG_FAILED, RigError
+from . import logs, packages, topology
+from .errors import RIG_FAILED, OutOfMemory, RigError
 from .options import MODULE_TARGETS, Options, parse
 from .session import Session
-from .workspace import CHECKOUT, Workspace, build
+from .workspace import Workspace, as_outside, build, runs_from
 
 
 def _targets(options: Options) -> list[str]:
-    targets = ["guest-tools", "selftests"]
+    targets = ["guest-tools", "selftests"] if options.folders.in_checkout else ["guest-tools"]
     if topology.has_card(options.rig):
         targets += [*(MODULE_TARGETS[kernel] for kernel in options.kernels.values()), "programs"]
     if options.card == "rtl":
@@ -26,15 +28,29 @@ def _explain(workspace: Workspace) -> None:
             logs.show(path)
 
 
-def _run(options: Options) -> int:
-    with Workspace() as workspace:
+def _logs_for_caller(options: Options, workspace: Workspace) -> Path:
+    if options.logs:
+        return options.logs / workspace.logs.name
+    return os.environ["SCENIC_CHECKOUT_OUTSIDE"] / as_outside(workspace.logs)
+
+
+def _run(options: Options, layer: Path | None) -> int:
+    folders = options.folders
+    with Workspace(
+        runs_from(folders.start), options.logs and folders.reach(options.logs)
+    ) as workspace:
+        where = _logs_for_caller(options, workspace)
         try:
-            status = Session(options, workspace).run()
+            status = Session(options, workspace).run(layer)
         except RigError as error:
-            _explain(workspace)
-            raise RigError(f"{error}; see {workspace.logs.relative_to(CHECKOUT)}") from None
+            if not isinstance(error, OutOfMemory):
+                _explain(workspace)
+            raise RigError(f"{error}; see {where}") from None
+        # Another project's failure is seldom the kernel's doing, and its own output matters most.
         if status != 0 and not options.interactive:
-            _explain(workspace)
+            if folders.in_checkout:
+                _explain(workspace)
+            print(f"vm: the command ended with status {status}; see {where}", file=sys.stderr)
         return status
 
 
@@ -46,9 +62,10 @@ def main() -> int:
     options = parse(sys.argv[1:])
     signal.signal(signal.SIGTERM, _stop)
     try:
-        if options.build:
-            build(_targets(options))
-        return _run(options)
+        with packages.layer(options.packages) as layer:
+            if options.build:
+                build(_targets(options))
+            return _run(options, layer)
     except RigError as error:
         print(f"vm: {error}", file=sys.stderr)
         return RIG_FAILED

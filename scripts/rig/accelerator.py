@@ -11,7 +11,8 @@ from .errors import RigError
 from .workspace import POLL_SECONDS
 
 QEMU = "qemu-system-x86_64"
-STOCK_KERNEL = Path("/cache/vmlinux")
+KERNEL_DIR = Path(os.environ.get("KERNEL_DIR", "/cache"))
+STOCK_KERNEL = KERNEL_DIR / "vmlinux"
 VERDICT = Path("/cache/accelerator")
 PROBE_SECONDS = 10
 

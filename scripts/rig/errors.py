@@ -7,3 +7,7 @@ RIG_FAILED = 125
 
 class RigError(Exception):
     """Its text is a sentence for the user."""
+
+
+class OutOfMemory(RigError):
+    """A guest had too little memory. The logs have nothing to add."""

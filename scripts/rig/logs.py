@@ -15,6 +15,12 @@ WARNING = re.compile(
 )
 # With this a test announces one of the above that it provokes on purpose, until the next test.
 EXPECTATION = re.compile(r"selftest(?: expects: (.*)|: )")
+# The kernel prints a trace with this, which is no fault of its own.
+SHORTAGE = re.compile(r"invoked oom-killer")
+TRACE = "Call Trace:"
+# The victims of a cgroup's limit are its owner's business, and their line begins otherwise.
+VICTIM = re.compile(r"\] Out of memory.*: Killed process \d+ \((.*)\) total-vm")
+NO_VICTIM = re.compile(r"System is deadlocked on memory")
 VIOLATION = re.compile(r"error: card \d+: violation: (.*)")
 POWER_OFF = "sysrq: Power Off"
 LINES_BEFORE = 15
@@ -40,10 +46,14 @@ def _lines(path: Path) -> list[str]:
 
 
 def _first_warning(lines: list[str]) -> int | None:
-    expected = None
+    expected, traces_due = None, 0
     for index, line in enumerate(lines):
         if announcement := EXPECTATION.search(line):
             expected = announcement[1]
+        elif SHORTAGE.search(line):
+            traces_due += 1
+        elif traces_due and TRACE in line:
+            traces_due -= 1
         elif (warning := WARNING.search(line)) and warning[0] != expected:
             return index
     return None
@@ -51,6 +61,14 @@ def _first_warning(lines: list[str]) -> int | None:
 
 def has_warning(kernel_log: Path) -> bool:
     return _first_warning(_lines(kernel_log)) is not None
+
+
+def memory_shortage(kernel_log: Path) -> str | None:
+    """What the kernel did for want of memory, as the end of a sentence."""
+    lines = _lines(kernel_log)
+    if victims := dict.fromkeys(match[1] for match in map(VICTIM.search, lines) if match):
+        return f"its kernel killed {', '.join(victims)}"
+    return "its kernel stopped" if any(map(NO_VICTIM.search, lines)) else None
 
 
 def first_violation(model_log: Path) -> str | None:

@@ -7,22 +7,27 @@ import shutil
 import socket
 from pathlib import Path
 
-from . import accelerator, topology
+from . import accelerator, management, topology
+from .management import Management
 from .options import MODULE_TARGETS, Options
 from .topology import Guest
-from .wire import Cable, Wire
+from .wire import Wire
 from .workspace import BUILD, CHECKOUT, Workspace
 
-KERNELS = {"stock": accelerator.STOCK_KERNEL, "debug": Path("/cache/kobj-debug/vmlinux")}
-MANAGEMENT_SLOT = 0x10
+KERNELS = {
+    "stock": accelerator.STOCK_KERNEL,
+    "debug": accelerator.KERNEL_DIR / "kobj-debug/vmlinux",
+}
 # A card has a processor of its own, so guests that poll should not crowd the model out.
 YIELDING = ("nice", "-n", "5")
 
-# By tag: the folder, and how virtiofsd serves it. Only the checkout changes under a guest.
+# How virtiofsd serves a folder that can change under a guest, and one that cannot.
+WRITABLE = ["--cache=auto"]
+FIXED = ["--readonly", "--cache=always"]
 SHARES = {
-    "root": (Path("/cache/root"), ["--readonly", "--cache=always"]),
-    "cache": (Path("/cache"), ["--readonly", "--cache=always"]),
-    "checkout": (CHECKOUT, ["--cache=auto"]),
+    "root": (Path("/cache/root"), FIXED),
+    "cache": (Path("/cache"), FIXED),
+    "checkout": (CHECKOUT, WRITABLE),
 }
 
 KERNEL_WORDS = (
@@ -66,16 +71,19 @@ class Machine:
         self.control, self._guest_control = socket.socketpair()
         self.control.setblocking(False)
 
-    def start(self, wire: Wire, management: Cable) -> None:
+    def start(self, wire: Wire, network: Management, layer: Path | None) -> None:
         first = self.guest.name == "a"
-        command = [*YIELDING, accelerator.QEMU, *self._board(), *self._kernel(), *self._shares()]
-        command += self._ports() + self._nics(wire, management)
+        command = [*YIELDING, accelerator.QEMU, *self._board(), *self._kernel(layer)]
+        command += self._shares() + self._ports() + self._nics(wire, network)
         if first:
             command += CXL_MEMORY.split() if self._options.cxl else []
             command += self._options.qemu
         end = self.guest.local
-        fds = [self._guest_control.fileno(), management.fd(end), wire.cable.fd(end)]
-        self._workspace.start(self.name, command, fds, terminal=first and self._options.interactive)
+        fds = [self._guest_control.fileno(), *network.fds(end), *wire.fds(end)]
+        folders, terminal = self._options.folders, first and self._options.interactive
+        # Paths in --qemu start from the caller's folder.
+        folder = folders.start if folders.in_checkout else folders.reach(folders.start)
+        self._workspace.start(self.name, command, fds, terminal, folder)
 
     def _board(self) -> list[str]:
         options = self._options
@@ -92,11 +100,11 @@ class Machine:
             arguments += ["-device", "intel-iommu,caching-mode=on,intremap=on"]
         return ["-M", machine, *arguments]
 
-    def _kernel(self) -> list[str]:
+    def _kernel(self, layer: Path | None) -> list[str]:
         options = self._options
         iommu = "intel_iommu=on iommu.strict=1" if options.iommu else ""
         debug = DEBUG_WORDS if self._kernel_name == "debug" else ""
-        boot = f"/mnt/scripts/guest/boot {CHECKOUT} {self._write_settings()}"
+        boot = f"/mnt/scripts/guest/boot {CHECKOUT} {self._write_settings()} {layer or ''}"
         init = f'init=/bin/sh -- -c "/bin/mount -t virtiofs checkout /mnt && exec {boot}"'
         return [
             *("-kernel", str(KERNELS[self._kernel_name])),
@@ -109,6 +117,9 @@ class Machine:
         terminal = shutil.get_terminal_size()
         exported = {
             "RIG": options.rig,
+            "RIG_HOST": local.name,
+            "RIG_PEER_HOST": remote.name,
+            "RIG_HOSTS": " ".join(end.name for end in options.ends),
             "RIG_KERNEL": self._kernel_name,
             "RIG_NIC": local.nic,
             "RIG_PEER_NIC": remote.nic,
@@ -123,29 +134,32 @@ class Machine:
             "LOCAL_V6": local.ipv6,
             "REMOTE_V4": remote.ipv4,
             "REMOTE_V6": remote.ipv6,
+            "KERNEL_DIR": accelerator.KERNEL_DIR,
             "KERNEL_SRC": os.environ["KERNEL_SRC"],
             "RDMA_CORE_SRC": os.environ["RDMA_CORE_SRC"],
         }
         private = {
-            "RIG_GUEST": self.guest.name,
+            "RIG_FOLDER": options.folders.start,
+            "RIG_HOME": options.folders.home,
             "RIG_SECRET": self._secret,
             "RIG_COMMAND": options.command,
             "RIG_PEER_COMMAND": options.peer,
             "RIG_LOAD_DRIVER": "yes" if options.driver else "",
-            "RIG_MANAGEMENT_PCI": f"0000:00:{MANAGEMENT_SLOT:02x}.0",
-            "RIG_MANAGEMENT_ADDRESS": f"198.51.100.{local.number}",
+            "RIG_MANAGEMENT_PCI": f"0000:00:{management.SLOT:02x}.0",
+            "RIG_MANAGEMENT_ADDRESS": management.address(local),
             "RIG_TERM": os.environ.get("TERM", "") if options.interactive else "",
             "RIG_ROWS": terminal.lines,
             "RIG_COLUMNS": terminal.columns,
         }
         lines = [f"{key}={shlex.quote(str(value))}" for key, value in (exported | private).items()]
-        path = self._workspace.logs / f"settings-{self.guest.name}.sh"
-        path.write_text("\n".join([*lines, f"export {' '.join(exported)}", ""]))
+        path = self._workspace.folder / f"settings-{self.guest.name}.sh"
+        path.write_bytes(os.fsencode("\n".join([*lines, f"export {' '.join(exported)}", ""])))
         return path
 
     def _shares(self) -> list[str]:
-        arguments = []
-        for tag, (folder, policy) in SHARES.items():
+        folders, arguments = self._options.folders, []
+        callers = {tag: (folders.reach(path), WRITABLE) for tag, path in folders.tags.items()}
+        for tag, (folder, policy) in (SHARES | callers).items():
             name = f"virtiofsd-{self.guest.name}-{tag}"
             path = self._workspace.socket(name)
             command = ["/usr/libexec/virtiofsd", f"--shared-dir={folder}", f"--socket-path={path}"]
@@ -174,14 +188,11 @@ class Machine:
             arguments += ["-device", "virtconsole,chardev=shell"]
         return arguments
 
-    def _nics(self, wire: Wire, management: Cable) -> list[str]:
+    def _nics(self, wire: Wire, network: Management) -> list[str]:
         arguments = []
         for index, end in enumerate(self.guest.ends):
             arguments += ["-device", f"pcie-root-port,id=port{index},chassis={index + 1}"]
             arguments += wire.plug(end, f"port{index}")
         if not self.guest.alone:
-            end = self.guest.local
-            device = f"virtio-net-pci,addr={MANAGEMENT_SLOT:#x},mac=02:00:00:00:01:{end.number:02x}"
-            arguments += ["-netdev", f"{management.backend(end)},id=management"]
-            arguments += ["-device", f"{device},netdev=management,romfile="]
+            arguments += network.plug(self.guest.local)
         return arguments

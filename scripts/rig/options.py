@@ -9,14 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import topology
-from .workspace import CHECKOUT
+from . import folders, packages, topology
+from .folders import Folders
 
 CARDS = ("model", "core", "rtl")
 LAYOUTS = ("fork", "upstream")
 MAX_FRAMES = (1518, 9600)
 MAX_SCRIPT_BYTES = 64 << 20
-QUAD_SWITCH = CHECKOUT / "qemu/switch/quad.toml"
 MEMORY_MIB = {"stock": 1024, "debug": 2048}
 # By kernel: the make target for its module, which is also the folder in build/.
 MODULE_TARGETS = {"stock": "module", "debug": "module-debug"}
@@ -25,6 +24,10 @@ MODULE_TARGETS = {"stock": "module", "debug": "module-debug"}
 @dataclass(frozen=True)
 class Options:
     rig: str
+    guests: int | None
+    folders: Folders
+    packages: list[str]
+    logs: Path | None
     card: str
     rtl: list[str]
     waves: bool
@@ -60,7 +63,15 @@ class Options:
     @property
     def kernels(self) -> dict[str, str]:
         """By guest."""
-        return {"a": self.kernel, "b": self.peer_kernel}
+        return {end.name: self.peer_kernel for end in self.ends} | {"a": self.kernel}
+
+    @property
+    def ends(self) -> list[topology.End]:
+        return topology.ends(self.rig, self.guests)
+
+    @property
+    def has_switch(self) -> bool:
+        return bool(self.switch or self.guests or self.rig == "quad")
 
 
 def _between[T: (int, float)](kind: type[T], low: T, high: T) -> Callable[[str], T]:
@@ -73,6 +84,12 @@ def _between[T: (int, float)](kind: type[T], low: T, high: T) -> Callable[[str],
     return number
 
 
+def _package(name: str) -> str:
+    if not packages.NAME.fullmatch(name):
+        raise argparse.ArgumentTypeError(f"'{name}' is not the name of one Debian package")
+    return name
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="scripts/vm",
@@ -82,6 +99,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("command", nargs="?")
     parser.add_argument("--rig", choices=topology.RIGS, default="pair")
+    parser.add_argument("--guests", type=_between(int, 1, len(topology.NAMES)))
+    parser.add_argument("--package", dest="packages", type=_package, action="append", default=[])
+    parser.add_argument("--share", type=Path, action="append", default=[])
+    parser.add_argument("--logs", type=Path)
+    # scripts/vm adds these two.
+    parser.add_argument("--folder", type=Path, default=Path.cwd())
+    parser.add_argument("--host-files", type=Path, default=Path("/"))
     parser.add_argument("--card", choices=CARDS)
     parser.add_argument("--rtl", action="append", default=[])
     parser.add_argument("--waves", action="store_true")
@@ -122,8 +146,12 @@ def parse(arguments: list[str]) -> Options:
         parser.error("--card needs a rig with the native card")
     if (values.rtl or values.waves) and values.card != "rtl":
         parser.error("--rtl and --waves need --card rtl")
-    if values.card == "rtl" and (values.switch or values.rig == "quad"):
+    if values.card == "rtl" and (values.switch or values.guests or values.rig == "quad"):
         parser.error("a switch runs in real time, so it cannot serve the RTL")
+    if values.guests and values.rig != "pair":
+        parser.error(f"--guests does not go with rig {values.rig}")
+    if values.peer and values.guests == 1:
+        parser.error("--peer needs a second guest")
     if values.layout and values.rig != "coyote":
         parser.error("--layout needs rig coyote")
     if (values.ports or values.max_frame) and values.rig != "opennic":
@@ -131,8 +159,11 @@ def parse(arguments: list[str]) -> Options:
     if values.peer_kernel and values.rig in topology.ONE_GUEST:
         parser.error("--peer-kernel needs a rig with two guests")
     values.peer_kernel = values.peer_kernel or values.kernel
-    if values.rig == "quad":
-        values.switch = values.switch or QUAD_SWITCH
+    try:
+        values.folders = folders.choose(values.host_files, values.folder, values.share)
+    except ValueError as error:
+        parser.error(str(error))
+    del values.host_files, values.folder, values.share
     values.card = values.card or CARDS[0]
     values.layout = values.layout or LAYOUTS[0]
     values.ports = values.ports or 1

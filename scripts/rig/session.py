@@ -7,12 +7,14 @@ import secrets
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from . import logs, topology
-from .errors import RigError
+from .errors import OutOfMemory, RigError
 from .machine import Machine
+from .management import Management
 from .options import Options
-from .wire import Cable, Wire
+from .wire import Wire
 from .workspace import POLL_SECONDS, Workspace
 
 BOOT_SECONDS = 600
@@ -23,7 +25,7 @@ class Session:
     def __init__(self, options: Options, workspace: Workspace) -> None:
         self._options = options
         self._workspace = workspace
-        guests, secret = topology.guests(options.rig), secrets.token_hex(16)
+        guests, secret = topology.guests(options.rig, options.ends), secrets.token_hex(16)
         self._machines = [Machine(guest, options, workspace, secret) for guest in guests]
         self._reports = dict.fromkeys(self._machines, "")
         self._deadline = time.monotonic() + (options.timeout or math.inf)
@@ -35,11 +37,36 @@ class Session:
             paths = [workspace.log("model"), *(machine.kernel_log for machine in self._machines)]
             self._tails += [logs.Tail(path, sys.stderr.buffer) for path in paths]
 
-    def run(self) -> int:
-        """Returns the command's exit status."""
-        wire, management = Wire(self._options, self._workspace), Cable()
+    def run(self, layer: Path | None) -> int:
+        """Returns the command's exit status. `layer` has the packages that the guests get."""
+        try:
+            self._boot_and_run(layer)
+        except RigError as error:
+            # A guest that lacks memory can also hang or crash.
+            raise self._memory_shortage() or error from None
         for machine in self._machines:
-            machine.start(wire, management)
+            if logs.has_warning(machine.kernel_log):
+                raise RigError(f"the kernel of guest {machine.guest.name.upper()} logged a warning")
+        if violation := logs.first_violation(self._workspace.log("model")):
+            raise RigError(f"the model saw a violation: {violation}")
+        if shortage := self._memory_shortage():
+            raise shortage
+        return self._status() or 0
+
+    def _memory_shortage(self) -> OutOfMemory | None:
+        for machine in self._machines:
+            if outcome := logs.memory_shortage(machine.kernel_log):
+                return OutOfMemory(
+                    f"guest {machine.guest.name.upper()} ran out of memory, and {outcome}. "
+                    f"Give the guests more than {self._options.memory} MiB with --memory"
+                )
+        return None
+
+    def _boot_and_run(self, layer: Path | None) -> None:
+        (self._workspace.folder / "shares.sh").write_bytes(self._options.folders.script())
+        wire, network = Wire(self._options, self._workspace), Management(self._options.ends)
+        for machine in self._machines:
+            machine.start(wire, network, layer)
         first, *others = self._machines
 
         self._wait("boot", self._all_ready, BOOT_SECONDS)
@@ -48,13 +75,6 @@ class Session:
         for machine in others:
             machine.control.send(b"stop\n")
         self._wait("power off", self._all_off, POWER_OFF_SECONDS)
-
-        for machine in self._machines:
-            if logs.has_warning(machine.kernel_log):
-                raise RigError(f"the kernel of guest {machine.guest.name.upper()} logged a warning")
-        if violation := logs.first_violation(self._workspace.log("model")):
-            raise RigError(f"the model saw a violation: {violation}")
-        return self._status() or 0
 
     def _all_ready(self) -> bool:
         return all(report.startswith("ready\n") for report in self._reports.values())

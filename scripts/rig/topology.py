@@ -4,6 +4,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+NAMES = "abcdefgh"
+
 
 class Nic(StrEnum):
     """A kind of NIC, by the name of its driver."""
@@ -29,7 +31,7 @@ class End:
 
     @property
     def name(self) -> str:
-        return "abcd"[self.number - 1]
+        return NAMES[self.number - 1]
 
     @property
     def mac(self) -> str:
@@ -82,13 +84,19 @@ RIGS: dict[str, tuple[Nic, ...]] = {
 ONE_GUEST = ("solo", "quad")
 
 
-def ends(rig: str) -> list[End]:
-    return [End(nic, number) for number, nic in enumerate(RIGS[rig], start=1)]
+def ends(rig: str, count: int | None) -> list[End]:
+    """With a count, the rig has that many of its first NIC."""
+    nics = RIGS[rig][:1] * count if count else RIGS[rig]
+    return [End(nic, number) for number, nic in enumerate(nics, start=1)]
 
 
-def guests(rig: str) -> list[Guest]:
-    a, b, *more = ends(rig)
-    return [Guest(a, b, (b, *more))] if rig in ONE_GUEST else [Guest(a, b), Guest(b, a)]
+def guests(rig: str, all_ends: list[End]) -> list[Guest]:
+    a, *others = all_ends
+    if rig in ONE_GUEST:
+        return [Guest(a, others[0], tuple(others))]
+    # A guest that has no peer is told of the one that it would have.
+    b = others[0] if others else End(a.nic, 2)
+    return [Guest(a, b), *(Guest(end, a) for end in others)]
 
 
 def has_card(rig: str) -> bool:

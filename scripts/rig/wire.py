@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: MIT
-"""The wire between the two ends, and the QEMU options that plug a NIC into it."""
+"""The wire between the ends, and the QEMU options that plug a NIC into it."""
 
 import json
 import os
 import socket
 import subprocess
+from pathlib import Path
 
 from . import topology
 from .errors import RigError
@@ -17,6 +18,19 @@ MODEL = BUILD / "cargo/release/scenic-model"
 SECOND_FUNCTION = "second-function"
 SECOND_WIRE = "second-wire"
 NATIVE_CARDS = {"model": "profile=full", "core": "profile=core", "rtl": "kind=rtl"}
+ONE_SWITCH = """\
+[[switch]]
+name = "top"
+buffer_kib = {buffer_kib}
+# Live cards send in bursts, of which two can be under way when a pause leaves.
+headroom_kib = 2048
+
+[[host]]
+name = "card"
+count = {cards}
+switch = "top"
+"""
+BUFFER_KIB_PER_CARD = 16384
 
 
 class Cable:
@@ -25,19 +39,19 @@ class Cable:
     def __init__(self) -> None:
         self._sockets = socket.socketpair()
 
-    def fd(self, end: End) -> int:
-        return self._sockets[end.number - 1].fileno()
+    def fd(self, side: int) -> int:
+        return self._sockets[side].fileno()
 
-    def backend(self, end: End) -> str:
-        return f"stream,addr.type=fd,addr.str={self.fd(end)}"
+    def backend(self, side: int) -> str:
+        return f"stream,addr.type=fd,addr.str={self.fd(side)}"
 
 
 class Wire:
     def __init__(self, options: Options, workspace: Workspace) -> None:
         self._options = options
         self._workspace = workspace
-        self._ends = topology.ends(options.rig)
-        self.cable = Cable()
+        self._ends = options.ends
+        self._cable = Cable()
         if topology.has_card(options.rig):
             self._start_model()
         elif options.rig == "virtio":
@@ -64,8 +78,8 @@ class Wire:
             second = f"function-of=0,wire=stream:{workspace.socket(SECOND_WIRE)}"
             command += ["--card", f"{workspace.socket(SECOND_FUNCTION)},{second}"]
         settings = {
-            "--pcap": options.pcap,
-            "--switch": options.switch,
+            "--pcap": options.pcap and options.folders.reach(options.pcap),
+            "--switch": self._topology() if options.has_switch else None,
             "--loss": options.loss,
             "--seed": options.seed,
             "--log": options.model_log,
@@ -77,6 +91,18 @@ class Wire:
             command += ["--trap-doorbells"]
         workspace.start("model", command)
         workspace.wait_until_up("model", lambda: b"ready\n" in workspace.log("model").read_bytes())
+
+    def _topology(self) -> Path:
+        """The file that describes the switches: the caller's, or one with a port for each card."""
+        if self._options.switch:
+            return self._options.folders.reach(self._options.switch)
+        cards, path = len(self._ends), self._workspace.logs / "switch.toml"
+        path.write_text(ONE_SWITCH.format(cards=cards, buffer_kib=cards * BUFFER_KIB_PER_CARD))
+        return path
+
+    def fds(self, end: End) -> list[int]:
+        """What the QEMU of this end must inherit."""
+        return [] if topology.has_card(self._options.rig) else [self._cable.fd(end.number - 1)]
 
     def _kind(self, end: End) -> str:
         """The setting that tells the model which card to be."""
@@ -106,7 +132,7 @@ class Wire:
             return f"tap,ifname=tap-{end.name},script=no,downscript=no,vnet_hdr=on"
         if topology.has_card(self._options.rig):
             return f"stream,addr.type=unix,addr.path={self._workspace.socket('wire')}"
-        return self.cable.backend(end)
+        return self._cable.backend(end.number - 1)
 
     def _function(self, name: str, bus: str, number: int) -> list[str]:
         device = {
@@ -135,7 +161,7 @@ class Wire:
             device = f"igb,bus=second-port,netdev=second,mac={end.second_mac},romfile="
             arguments += ["-device", device]
         if self._options.pcap and end.name == "a":
-            path = str(self._options.pcap)
+            path = str(self._options.folders.reach(self._options.pcap))
             dump = {"qom-type": "filter-dump", "id": "dump", "netdev": "wire", "file": path}
             arguments += ["-object", json.dumps(dump)]
         return arguments

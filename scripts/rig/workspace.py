@@ -4,10 +4,12 @@
 import contextlib
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -42,14 +44,31 @@ def _lock(folder: Path) -> int:
     return descriptor
 
 
-def _new_log_folder() -> Path:
-    runs = BUILD / "vm"
+def remove_if_unused(folder: Path) -> None:
+    with contextlib.suppress(BlockingIOError, FileNotFoundError):
+        os.close(_lock(folder))
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def runs_from(project: Path) -> Path:
+    """The folder for the runs that start in a project, so that none hides another's logs."""
+    if project.is_relative_to(CHECKOUT):
+        return BUILD / "vm"
+    # The path goes on the kernel's command line.
+    name = re.sub(r"[^\w.-]", "_", project.name, flags=re.ASCII)[:40]
+    return BUILD / "vm/projects" / f"{name}-{zlib.crc32(os.fsencode(project)):08x}"
+
+
+def as_outside(path: Path) -> Path:
+    """A path in build/ as the host has it, from the top of the checkout."""
+    return Path(os.environ.get("SCENIC_BUILD_OUTSIDE", "build"), path.relative_to(BUILD))
+
+
+def _new_run_folder(runs: Path) -> Path:
     runs.mkdir(parents=True, exist_ok=True)
     for old in sorted(runs.glob("run-*"))[:-RUNS_KEPT]:
         # A run that is still going needs its logs, or it would miss a kernel's warning.
-        with contextlib.suppress(BlockingIOError, FileNotFoundError):
-            os.close(_lock(old))
-            shutil.rmtree(old, ignore_errors=True)
+        remove_if_unused(old)
     folder = Path(tempfile.mkdtemp(prefix=time.strftime("run-%Y%m%d-%H%M%S-"), dir=runs))
     (folder / "last").symlink_to(folder.name)
     (folder / "last").replace(runs / "last")
@@ -59,9 +78,12 @@ def _new_log_folder() -> Path:
 class Workspace:
     """Leaving it as a context stops the processes, newest first. The logs stay."""
 
-    def __init__(self) -> None:
-        self.logs = _new_log_folder()
-        self._logs_lock = _lock(self.logs)
+    def __init__(self, runs: Path, logs: Path | None) -> None:
+        self.folder = _new_run_folder(runs)
+        """Has what the guests read as they boot, and the logs unless those go elsewhere."""
+        self.logs = logs / self.folder.name if logs else self.folder
+        self.logs.mkdir(exist_ok=True)
+        self._logs_lock = _lock(self.folder)
         # A socket's path must be short, which a checkout's need not be.
         self._sockets = Path(tempfile.mkdtemp(dir="/run"))
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
@@ -87,7 +109,12 @@ class Workspace:
         return self.logs / f"{name}.log"
 
     def start(
-        self, name: str, command: Sequence[str], fds: Sequence[int] = (), terminal: bool = False
+        self,
+        name: str,
+        command: Sequence[str],
+        fds: Sequence[int] = (),
+        terminal: bool = False,
+        folder: Path | None = None,
     ) -> None:
         """Starts a process that writes to the log of its name, and may have our terminal."""
         with self.log(name).open("wb") as log:
@@ -97,6 +124,7 @@ class Workspace:
                 stdout=None if terminal else log,
                 stderr=log,
                 pass_fds=fds,
+                cwd=folder,
             )
 
     def wait_until_up(self, name: str, is_up: Callable[[], bool]) -> None:

@@ -47,6 +47,8 @@ def _build(tests: list[Test], debug: bool) -> None:
         build(["module-debug"])
     if any(test.title == "compute/examples.sh" for test in tests):
         build(["wheel"])
+    if any(test.title == "apps/gloo.sh" for test in tests):
+        build(["gloo"])
     if any("--card rtl" in test.name or test.title.startswith("host/rtl.sh") for test in tests):
         build(["rtl-plain"])
 

@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from rig.workspace import BUILD, as_outside
+
 from .ktap import Result, Verdict
 
 OUTPUT_LINES = 150
@@ -20,6 +22,8 @@ class Report:
     def __init__(self, logs: Path, verbose: bool) -> None:
         logs.mkdir(parents=True, exist_ok=True)
         self._logs = logs
+        in_build = logs.absolute().is_relative_to(BUILD)
+        self._where = as_outside(logs.absolute()) if in_build else logs
         self._verbose = verbose
         self._counts: Counter[Verdict] = Counter()
         self._failures: list[str] = []
@@ -47,6 +51,6 @@ class Report:
     def finish(self) -> bool:
         """Prints the totals as the last line, and returns whether the run was good."""
         if self._failures:
-            print(f"\nThese failed; their logs are in {self._logs}:", *self._failures, sep="\n  ")
+            print(f"\nThese failed; their logs are in {self._where}:", *self._failures, sep="\n  ")
         print(_totals(self._counts))
         return not self._failures and self._counts[Verdict.PASSED] > 0
