@@ -29,16 +29,19 @@ perftest() {
 	client-server --server "$command" "$PORT" sh -c "$command $REMOTE_V4"
 }
 
-allreduce() {
-	mpicc -O1 -Wall -Werror -o build/guest/allreduce tools/examples/allreduce.c
-	mpirun --allow-run-as-root --host a,b --mca plm_ssh_agent peer-ssh \
-		--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self \
-		-x UCX_TLS build/guest/allreduce | tee "$SCRATCH/output"
-	expect_match "$(<"$SCRATCH/output")" "2 ranks agree"
+# mpi EXAMPLE OUTPUT: with the line of Documentation/mpi.rst. Nothing else may be printed.
+mpi() {
+	mpicc -O1 -Wall -Werror -o "build/guest/$1" "tools/examples/$1.c"
+	mpirun --allow-run-as-root --host a,b --mca pml ucx --mca osc ucx --mca btl self \
+		--mca opal_common_ucx_tls any --mca opal_common_ucx_devices any \
+		-x UCX_TLS -x UCX_FENCE_MODE=weak "build/guest/$1" 2>&1 | tee "$SCRATCH/output"
+	expect_eq "$(<"$SCRATCH/output")" "$2"
 }
 
 add_case "ucx_perftest tag_bw" carries rx_bytes $((SIZE * ITERATIONS)) perftest tag_bw
 add_case "ucx_perftest ucp_put_bw" carries rx_bytes $((SIZE * ITERATIONS)) perftest ucp_put_bw
 add_case "ucx_perftest ucp_get" carries tx_bytes $((SIZE * ITERATIONS)) perftest ucp_get
-add_case "MPI_Allreduce" carries rx_bytes $ALLREDUCE_BYTES allreduce
+add_case "MPI_Allreduce" carries rx_bytes $ALLREDUCE_BYTES \
+	mpi allreduce "2 ranks agree on all 131072 sums"
+add_case "MPI windows" carries rx_reads 1 mpi windows "2 ranks put, got and counted through windows"
 run_cases

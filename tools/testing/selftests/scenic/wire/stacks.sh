@@ -66,6 +66,15 @@ works() {
 	pings_both_ways
 }
 
+# works_untagged LAYER: the peer has the address on eth0 itself.
+works_untagged() {
+	top=eth0 give_address peer "$THERE"
+	defer peer ip address delete "$THERE"/24 dev eth0
+	build here "$1"
+	give_address here "$HERE"
+	pings_both_ways
+}
+
 # The core takes addresses in order, so once a later one has its GID, this one has been dealt with.
 expect_no_gid() {
 	ip address add "$HERE"/24 dev "$top"
@@ -129,6 +138,9 @@ add_case "802.1ad" works "$S_TAG"
 add_case "802.1Q within 802.1ad" works "$S_TAG" "vlan id 7"
 add_case "a tunnel is refused" is_refused "stand in" "vxlan id 5 dstport 4789"
 if [[ ${1:-} == all ]]; then
+	add_case "a bridge" works_untagged bridge
+	add_case "a bond" works_untagged "bond mode active-backup"
+	add_case "an ipvlan" works_untagged "ipvlan mode l2"
 	add_case "802.1Q within 802.1Q" works "vlan id 5" "vlan id 7"
 	add_case "VLAN 0, for its priority" works "vlan id 0"
 	add_case "a macvlan on 802.1ad" works "$S_TAG" "macvlan mode bridge"
