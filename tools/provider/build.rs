@@ -12,6 +12,9 @@ use std::{env, fs};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
+/// The versions of the private ABI that changed something which we use (`src/sys.rs`).
+const ABI_CHANGES: [u32; 4] = [57, 59, 64, 65];
+
 fn main() -> Result {
     println!("cargo::rerun-if-env-changed=RDMA_CORE_SRC");
     println!("cargo::rerun-if-changed=build.rs");
@@ -55,6 +58,12 @@ fn lay_out_headers(source: &Path, include: &Path) -> Result {
 
     let version = private_abi_version(source)?;
     println!("cargo::rustc-env=IBVERBS_PABI_VERSION={version}");
+    for changed in ABI_CHANGES {
+        println!("cargo::rustc-check-cfg=cfg(since_abi_{changed})");
+        if version >= changed {
+            println!("cargo::rustc-cfg=since_abi_{changed}");
+        }
+    }
     fs::write(
         include.join("config.h"),
         format!("#define HAVE_TYPEOF 1\n#define HAVE_ISBLANK 1\n#define IBVERBS_PABI_VERSION {version}\n"),

@@ -81,6 +81,7 @@ unsafe fn respond<T>(standard: *mut T, record: u32) -> c_int {
 unsafe extern "C" fn ibv_cmd_create_cq_ex(
     _context: *mut c_void,
     _attributes: *const c_void,
+    #[cfg(since_abi_59)] _buffer: *mut c_void,
     _cq: *mut c_void,
     request: *mut sys::ibv_create_cq_ex,
     _request_size: usize,

@@ -63,9 +63,11 @@ unsafe impl Allocator for Callbacks {
 fn heap_for(pd: *mut sys::ibv_pd, attributes: &sys::ibv_parent_domain_init_attr) -> Result<Heap> {
     const ALLOCATORS: u32 = sys::IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS;
     const CONTEXT: u32 = sys::IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
+    // Only a permission, which a device that does not ask for such memory need not use.
+    const UNPROTECTED: u32 = sys::IBV_PARENT_DOMAIN_INIT_ATTR_ALLOW_CC_UNPROTECTED_ALLOC;
 
     let mask = attributes.comp_mask;
-    ensure(mask & !(ALLOCATORS | CONTEXT) == 0, EINVAL)?;
+    ensure(mask & !(ALLOCATORS | CONTEXT | UNPROTECTED) == 0, EINVAL)?;
     if mask & ALLOCATORS == 0 {
         return Ok(Heap::default());
     }
