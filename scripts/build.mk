@@ -96,10 +96,10 @@ simulator:
 rtl-bench:
 	@cargo build --release --workspace --bin scenic-rtl-bench
 
-guest-tools: build/guest/peer-link
+guest-tools: build/guest/peer-link build/guest/tsc-khz
 	@:
 
-build/guest/peer-link: scripts/guest/peer-link.c
+build/guest/%: scripts/guest/%.c
 	@mkdir -p $(@D)
 	$(CC) -O2 -Wall -Wextra -Werror -o $@ $<
 

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from .errors import RigError
-from .workspace import POLL_SECONDS
+from .workspace import BUILD, POLL_SECONDS
 
 QEMU = "qemu-system-x86_64"
 KERNEL_DIR = Path(os.environ.get("KERNEL_DIR", "/cache"))
@@ -21,6 +21,13 @@ ARGUMENTS = {
     # Five-level paging and byte-wise string instructions are slow to emulate.
     "tcg": ["-accel", "tcg", "-cpu", "max,la57=off,erms=off,fsrm=off"],
 }
+
+
+def kernel_words() -> str:
+    """What a guest's kernel must be told. KVM tells it the frequency of its TSC by itself."""
+    if choose() == "kvm":
+        return ""
+    return f"tsc_early_khz={int(subprocess.check_output(BUILD / 'guest/tsc-khz'))}"
 
 
 def _kvm_boots() -> bool:

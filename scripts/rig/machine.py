@@ -104,11 +104,12 @@ class Machine:
         options = self._options
         iommu = "intel_iommu=on iommu.strict=1" if options.iommu else ""
         debug = DEBUG_WORDS if self._kernel_name == "debug" else ""
+        clock = accelerator.kernel_words()
         boot = f"/mnt/scripts/guest/boot {CHECKOUT} {self._write_settings()} {layer or ''}"
         init = f'init=/bin/sh -- -c "/bin/mount -t virtiofs checkout /mnt && exec {boot}"'
         return [
             *("-kernel", str(KERNELS[self._kernel_name])),
-            *("-append", f"{KERNEL_WORDS} {iommu} {debug} {options.append} {init}"),
+            *("-append", f"{KERNEL_WORDS} {clock} {iommu} {debug} {options.append} {init}"),
             *("-serial", f"file:{self.kernel_log}"),
         ]
 
