@@ -15,12 +15,14 @@ WARNING = re.compile(
 )
 # With this a test announces one of the above that it provokes on purpose, until the next test.
 EXPECTATION = re.compile(r"selftest(?: expects: (.*)|: )")
-# The kernel prints a trace with this, which is no fault of its own.
-SHORTAGE = re.compile(r"invoked oom-killer")
+# virtiofs allocates while memory is reclaimed, and this is how it learns that there is none.
+NO_RESERVE = r"WARNING: .* __alloc_pages_slowpath"
+# The kernel prints a trace with these, which is no sign of a fault.
+SHORTAGE = re.compile(rf"invoked oom-killer|{NO_RESERVE}")
 TRACE = "Call Trace:"
 # The victims of a cgroup's limit are its owner's business, and their line begins otherwise.
 VICTIM = re.compile(r"\] Out of memory.*: Killed process \d+ \((.*)\) total-vm")
-NO_VICTIM = re.compile(r"System is deadlocked on memory")
+NO_VICTIM = re.compile(rf"System is deadlocked on memory|{NO_RESERVE}")
 VIOLATION = re.compile(r"error: card \d+: violation: (.*)")
 POWER_OFF = "sysrq: Power Off"
 LINES_BEFORE = 15
@@ -68,7 +70,7 @@ def memory_shortage(kernel_log: Path) -> str | None:
     lines = _lines(kernel_log)
     if victims := dict.fromkeys(match[1] for match in map(VICTIM.search, lines) if match):
         return f"its kernel killed {', '.join(victims)}"
-    return "its kernel stopped" if any(map(NO_VICTIM.search, lines)) else None
+    return "its kernel had none left" if any(map(NO_VICTIM.search, lines)) else None
 
 
 def first_violation(model_log: Path) -> str | None:

@@ -22,7 +22,9 @@ class Management:
         return [cable.fd(0) for cable in self._cables.values()]
 
     def plug(self, end: End) -> list[str]:
-        """The QEMU options that give this end its NIC."""
+        """The QEMU options that give this end its NIC, if it has anyone to talk to."""
+        if not self._cables:
+            return []
         if end in self._cables:
             backends = [f"{self._cables[end].backend(1)},id=management"]
         else:
