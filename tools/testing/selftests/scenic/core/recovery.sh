@@ -69,7 +69,8 @@ shows_commands_and_queues() {
 	local qp
 
 	qp=$(ethernet_qps | head -n 1)
-	expect_match "$(<"$CARD_DEBUGFS/queues")" "eq 0 events=[1-9].*qp 1 .*qp $qp events=0 state=Rts"
+	# RSS chooses the queue, and so the EQ, by a random key.
+	expect_match "$(<"$CARD_DEBUGFS/queues")" "eq . events=[1-9].*qp 1 .*qp $qp events=0 state=Rts"
 	model-control fail-command 1
 	run_a_command
 	expect_match "$(<"$CARD_DEBUGFS/commands")" "QueryQp object=$qp status=Success.*status=Internal"
