@@ -2,6 +2,9 @@
 
 //! Stream compute units (§15): who holds each, and the images that root has loaded.
 //!
+//! A unit that no context has claimed can be shared by the QPs of any. The card counts those QPs,
+//! and refuses to wipe the unit for a claim, or to load it, while there are any.
+//!
 //! A reset wipes every unit, and so ends every claim. The images are loaded again.
 
 use crate::hw::{AtomicGeneration, Card, CommandError, Generation, PageList};
@@ -12,6 +15,7 @@ use kernel::{
 use kext::{dma, error::EOPNOTSUPP, log::refuse, netlink::ExtAck};
 use scenic_abi::{
     command::compute::{ClearUnit, LoadUnit, QueryUnit, ReadUnit, UnitStatus, WriteUnit},
+    command::Status,
     image::{ImageRefusal, MAX_IMAGE_SIZE},
     uverbs::{Holder, UnitOperation, UnitRequest, UnitResponse},
 };
@@ -113,7 +117,7 @@ impl Units {
         &self,
         generation: Generation,
         unit: u32,
-        change: impl FnOnce(bool) -> bool,
+        change: impl FnOnce(bool) -> Result<bool>,
     ) -> Result<bool> {
         let mut slots = self.slots.lock();
         let slot = slots.get_mut(usize::try_from(unit)?).ok_or(EINVAL)?;
@@ -121,7 +125,7 @@ impl Units {
             return Err(EIO);
         }
         let was_claimed = slot.claimed == Some(generation);
-        slot.claimed = change(was_claimed).then_some(generation);
+        slot.claimed = change(was_claimed)?.then_some(generation);
         Ok(was_claimed)
     }
 }
@@ -144,7 +148,18 @@ impl ClaimedUnits {
         // No cgroup counts units, so one context leaves half of them to the others.
         let is_full = self.set.count_ones() >= self.units.card.compute_units().div_ceil(2);
         let dev = self.units.card.device();
-        match self.units.mark(generation, unit, |was| was || !is_full)? {
+        let take = |was_claimed: bool| {
+            if was_claimed || is_full {
+                return Ok(was_claimed);
+            }
+            match self.units.card.command_in(generation, unit, &ClearUnit {}) {
+                Err(CommandError::Refused(Status::InUse)) => {
+                    Err(refuse!(dev, EBUSY, "scu {} is shared", unit))
+                }
+                outcome => Ok(outcome.map(|()| true)?),
+            }
+        };
+        match self.units.mark(generation, unit, take)? {
             true => return Err(refuse!(dev, EBUSY, "scu {} is claimed", unit)),
             false if is_full => {
                 return Err(refuse!(
@@ -163,7 +178,7 @@ impl ClaimedUnits {
     fn release(&mut self, unit: u32) {
         self.set &= !(1 << unit);
         // This fails only if the claim has ended with its generation.
-        let _ = self.units.mark(self.generation, unit, |_| false);
+        let _ = self.units.mark(self.generation, unit, |_| Ok(false));
     }
 }
 
@@ -213,6 +228,28 @@ impl Claims {
         }
     }
 
+    /// Runs `action`, provided that no context holds a unit in `set`. The same condition applies.
+    pub(crate) fn with_unclaimed(&self, set: u32, action: impl FnOnce() -> Result) -> Result {
+        let held = self.held.lock();
+        let (card, slots) = (&held.units.card, held.units.slots.lock());
+        let generation = card.generation();
+        // A unit with a QP would refuse the image that it is still to get.
+        if held.units.ready.get() != generation {
+            return Err(EIO);
+        }
+        let is_taken =
+            |(unit, slot): (u32, &Slot)| set & (1 << unit) != 0 && slot.claimed == Some(generation);
+        match (0..).zip(slots.iter()).any(is_taken) {
+            true => Err(refuse!(
+                card.device(),
+                EBUSY,
+                "one of scus {:#x} is claimed",
+                set
+            )),
+            false => action(),
+        }
+    }
+
     pub(crate) fn serve(&self, request: UnitRequest) -> Result<UnitResponse> {
         let UnitRequest {
             unit,
@@ -241,7 +278,7 @@ impl Claims {
         match operation {
             UnitOperation::Query => {
                 let now = units.ready.get();
-                let holder = match units.mark(now, unit, |is_claimed| is_claimed)? {
+                let holder = match units.mark(now, unit, Ok)? {
                     true if is_held && generation == now => Holder::Caller,
                     true => Holder::Other,
                     false => Holder::Nobody,

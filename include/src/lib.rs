@@ -28,6 +28,7 @@ pub mod memory;
 pub mod mmio;
 pub mod opennic;
 pub mod push;
+pub mod reduce;
 pub mod registers;
 pub mod ring;
 #[cfg(not(MODULE))]

@@ -136,6 +136,8 @@ flags! {
         UNITS = 1,
         /// `counters_key` and `counters_address`.
         COUNTERS = 2,
+        /// `units`, which the QP is to share with others.
+        SHARED_UNITS = 3,
     }
 }
 
@@ -149,7 +151,7 @@ layout! {
         /// Zero.
         pub reserved: [u8; 3],
         /// As in [`AttachUnits`](crate::command::compute::AttachUnits). The QP's context must have
-        /// claimed them all.
+        /// claimed them all, or else to share them no context may have claimed any.
         pub units: u32,
         /// As in [`CountQp`](crate::command::qp::CountQp).
         pub counters_key: u32,

@@ -129,6 +129,7 @@ layouts! {
     WriteUnit: register value;
     ImageHeader: magic format version operator length checksum;
     LoadUnit: page_list length;
+    AttachUnits: units shared;
     CountQp: address key;
     CompletionCounts: local_read local_write remote_read remote_write;
     WarmRegion: segment pd;

@@ -74,6 +74,35 @@ int scenicdv_write_scu(struct ibv_context *context, unsigned int scu, unsigned i
 		       uint64_t value);
 /* `scus` has a bit for each SCU. Among several, a hash of the QP's flow chooses. */
 int scenicdv_attach_scus(struct ibv_qp *qp, uint32_t scus);
+/* The same for SCUs that nobody has claimed. Each WRITE's tag then says what they do. */
+int scenicdv_share_scus(struct ibv_qp *qp, uint32_t scus);
+
+enum scenicdv_operation {
+	SCENICDV_SUM,
+	SCENICDV_MIN,
+	SCENICDV_MAX,
+	SCENICDV_PRODUCT,
+	SCENICDV_AND,
+	SCENICDV_OR,
+	SCENICDV_XOR,
+	SCENICDV_REPLACE,
+};
+
+enum scenicdv_element {
+	SCENICDV_I32,
+	SCENICDV_F32,
+	SCENICDV_BF16,
+	SCENICDV_F16,
+	SCENICDV_F64,
+	SCENICDV_I64,
+	SCENICDV_U32,
+	SCENICDV_U64,
+	/* float in memory, and bfloat16 on the wire. */
+	SCENICDV_COMPRESSED_F32,
+};
+
+/* Added to the remote address of a WRITE to a QP that shares an SCU. */
+#define SCENICDV_TAG(operation, element) ((uint64_t)(0x80 | (operation) << 4 | (element)) << 56)
 
 /* Completion counters: see scenicdv_set_counters(3). */
 

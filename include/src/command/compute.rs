@@ -89,9 +89,11 @@ layout! {
 
 layout! {
     /// Leads a QP's WRITEs through a unit. The object is the QP.
-    pub struct AttachUnits: 4 {
+    pub struct AttachUnits: 8 {
         /// A bit for each unit among which its flow's hash chooses; zero for none.
         pub units: u32,
+        /// 1 if the QP shares them, and so obeys tags and not their registers (§15.7); else 0.
+        pub shared: u32,
     }
 }
 

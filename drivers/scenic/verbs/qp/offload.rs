@@ -43,10 +43,11 @@ pub(super) fn apply(
             "units or counters come with other changes"
         )
     };
+    let ours = ModifyQpMask::UNITS | ModifyQpMask::SHARED_UNITS | ModifyQpMask::COUNTERS;
     match mask {
-        ModifyQpMask::UNITS => rest.units = 0,
+        ModifyQpMask::UNITS | ModifyQpMask::SHARED_UNITS => rest.units = 0,
         ModifyQpMask::COUNTERS => (rest.counters_key, rest.counters_address) = (0, 0),
-        _ if mask.intersects(ModifyQpMask::UNITS | ModifyQpMask::COUNTERS) => return Err(mixed()),
+        _ if mask.intersects(ours) => return Err(mixed()),
         _ if (units, counters_key, counters_address) != (0, 0, 0) => return Err(mixed()),
         _ => return Ok(false),
     }
@@ -56,9 +57,11 @@ pub(super) fn apply(
     if !is_alone || rest != ModifyQpRequest::default() {
         return Err(mixed());
     }
+    let attach = |shared| move || Ok(qp.command(&AttachUnits { units, shared })?);
     if mask == ModifyQpMask::UNITS {
-        let attach = || Ok(qp.command(&AttachUnits { units })?);
-        claims.ok_or(EINVAL)?.with_claimed(units, attach)?;
+        claims.ok_or(EINVAL)?.with_claimed(units, attach(0))?;
+    } else if mask == ModifyQpMask::SHARED_UNITS {
+        claims.ok_or(EINVAL)?.with_unclaimed(units, attach(1))?;
     } else {
         let command = CountQp {
             address: counters_address,

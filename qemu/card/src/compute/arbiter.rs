@@ -40,8 +40,11 @@ impl Arbiter {
         self.holder == Some(qp) && self.allowance > 0
     }
 
-    pub fn charge(&mut self, frame_bytes: usize) {
-        self.allowance -= frame_bytes as i32;
+    /// Frames that bypass the unit count too, or they would prolong the holder's turn without end.
+    pub fn charge(&mut self, qp: u32, frame_bytes: usize) {
+        if self.may_send(qp) {
+            self.allowance -= frame_bytes as i32;
+        }
     }
 
     /// Has the holder keep the unit until [`Self::credits_returned`].

@@ -167,11 +167,20 @@ impl Units {
         self.all.get_mut(number as usize).ok_or(Status::BadObject)
     }
 
+    fn those_that(&self, test: impl Fn(&dyn Operator) -> bool) -> u32 {
+        let units = self.all.iter().enumerate();
+        let passing = units.filter(|(_, unit)| test(&*unit.operator));
+        passing.map(|(number, _)| 1 << number).sum()
+    }
+
     /// The part of a set whose operators seal.
     pub fn sealing(&self, set: u32) -> u32 {
-        let units = self.all.iter().enumerate();
-        let sealing = units.filter(|(_, unit)| unit.operator.seals());
-        set & sealing.map(|(number, _)| 1 << number).sum::<u32>()
+        set & self.those_that(|operator| operator.seals())
+    }
+
+    /// The units that QPs can share.
+    pub fn shareable(&self) -> u32 {
+        self.those_that(|operator| operator.for_tags().is_some())
     }
 
     #[inline]

@@ -2,6 +2,8 @@
 
 //! What an operator has to do (§15.5). By default it passes each WRITE on unchanged.
 
+use scenic_abi::reduce::Tag;
+
 use crate::memory::View;
 use crate::{CacheHint, DmaError, Host};
 
@@ -21,6 +23,11 @@ pub trait Operator: Send {
 
     /// What its QPs seal with, once software has set that.
     fn secret(&self) -> Option<Secret> {
+        None
+    }
+
+    /// If QPs can share it (§15.7), what makes the operator that a tag asks for.
+    fn for_tags(&self) -> Option<fn(Tag) -> Box<dyn Operator>> {
         None
     }
 

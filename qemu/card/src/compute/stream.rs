@@ -5,8 +5,9 @@
 use std::collections::VecDeque;
 
 use scenic_abi::cqe::CompletionStatus;
+use scenic_abi::reduce::Tag;
 
-use super::operator::{Encoder, Fault, Reception, Target};
+use super::operator::{Encoder, Fault, Operator, Reception, Target};
 use super::seal::{self, Decryptor, Outgoing, Receipt, Trailer};
 use super::{Session, Unit, Units};
 use crate::limits::LIMITS;
@@ -44,6 +45,8 @@ impl RxState {
 pub struct Stream {
     unit: usize,
     qp: u32,
+    /// Whether each WRITE's tag stands in for the unit's registers (§15.7).
+    is_shared: bool,
     sending: Option<TxState>,
     /// The payloads that are not acknowledged. Sending one again runs no operator, so none needs to
     /// go back, and no keystream ever covers two texts.
@@ -56,11 +59,12 @@ pub struct Stream {
 impl Stream {
     /// That of the QP at the first of the `ends`, each of which is a GID and a QP's number. It goes
     /// through the unit of the non-empty `set` that `hash` chooses.
-    pub fn new(units: &Units, ends: [(Gid, u32); 2], set: u32, hash: u32) -> Self {
+    pub fn new(units: &Units, ends: [(Gid, u32); 2], set: u32, hash: u32, is_shared: bool) -> Self {
         let mut members = (0..u32::BITS as usize).filter(|unit| set & (1 << unit) != 0);
         Self {
             unit: members.nth((hash % set.count_ones()) as usize).unwrap_or(0),
             qp: ends[0].1,
+            is_shared,
             sending: None,
             kept: VecDeque::new(),
             receiving: None,
@@ -74,6 +78,19 @@ impl Stream {
 
     fn unit<'a>(&self, units: &'a mut Units) -> &'a mut Unit {
         &mut units.all[self.unit]
+    }
+
+    /// Asks the operator for a WRITE to `address`, unless that has a tag which is not defined.
+    fn ask<T>(
+        &self,
+        unit: &mut Unit,
+        address: u64,
+        question: impl FnOnce(&mut dyn Operator) -> Option<T>,
+    ) -> Option<T> {
+        match self.is_shared {
+            true => question(&mut *unit.operator.for_tags()?(Tag::of(address)?)),
+            false => question(&mut *unit.operator),
+        }
     }
 
     pub fn has_key(&self, units: &Units) -> bool {
@@ -90,14 +107,13 @@ impl Stream {
 
 /// Sending.
 impl Stream {
-    /// How long a message of `length` bytes is on the wire, unless it is refused.
-    pub fn sent_length(&self, units: &mut Units, length: u32) -> Option<u32> {
+    /// How long a WRITE of `length` bytes to `address` is on the wire, unless it is refused.
+    pub fn sent_length(&self, units: &mut Units, address: u64, length: u32) -> Option<u32> {
         let unit = self.unit(units);
         let sent = match self.session {
             Some(_) => unit.operator.secret().and(seal::sealed_length(length)),
-            None => unit
-                .operator
-                .sent_length(length)
+            None => self
+                .ask(unit, address, |operator| operator.sent_length(length))
                 .filter(|&sent| sent <= LIMITS.message_size),
         };
         unit.status.refusals += u64::from(sent.is_none());
@@ -128,12 +144,13 @@ impl Stream {
 
     /// Begins a message that [`Self::sent_length`] has accepted, and whose PSNs stop before `end`.
     pub fn begin_sending(&mut self, units: &mut Units, message: Outgoing, end: Psn) {
-        let (operator, length) = (&mut self.unit(units).operator, message.length);
+        let (unit, length) = (self.unit(units), message.length);
         let encoder = match &mut self.session {
-            Some(session) => operator
+            Some(session) => unit
+                .operator
                 .secret()
                 .and_then(|it| session.send(it, message, end)),
-            None => Some(operator.send(length)),
+            None => self.ask(unit, message.range.address, |it| Some(it.send(length))),
         };
         self.sending = encoder.map(|encoder| TxState {
             encoder,
@@ -180,7 +197,7 @@ impl Stream {
 
     /// Takes a frame that has left for the first time out of the turn's allowance.
     pub fn charge(&self, units: &mut Units, frame_bytes: usize) {
-        self.unit(units).arbiter.charge(frame_bytes);
+        self.unit(units).arbiter.charge(self.qp, frame_bytes);
     }
 
     pub fn has_allowance(&self, units: &mut Units) -> bool {
@@ -224,7 +241,9 @@ impl Stream {
                     .and_then(|it| session.receive(it, range));
                 decryptor.map(Box::new).map(RxState::Sealed)
             }
-            None => unit.operator.receive(range.length).map(RxState::Computed),
+            None => self
+                .ask(unit, range.address, |it| it.receive(range.length))
+                .map(RxState::Computed),
         };
         unit.status.refusals += u64::from(message.is_none());
         let message = message.ok_or(Fault::Refused)?;

@@ -6,7 +6,8 @@ use scenic_abi::command::compute::{AttachUnits, QpUnit};
 use scenic_abi::command::qp::{QpState, QpType};
 use scenic_abi::command::Status;
 use scenic_abi::cqe::CompletionStatus;
-use scenic_abi::wqe::SendOpcode;
+use scenic_abi::reduce::{ReduceElement, Tag};
+use scenic_abi::wqe::{Remote, SendOpcode};
 use zerocopy::IntoBytes;
 
 use super::congestion::Congestion;
@@ -21,6 +22,8 @@ use crate::roce::Gid;
 pub struct Offload {
     /// The units that it is attached to.
     pub units: u32,
+    /// Whether it shares them (§15.7).
+    is_shared: bool,
     /// From RTR on, its stream through one of them.
     pub stream: Option<Box<Stream>>,
 }
@@ -39,9 +42,11 @@ impl Offload {
         let units = &mut env.shared.units;
         // Or a hash would decide whether the QP is encrypted.
         require([0, command.units].contains(&units.sealing(command.units)))?;
+        let is_shared = command.shared == 1;
+        require(command.shared == 0 || is_shared && command.units & !units.shareable() == 0)?;
         units.count_user(self.units, context.config.pd, -1);
         units.count_user(command.units, context.config.pd, 1);
-        self.units = command.units;
+        (self.units, self.is_shared) = (command.units, is_shared);
         Ok(())
     }
 
@@ -72,7 +77,7 @@ impl Offload {
             (own, context.number),
             (address.gid.into(), context.attributes.remote_qp),
         ];
-        let stream = Stream::new(&env.shared.units, ends, self.units, hash);
+        let stream = Stream::new(&env.shared.units, ends, self.units, hash, self.is_shared);
         self.stream = Some(Box::new(stream));
     }
 
@@ -82,16 +87,29 @@ impl Offload {
         }
     }
 
-    /// Whether a unit works on a WRITE of this length.
+    /// Whether a unit works on a WRITE of this length that arrives for `address`.
     #[inline]
-    pub fn streams_write(&self, length: u32) -> bool {
-        self.stream.is_some() && (length != 0 || self.is_sealed())
+    pub fn streams_write(&self, address: u64, length: u32) -> bool {
+        self.stream.is_some()
+            && (length != 0 || self.is_sealed())
+            && (!self.is_shared || Tag::is_in(address))
+    }
+
+    /// The address in a region that a streamed WRITE to `address` means.
+    pub fn untagged(&self, address: u64) -> u64 {
+        match self.is_shared {
+            true => Tag::strip(address),
+            false => address,
+        }
     }
 
     /// Whether a unit works on this request's payload.
     #[inline]
     pub fn is_streamed(&self, wqe: &SendWqe) -> bool {
-        self.streams_write(wqe.header.length)
+        let address = Remote::from(wqe.header.operands).address;
+        let compresses = |tag: Tag| tag.element == ReduceElement::CompressedF32;
+        self.streams_write(address, wqe.header.length)
+            && (!self.is_shared || Tag::of(address).is_some_and(compresses))
             && matches!(
                 wqe.opcode,
                 Ok(SendOpcode::Write | SendOpcode::WriteImmediate)
@@ -107,7 +125,9 @@ impl Offload {
         };
         let units = &mut env.shared.units;
         let accepted = match wqe.opcode? {
-            _ if self.is_streamed(wqe) => stream.sent_length(units, length),
+            _ if self.is_streamed(wqe) => {
+                stream.sent_length(units, Remote::from(wqe.header.operands).address, length)
+            }
             Write | WriteImmediate | Invalidate | Bind | FastRegister | Wait => Some(length),
             _ => Some(length).filter(|_| !self.is_sealed()),
         };

@@ -3,6 +3,7 @@
 //! Stream compute units (§15). The selftests hold their operators to NumPy.
 
 mod sealed;
+mod shared;
 
 use std::time::Duration;
 
@@ -234,7 +235,13 @@ fn the_hash_spreads_flows_over_the_set() {
     for _ in 0..64 {
         let (a, b) = (net.a.qp(QpType::Rc), net.b.qp(QpType::Rc));
         net.a
-            .command(a.number, AttachUnits { units: 0b1110_0001 })
+            .command(
+                a.number,
+                AttachUnits {
+                    units: 0b1110_0001,
+                    shared: 0,
+                },
+            )
             .unwrap();
         net.connect(a, b, |_| {});
         counts[net
@@ -244,7 +251,13 @@ fn the_hash_spreads_flows_over_the_set() {
             .unit
             .ilog2() as usize] += 1;
         assert_eq!(
-            net.a.command(a.number, AttachUnits { units: 0 }),
+            net.a.command(
+                a.number,
+                AttachUnits {
+                    units: 0,
+                    shared: 0
+                }
+            ),
             Err(Status::BadState)
         );
     }
@@ -260,10 +273,23 @@ fn a_unit_is_wiped_or_loaded_only_without_qps() {
     let qp = node.qp(QpType::Rc);
     node.set_registers(0, &[5]);
     assert_eq!(
-        node.command(qp.number, AttachUnits { units: 1 << 8 }),
+        node.command(
+            qp.number,
+            AttachUnits {
+                units: 1 << 8,
+                shared: 0
+            }
+        ),
         Err(Status::BadField)
     );
-    node.command(qp.number, AttachUnits { units: 1 }).unwrap();
+    node.command(
+        qp.number,
+        AttachUnits {
+            units: 1,
+            shared: 0,
+        },
+    )
+    .unwrap();
     assert_eq!(node.command(0, ClearUnit {}), Err(Status::InUse));
     assert_eq!(load(&mut node, 0, IMAGE), Err(Status::InUse));
     node.command(qp.number, scenic_abi::command::qp::DestroyQp {})

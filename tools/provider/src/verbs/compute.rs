@@ -146,15 +146,32 @@ pub unsafe extern "C" fn scenicdv_write_scu(
 /// # Safety
 ///
 /// `qp` must be a live QP.
-#[no_mangle]
-pub unsafe extern "C" fn scenicdv_attach_scus(qp: *mut sys::ibv_qp, units: u32) -> c_int {
+unsafe fn attach(qp: *mut sys::ibv_qp, mask: ModifyQpMask, units: u32) -> c_int {
     let request = ModifyQpRequest {
-        mask: ModifyQpMask::UNITS,
+        mask,
         units,
         ..Default::default()
     };
     // SAFETY: By this function's contract, and the QP is used as ours only once it is known to be.
     status(|| unsafe { our_qp(qp).and_then(|_| qp::set_extras(qp, request)) })
+}
+
+/// # Safety
+///
+/// `qp` must be a live QP.
+#[no_mangle]
+pub unsafe extern "C" fn scenicdv_attach_scus(qp: *mut sys::ibv_qp, units: u32) -> c_int {
+    // SAFETY: By this function's contract.
+    unsafe { attach(qp, ModifyQpMask::UNITS, units) }
+}
+
+/// # Safety
+///
+/// `qp` must be a live QP.
+#[no_mangle]
+pub unsafe extern "C" fn scenicdv_share_scus(qp: *mut sys::ibv_qp, units: u32) -> c_int {
+    // SAFETY: By this function's contract.
+    unsafe { attach(qp, ModifyQpMask::SHARED_UNITS, units) }
 }
 
 /// # Safety

@@ -314,7 +314,7 @@ impl Requester {
         match sent {
             Ok(bytes) => {
                 let again = self.window.is_retransmitting();
-                if let Some(stream) = qp.offload.stream.as_ref().filter(|_| is_streamed && !again) {
+                if let Some(stream) = qp.offload.stream.as_ref().filter(|_| !again) {
                     stream.charge(&mut env.shared.units, bytes);
                 }
                 let awaited = (qp.context.kind == QpType::Rc).then_some(end);
@@ -378,7 +378,8 @@ impl Requester {
             Request::Send(..) | Request::Write(_, _, ImmOrIeth::Immediate(_))
         );
         // A unit's turn can end at any packet, and only an ACK gives it its credits back.
-        let wants_every_ack = qp.congestion.flow.wants_every_ack() || qp.offload.stream.is_some();
+        let wants_every_ack =
+            qp.congestion.flow.wants_every_ack() || qp.offload.is_streamed(&work.wqe);
         Headers {
             service,
             destination,

@@ -155,9 +155,10 @@ impl Responder {
         if extra != ImmOrIeth::None {
             self.require_receive(env, qp)?;
         }
-        if qp.offload.streams_write(length) {
+        let address = rest.address.wrapping_sub((length - rest.length).into());
+        if qp.offload.streams_write(address, length) {
             let whole = Reth {
-                address: rest.address.wrapping_sub((length - rest.length).into()),
+                address,
                 length,
                 ..rest
             };
@@ -205,6 +206,7 @@ impl Responder {
         extra: &mut ImmOrIeth,
     ) -> Result<u32, RequestError> {
         let Shared { units, keys, .. } = &mut *env.shared;
+        let address = qp.offload.untagged(whole.address);
         let stream = qp.offload.stream.as_mut().ok_or(RequestError::Fatal)?;
         if stream.is_stalled(units) || position.first && !stream.begin_reception(units, whole)? {
             return Err(RequestError::NotReady);
@@ -213,7 +215,11 @@ impl Responder {
         let view = check_access(
             &qp.context,
             keys,
-            Reth { length, ..whole },
+            Reth {
+                address,
+                length,
+                ..whole
+            },
             Access::REMOTE_WRITE,
         )?;
         let shown = Trailer {

@@ -589,7 +589,8 @@ fn a_pd_is_sealed_only_while_one_of_its_qps_is_attached() {
         net.perform(a, &Request::send(&request.segments));
         net.attempt(a, &request) == CompletionStatus::Success
     };
-    let attach = |net: &mut Net, qp: Qp, units| net.b.command(qp.number, AttachUnits { units });
+    let attach =
+        |net: &mut Net, qp: Qp, units| net.b.command(qp.number, AttachUnits { units, shared: 0 });
     let elsewhere = net.b.qp_with(QpType::Rc, |it| it.pd = PD + 1);
     let [one, two] = [(); 2].map(|()| net.b.qp(QpType::Rc));
     let mixed = (1 << AES) | 1;

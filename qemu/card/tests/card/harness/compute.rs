@@ -46,7 +46,8 @@ impl Net {
         let (a, b) = (self.a.qp(QpType::Rc), self.b.qp(QpType::Rc));
         for ((node, qp), unit) in [(&mut self.a, a), (&mut self.b, b)].into_iter().zip(units) {
             let units = unit.map_or(0, |unit| 1 << unit);
-            node.command(qp.number, AttachUnits { units }).unwrap();
+            node.command(qp.number, AttachUnits { units, shared: 0 })
+                .unwrap();
         }
         self.connect(a, b, adjust);
         (a, b)

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #define PASS		0
+#define REDUCE		1
 #define AES		2
 #define COMPRESS	4
 #define OTHER_PASS	5
@@ -102,6 +103,43 @@ LOOPBACK_TEST(an_attached_qp_goes_through_its_unit_and_keeps_it)
 	EXPECT_EQ(0, memcmp(b->memory, "\x80\x3f\x00\xc0", 4));
 	send_and_check(a, b, 0, 5 * KIB);
 	EXPECT_EQ(EBUSY, DIRECT(scenicdv_release_scu)(a->context, COMPRESS));
+}
+
+LOOPBACK_TEST(a_unit_is_either_shared_or_claimed)
+{
+	struct ibv_qp_init_attr_ex attributes[] = { qp_attributes(a), qp_attributes(b) };
+	struct ibv_qp *one = ibv_create_qp_ex(a->context, &attributes[0]);
+	struct ibv_qp *two = ibv_create_qp_ex(b->context, &attributes[1]);
+
+	EXPECT_EQ(EINVAL, DIRECT(scenicdv_share_scus)(one, 1 << AES));
+	ASSERT_EQ(0, DIRECT(scenicdv_share_scus)(one, 1 << REDUCE));
+	ASSERT_EQ(0, DIRECT(scenicdv_share_scus)(two, 1 << REDUCE));
+	EXPECT_EQ(EACCES, DIRECT(scenicdv_write_scu)(a->context, REDUCE, 0, 1));
+	ASSERT_EQ(0, ibv_destroy_qp(one));
+	EXPECT_EQ(EBUSY, DIRECT(scenicdv_claim_scu)(a->context, REDUCE));
+	ASSERT_EQ(0, DIRECT(scenicdv_share_scus)(two, 0));
+	ASSERT_EQ(0, DIRECT(scenicdv_claim_scu)(a->context, REDUCE));
+	EXPECT_EQ(EBUSY, DIRECT(scenicdv_share_scus)(two, 1 << REDUCE));
+	ASSERT_EQ(0, ibv_destroy_qp(two));
+}
+
+LOOPBACK_TEST(a_tag_tells_a_shared_unit_what_to_do)
+{
+	struct ibv_qp_init_attr_ex attributes = qp_attributes(b);
+	double *ours = (double *)a->memory, *theirs = (double *)b->memory;
+	struct request request;
+
+	require(!ibv_destroy_qp(b->qp) && (b->qp = ibv_create_qp_ex(b->context, &attributes)));
+	ASSERT_EQ(0, DIRECT(scenicdv_share_scus)(b->qp, 1 << REDUCE));
+	qp_move(a->qp, IBV_QPS_RESET);
+	qp_connect(a, a->qp, end_address(b));
+	qp_connect(b, b->qp, end_address(a));
+	*ours = 1.5, *theirs = -4;
+	prepare(&request, a, IBV_WR_RDMA_WRITE, 0, sizeof(*ours));
+	request.wr.wr.rdma.remote_addr += SCENICDV_TAG(SCENICDV_PRODUCT, SCENICDV_F64);
+	submit(a, &request);
+	succeeds(a);
+	EXPECT_TRUE(*theirs == -6);
 }
 
 LOOPBACK_TEST(a_hash_chooses_among_several_units)
