@@ -8,8 +8,8 @@ use std::process::Command;
 
 const HEADER: &str = "../provider/scenicdv.h";
 const VERBS: &str = "_ibv_query_gid_ex|ibv_((get|free)_device_list|get_device_name|\
-    (open|close)_device|query_port|(de)?alloc_pd|(de)?reg_mr|(create|destroy)_(cq|qp)|\
-    (modify|query)_qp|(get|ack)_async_event|wc_status_str)";
+    (open|close)_device|query_port|(de)?alloc_pd|(de)?reg_mr|(create|destroy)_(cq|qp|comp_channel)|\
+    (modify|query)_qp|(get|ack)_async_event|get_cq_event|ack_cq_events|wc_status_str)";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={HEADER}");
@@ -18,11 +18,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .arg(HEADER)
         .args(["--allowlist-function", &format!("scenicdv_.*|{VERBS}")])
         .args(["--allowlist-type", "ibv_.*"])
-        .args([
-            "--dynamic-loading",
-            "Functions",
-            "--dynamic-link-require-all",
-        ])
+        .args(["--dynamic-loading", "Functions"])
         .args(["--no-prepend-enum-name", "--no-doc-comments"])
         .args(["--with-derive-default", "--no-derive-debug"])
         .args(["--rust-target", env!("CARGO_PKG_RUST_VERSION")])

@@ -103,10 +103,16 @@ impl Channel {
     }
 
     pub fn receive<T: FromBytes>(&mut self, deadline: &Deadline) -> Result<T> {
-        let poll = || self.stream.take(size_of::<T>() + TAG_BYTES).map_err(lost);
-        let sealed = deadline.wait("the peer's greeting", || false, poll)?;
+        deadline.wait("the peer's greeting", || false, || self.try_receive())
+    }
+
+    /// Gives the next value once all of it has come.
+    pub fn try_receive<T: FromBytes>(&mut self) -> Result<Option<T>> {
+        let sealed = self.stream.take(size_of::<T>() + TAG_BYTES).map_err(lost)?;
         let changed = || Error::Connection("the peer's greeting was changed on its way".into());
-        self.incoming.open(&sealed).ok_or_else(changed)
+        sealed
+            .map(|sealed| self.incoming.open(&sealed).ok_or_else(changed))
+            .transpose()
     }
 
     /// A value that is the same at both ends if `bytes` are, and that does not reveal them.

@@ -52,7 +52,27 @@ impl<'a> Deadline<'a> {
         self.wait_unless(what, || has_left().then_some(PEER_LEFT), poll)
     }
 
-    /// The same, where `failure` tells what has happened that makes the wait futile.
+    /// For what can be slept on: `sleep` takes the longest time that it may block for.
+    pub(crate) fn block<T>(
+        &self,
+        what: &str,
+        mut sleep: impl FnMut(Duration) -> Option<T>,
+    ) -> Result<T> {
+        loop {
+            let left = self
+                .expiry
+                .map(|expiry| expiry.saturating_duration_since(Instant::now()));
+            if let Some(value) = sleep(left.map_or(CHECK_INTERVAL, |it| it.min(CHECK_INTERVAL))) {
+                return Ok(value);
+            } else if left == Some(Duration::ZERO) {
+                return Err(Error::Timeout(what.into()));
+            } else if self.should_stop(Instant::now()) {
+                return Err(Error::Interrupted);
+            }
+        }
+    }
+
+    /// Like [`Self::wait`], where `failure` tells what has happened that makes the wait futile.
     pub(crate) fn wait_unless<T>(
         &self,
         what: &str,

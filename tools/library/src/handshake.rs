@@ -20,7 +20,7 @@ use crate::identity::Identity;
 use crate::Secret;
 
 /// Its last byte is the version of all that the ends send each other.
-pub const MAGIC: [u8; 8] = *b"scenic\x00\x02";
+pub const MAGIC: [u8; 8] = *b"scenic\x00\x03";
 pub const NONCE_BYTES: usize = 32;
 const PROOF_BYTES: usize = 32;
 pub const PROOF_MESSAGE_BYTES: usize = PROOF_BYTES + size_of::<Identity>() + TAG_BYTES;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-//! Who an end is: one of a pair, or a rank of a job's ring.
+//! Who an end is: one of a pair, or a rank of a job's ring or group.
 
 use std::ffi::OsString;
 
@@ -25,6 +25,8 @@ pub struct Identity {
     launch: [u8; 32],
     rank: u32,
     ranks: u32,
+    /// 1 in a group, where each rank calls all lower ones.
+    is_in_group: u32,
 }
 
 /// What is wrong with a peer that knows the secret. The texts follow its address.
@@ -66,6 +68,15 @@ impl Identity {
             launch: launch.map_or([0; 32], |id| digest([id.as_encoded_bytes()])),
             rank: rank as u32,
             ranks: hosts.len() as u32,
+            is_in_group: 0,
+        }
+    }
+
+    /// The same rank in a group.
+    pub fn in_group(self) -> Self {
+        Self {
+            is_in_group: 1,
+            ..self
         }
     }
 
@@ -77,6 +88,11 @@ impl Identity {
             self.rank, self.ranks
         );
         let unrelated = |text: String| Err(Mismatch::Unrelated(text));
+        match (self.is_in_group, peer.is_in_group) {
+            (0, 1..) => return unrelated("is joining a group: use another port".into()),
+            (1.., 0) => return unrelated("is not joining a group: use another port".into()),
+            _ => (),
+        }
         match (self.ranks, ranks) {
             (0, 0) => return Ok(()),
             (0, _) => return unrelated("is joining a ring: use another port".into()),
@@ -89,6 +105,12 @@ impl Identity {
                 "is of another job (it is {both}): give each job its own port, and all its ranks \
                  the same hosts and launcher, or else the same `job` argument or {JOB_VARIABLE}"
             ));
+        }
+        if self.is_in_group != 0 {
+            let fits = ranks == self.ranks && rank != self.rank && is_called == (rank > self.rank);
+            let conflict =
+                format!("is {both}: give all ranks the same hosts, and each its own rank");
+            return fits.then_some(()).ok_or(Mismatch::Conflict(conflict));
         }
         let expected = (self.rank + if is_called { self.ranks - 1 } else { 1 }) % self.ranks;
         match (rank, ranks) == (expected, self.ranks) {

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT
 //! Connections, stream compute units (SCUs) and collectives on the scenic card.
 //!
-//! Start with [`Thread`]. Data is never copied: each call registers the caller's memory, and the
-//! card has let go of it when the call returns, also after a failure.
+//! A [`Group`](group::Group) runs asynchronous collectives and messages among the ranks of a job,
+//! on any RoCEv2 device.
+//!
+//! A [`Thread`] gives direct use of one SCU. Its data is never copied: each call registers the
+//! caller's memory, and the card has let go of it when the call returns, also after a failure.
 
 #![warn(missing_docs)]
 
@@ -13,6 +16,7 @@ mod counters;
 mod deadline;
 mod dtype;
 mod error;
+pub mod group;
 mod handshake;
 mod identity;
 mod offer;

@@ -44,6 +44,21 @@ impl Secret {
         Self::parse(bytes, "an argument".into())
     }
 
+    /// For a job whose ranks have all been given the same random `bytes`. `SCENIC_SECRET` is mixed
+    /// in if it is set, so that it is then not enough to have overheard those.
+    pub fn of_job(bytes: &[u8]) -> Result<Self> {
+        let given = Self::parse(bytes, "the job's store".into())?;
+        let Some(value) = std::env::var_os(VARIABLE).filter(|value| !value.is_empty()) else {
+            return Ok(given);
+        };
+        let own = Self::parse(value.as_encoded_bytes(), VARIABLE.into())?;
+        let mixed = own.mac().chain_update(bytes).finalize().into_bytes();
+        Self::parse(
+            format!("{mixed:x}").as_bytes(),
+            format!("the job's store and {VARIABLE}"),
+        )
+    }
+
     fn parse(bytes: &[u8], origin: String) -> Result<Self> {
         ensure!(
             bytes.len() <= MAX_BYTES,

@@ -32,21 +32,21 @@ pub struct Listener<'a> {
 }
 
 impl<'a> Listener<'a> {
-    pub fn new(port: u16, secret: &'a Secret, identity: Identity) -> Result<Self> {
+    /// On all addresses.
+    pub fn bind(port: u16) -> Result<TcpListener> {
         let all: [SocketAddr; 2] = [
             (Ipv6Addr::UNSPECIFIED, port).into(),
             (Ipv4Addr::UNSPECIFIED, port).into(),
         ];
-        TcpListener::bind(&all[..])
-            .and_then(|socket| Self::on(socket, secret, identity))
+        TcpListener::bind(&all[..]).map_err(failed(format!("listen at port {port}")))
+    }
+
+    pub fn new(port: u16, secret: &'a Secret, identity: Identity) -> Result<Self> {
+        Self::on(Self::bind(port)?, secret, identity)
             .map_err(failed(format!("listen at port {port}")))
     }
 
-    pub(super) fn on(
-        socket: TcpListener,
-        secret: &'a Secret,
-        identity: Identity,
-    ) -> io::Result<Self> {
+    pub fn on(socket: TcpListener, secret: &'a Secret, identity: Identity) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         Ok(Self {
             socket,

@@ -17,7 +17,7 @@ pub enum Action {
 }
 
 /// In bytes, if there is one.
-fn lock_limit() -> Option<u64> {
+pub fn lock_limit() -> Option<u64> {
     let mut limit = libc::rlimit {
         rlim_cur: libc::RLIM_INFINITY,
         rlim_max: libc::RLIM_INFINITY,

@@ -4,6 +4,7 @@
 use std::ffi::CStr;
 use std::io;
 use std::net::{IpAddr, Ipv6Addr};
+use std::os::fd::RawFd;
 use std::ptr::NonNull;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
@@ -14,15 +15,25 @@ use crate::{sys, Error, Operator, Result};
 
 const PORT: u8 = 1;
 
-static FUNCTIONS: LazyLock<std::result::Result<sys::Functions, libloading::Error>> =
-    // SAFETY: Loading the provider only registers it with libibverbs, which it brings along.
-    LazyLock::new(|| unsafe { sys::Functions::new("libscenic.so.1") });
+type Loaded = LazyLock<std::result::Result<sys::Functions, libloading::Error>>;
+
+// SAFETY: Loading the provider only registers it with libibverbs, which it brings along.
+static PROVIDER: Loaded = LazyLock::new(|| unsafe { sys::Functions::new("libscenic.so.1") });
+// SAFETY: Loading libibverbs has no conditions.
+static VERBS: Loaded = LazyLock::new(|| unsafe { sys::Functions::new("libibverbs.so.1") });
+
+fn load(library: &'static Loaded, name: &str) -> Result<&'static sys::Functions> {
+    let missing = |why| failed(format!("load {name}"))(io::Error::other(format!("{why}")));
+    library.as_ref().map_err(missing)
+}
 
 pub struct Device {
     pub(super) call: &'static sys::Functions,
     pub(super) context: NonNull<sys::ibv_context>,
     pub(super) pd: NonNull<sys::ibv_pd>,
     pub process: Process,
+    /// Whether it is a scenic card, which alone has the direct verbs.
+    is_ours: bool,
     /// The fatal events that have been read.
     failures: Mutex<u64>,
 }
@@ -38,6 +49,13 @@ pub struct Port {
     pub gid: [u8; 16],
     pub gid_index: u8,
     pub mtu: u32,
+    is_active: bool,
+}
+
+impl Port {
+    pub fn address(&self) -> IpAddr {
+        Ipv6Addr::from(self.gid).to_canonical()
+    }
 }
 
 /// An SCU that has been claimed.
@@ -46,37 +64,99 @@ pub struct Scu {
     pub operator: Operator,
 }
 
+fn operator_of(status: &sys::scenicdv_scu) -> Operator {
+    let name = status
+        .operator_name
+        .iter()
+        .take_while(|&&letter| letter != 0);
+    let name: String = name.map(|&letter| char::from(letter as u8)).collect();
+    name.as_str().into()
+}
+
 impl Device {
     /// Opens the card of this name, or the first.
     pub fn open(name: Option<&str>) -> Result<Arc<Self>> {
-        let missing =
-            |error| failed("load the scenic provider")(io::Error::other(format!("{error}")));
-        let call = FUNCTIONS.as_ref().map_err(missing)?;
-        let mut count = 0;
+        let call = load(&PROVIDER, "the scenic provider")?;
+        let is_wanted = |own: &str, is_ours| is_ours && name.is_none_or(|name| name == own);
+        let found = Self::open_each(call, is_wanted)?.into_iter().next();
+        found.unwrap_or_else(|| match name {
+            Some(name) => Err(Error::Invalid(format!(
+                "there is no scenic card named {name}"
+            ))),
+            None => Err(failed("find a scenic card")(io::ErrorKind::NotFound.into())),
+        })
+    }
+
+    /// Opens a RoCEv2 device of any make whose port is up: the one whose name or address is
+    /// `wanted`, or else the best. That is one with the address `near`, and then a scenic card.
+    pub fn open_any(wanted: Option<&str>, near: Option<IpAddr>) -> Result<(Arc<Self>, Port)> {
+        let call = load(&PROVIDER, "").or_else(|_| load(&VERBS, "libibverbs"))?;
+        let address = wanted.and_then(|text| text.parse::<IpAddr>().ok());
+        let name = wanted.filter(|_| address.is_none());
+        let near = address
+            .or(near)
+            .unwrap_or(Ipv6Addr::UNSPECIFIED.into())
+            .to_canonical();
+        let (mut usable, mut failure) = (Vec::new(), None);
+        for device in Self::open_each(call, |own, _| name.is_none_or(|name| name == own))? {
+            match device.and_then(|device| Ok((device.port(near)?, device))) {
+                Ok((port, device)) => usable.push((device, port)),
+                Err(error) => failure = Some(error),
+            }
+        }
+        usable.retain(|(_, port)| {
+            let is_routable = !Ipv6Addr::from(port.gid).is_unicast_link_local();
+            port.is_active && is_routable && (address.is_none() || port.address() == near)
+        });
+        let best =
+            (usable.into_iter()).min_by_key(|(it, port)| (port.address() != near, !it.is_ours));
+        best.ok_or_else(|| {
+            let which = wanted.map_or(String::new(), |text| {
+                format!(" named or addressed {text:?}")
+            });
+            let what = format!("find a RoCEv2 device{which} that is up and has an IP address");
+            failed(what)(failure.map_or(io::ErrorKind::NotFound.into(), io::Error::other))
+        })
+    }
+
+    /// Opens those that `is_wanted` takes, given a name and whether it is that of a scenic card.
+    fn open_each(
+        call: &'static sys::Functions,
+        is_wanted: impl Fn(&str, bool) -> bool,
+    ) -> Result<Vec<Result<Arc<Self>>>> {
+        let (mut count, mut opened) = (0, Vec::new());
         // SAFETY: The list has `count` devices, and none is used after it is freed.
-        let context = unsafe {
+        unsafe {
             let list = created(
                 call.ibv_get_device_list(&mut count),
                 Action::Other,
                 "list the RDMA devices",
             )?;
-            let is_wanted = |&device: &*mut sys::ibv_device| {
-                let own = CStr::from_ptr(call.ibv_get_device_name(device)).to_bytes();
-                call.scenicdv_is_supported(device) && name.is_none_or(|name| name.as_bytes() == own)
-            };
-            let found = (0..count as usize)
-                .map(|at| list.add(at).read())
-                .find(is_wanted);
-            let context = found.map(|device| {
-                created(call.ibv_open_device(device), Action::Other, "open the card")
-            });
+            for device in (0..count as usize).map(|at| list.add(at).read()) {
+                let name = CStr::from_ptr(call.ibv_get_device_name(device)).to_string_lossy();
+                let is_ours = call
+                    .scenicdv_is_supported
+                    .as_ref()
+                    .is_ok_and(|it| it(device));
+                if is_wanted(&name, is_ours) {
+                    let context =
+                        created(call.ibv_open_device(device), Action::Other, "open the card");
+                    opened.push(context.and_then(|context| Self::new(call, context, is_ours)));
+                }
+            }
             call.ibv_free_device_list(list.as_ptr());
-            context
-        };
-        let context = context.ok_or_else(|| match name {
-            Some(name) => Error::Invalid(format!("there is no scenic card named {name}")),
-            None => failed("find a scenic card")(io::ErrorKind::NotFound.into()),
-        })??;
+        }
+        Ok(opened)
+    }
+
+    /// # Safety
+    ///
+    /// `context` must be open, and is this function's from then on.
+    unsafe fn new(
+        call: &'static sys::Functions,
+        context: NonNull<sys::ibv_context>,
+        is_ours: bool,
+    ) -> Result<Arc<Self>> {
         // SAFETY: The context is open, and is not used again if it is closed.
         let pd = unsafe {
             created(
@@ -91,6 +171,7 @@ impl Device {
             context,
             pd,
             process: Process::current(),
+            is_ours,
             failures: Mutex::new(0),
         }))
     }
@@ -123,10 +204,16 @@ impl Device {
         *failures
     }
 
+    /// Becomes readable when [`Self::failures`] has an event to look at.
+    pub fn event_file(&self) -> RawFd {
+        // SAFETY: The context is open, and the field never changes.
+        unsafe { (*self.context.as_ptr()).async_fd }
+    }
+
     /// Asks the card something, since a dead one is noticed only by its silence, and the event comes
     /// later still.
     pub fn is_dead(&self) -> bool {
-        if !self.process.is_current() {
+        if !self.process.is_current() || !self.is_ours {
             return false;
         }
         let (context, mut scu) = (self.context.as_ptr(), sys::scenicdv_scu::default());
@@ -162,7 +249,8 @@ impl Device {
                     0,
                     size,
                 );
-                (status == 0).then_some((index, Ipv6Addr::from(entry.gid.raw)))
+                (status == 0 && entry.gid_type == sys::IBV_GID_TYPE_ROCE_V2)
+                    .then_some((index, Ipv6Addr::from(entry.gid.raw)))
             }
         };
         let rank = |(_, gid): &(u8, Ipv6Addr)| {
@@ -181,13 +269,38 @@ impl Device {
             gid: gid.octets(),
             gid_index,
             mtu: port.active_mtu,
+            is_active: port.state == sys::IBV_PORT_ACTIVE,
         })
+    }
+
+    pub fn query_scu(&self, scu: u32) -> Result<sys::scenicdv_scu> {
+        let (context, mut status) = (self.context.as_ptr(), sys::scenicdv_scu::default());
+        // SAFETY: The context is open.
+        let outcome = unsafe { self.call.scenicdv_query_scu(context, scu, &mut status) };
+        check(outcome, format_args!("query SCU {scu}")).map(|()| status)
+    }
+
+    /// The SCUs that run `reduce`, with the least used first.
+    pub fn reducers(&self) -> Result<Vec<u32>> {
+        if !self.is_ours || self.call.scenicdv_share_scus.is_err() {
+            return Ok(Vec::new());
+        }
+        let mut found = Vec::new();
+        // SAFETY: The context is open.
+        for scu in 0..unsafe { self.call.scenicdv_scu_count(self.context.as_ptr()) } {
+            let status = self.query_scu(scu)?;
+            if operator_of(&status) == Operator::Reduce {
+                found.push((status.qps, scu));
+            }
+        }
+        found.sort_unstable();
+        Ok(found.into_iter().map(|(_, scu)| scu).collect())
     }
 
     /// Claims an SCU until it is released, or the device is closed.
     pub fn claim(&self, scu: u32) -> Result<Scu> {
-        let (context, mut status) = (self.context.as_ptr(), sys::scenicdv_scu::default());
-        // SAFETY: The context is open, and the name ends with a zero.
+        let context = self.context.as_ptr();
+        // SAFETY: The context is open.
         unsafe {
             let count = self.call.scenicdv_scu_count(context);
             // A dead card has none, and the claim then gives the true reason.
@@ -199,19 +312,10 @@ impl Device {
                 self.call.scenicdv_claim_scu(context, scu),
                 format!("claim SCU {scu}"),
             )?;
-            check(
-                self.call.scenicdv_query_scu(context, scu, &mut status),
-                format!("query SCU {scu}"),
-            )?;
         }
-        let name = status
-            .operator_name
-            .iter()
-            .take_while(|&&letter| letter != 0);
-        let name: String = name.map(|&letter| char::from(letter as u8)).collect();
         Ok(Scu {
             number: scu,
-            operator: name.as_str().into(),
+            operator: operator_of(&self.query_scu(scu)?),
         })
     }
 

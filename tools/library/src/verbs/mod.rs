@@ -5,12 +5,13 @@
 
 mod advice;
 mod device;
+mod events;
 mod queue;
 mod region;
 
-pub use advice::CARD_FAILED;
+pub use advice::{lock_limit, CARD_FAILED};
 pub use device::{Device, Port, Scu};
-pub use queue::{Completion, Cq, Qp, Transfer, DEPTH};
+pub use queue::{Completion, Cq, Qp, Shape, Transfer, DEPTH};
 pub use region::{Exposed, Region, Remote};
 
 use std::ffi::c_int;

@@ -2,30 +2,47 @@
 //! A CQ, and RC QPs. Requests name memory by key, so a mistake in one harms nothing.
 
 use std::ffi::CStr;
+use std::os::fd::RawFd;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
+use super::events::CompletionChannel;
 use super::{check, created, Action, Device, Port, Region, Remote, CARD_FAILED};
 use crate::counters::Counters;
 use crate::{sys, Error, Result};
 
 /// The entries of a send queue.
 pub const DEPTH: u32 = 256;
-const SEGMENTS: u32 = 16;
 const INLINE_BYTES: u32 = 64;
-const RECEIVES: u32 = 16;
-/// About 270 ms.
-const TIMEOUT: u8 = 16;
 const MOST_RETRIES: u8 = 7;
 /// 0.16 ms.
 const RNR_TIMER: u8 = 8;
 const HOP_LIMIT: u8 = 64;
+
+/// What a QP has room for, and how patient it is.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub sends: u32,
+    pub receives: u32,
+    pub segments: u32,
+    /// It waits 4.096 µs times 2 to this power for an acknowledgement.
+    pub timeout: u8,
+}
+
+const THREAD_SHAPE: Shape = Shape {
+    sends: DEPTH,
+    receives: 16,
+    segments: 16,
+    // About 270 ms.
+    timeout: 16,
+};
 
 pub struct Cq {
     device: Arc<Device>,
     raw: NonNull<sys::ibv_cq>,
     /// How often the card had failed when this was made.
     earlier_failures: u64,
+    channel: Option<CompletionChannel>,
 }
 
 // SAFETY: The verbs may be called from any thread.
@@ -42,22 +59,81 @@ pub enum Completion {
 impl Cq {
     /// One with room for all requests of two QPs.
     pub fn new(device: &Arc<Device>) -> Result<Arc<Self>> {
-        let earlier_failures = device.failures();
-        let (entries, none) = (2 * (DEPTH + RECEIVES) as i32, ptr::null_mut());
-        // SAFETY: The context is open.
+        Self::create(device, 2 * (DEPTH + THREAD_SHAPE.receives), None)
+    }
+
+    /// One that a thread can sleep on: see [`Self::arm`].
+    pub fn with_events(device: &Arc<Device>, entries: u32) -> Result<Arc<Self>> {
+        Self::create(device, entries, Some(CompletionChannel::new(device)?))
+    }
+
+    fn create(
+        device: &Arc<Device>,
+        entries: u32,
+        channel: Option<CompletionChannel>,
+    ) -> Result<Arc<Self>> {
+        let (earlier_failures, context) = (device.failures(), device.context.as_ptr());
+        let events = channel
+            .as_ref()
+            .map_or(ptr::null_mut(), CompletionChannel::as_raw);
+        // SAFETY: The context is open, and the channel outlasts the CQ.
         let raw = unsafe {
             device
                 .call
-                .ibv_create_cq(device.context.as_ptr(), entries, none, none.cast(), 0)
+                .ibv_create_cq(context, entries as i32, ptr::null_mut(), events, 0)
         };
         Ok(Arc::new(Self {
             raw: created(raw, Action::MakeQueue, "create a CQ")?,
             device: device.clone(),
             earlier_failures,
+            channel,
         }))
     }
 
-    fn has_lost_card(&self) -> bool {
+    /// Has the next completion make [`Self::event_file`] readable, until [`Self::take_event`].
+    pub fn arm(&self) -> Result {
+        // SAFETY: The CQ and its context are valid.
+        let status = unsafe {
+            let arm = (*self.device.context.as_ptr()).ops.req_notify_cq;
+            arm.map_or(-1, |arm| arm(self.raw.as_ptr(), 0))
+        };
+        check(status, "arm a CQ")
+    }
+
+    pub fn event_file(&self) -> RawFd {
+        self.channel.as_ref().map_or(-1, CompletionChannel::file)
+    }
+
+    pub fn take_event(&self) -> Result {
+        self.channel
+            .as_ref()
+            .map_or(Ok(()), CompletionChannel::take_event)
+    }
+
+    /// Gives the part of `entries` that it has filled, with failed requests too.
+    pub fn poll_into<'a>(&self, entries: &'a mut [sys::ibv_wc]) -> Result<&'a [sys::ibv_wc]> {
+        // SAFETY: The CQ and its context are valid, and there is room for so many entries.
+        let count = unsafe {
+            let poll = (*self.device.context.as_ptr()).ops.poll_cq;
+            poll.map_or(-1, |poll| {
+                poll(
+                    self.raw.as_ptr(),
+                    entries.len() as i32,
+                    entries.as_mut_ptr(),
+                )
+            })
+        };
+        let broken = |_| Error::Connection("the CQ cannot be polled".into());
+        Ok(&entries[..usize::try_from(count).map_err(broken)?])
+    }
+
+    pub fn status_text(&self, status: u32) -> &'static str {
+        // SAFETY: The function gives a static string for any status.
+        let text = unsafe { CStr::from_ptr(self.device.call.ibv_wc_status_str(status)) };
+        text.to_str().unwrap_or("?")
+    }
+
+    pub fn has_lost_card(&self) -> bool {
         self.device.is_dead() || self.device.failures() != self.earlier_failures
     }
 
@@ -79,10 +155,7 @@ impl Cq {
             (1, sys::IBV_WC_LOC_QP_OP_ERR, _) => "this end's SCU refused it",
             (1, sys::IBV_WC_REM_INV_REQ_ERR, _) => "the peer's SCU refused it",
             (1, sys::IBV_WC_REM_ACCESS_ERR, _) => "it reaches beyond the peer's buffer",
-            // SAFETY: The function gives a static string for any status.
-            (1, status, _) => unsafe { CStr::from_ptr(self.device.call.ibv_wc_status_str(status)) }
-                .to_str()
-                .unwrap_or("?"),
+            (1, status, _) => self.status_text(status),
             _ => "the CQ cannot be polled",
         };
         Err(Error::Connection(format!("a request failed: {failure}")))
@@ -109,6 +182,7 @@ pub enum Transfer<'a> {
 pub struct Qp {
     cq: Arc<Cq>,
     raw: NonNull<sys::ibv_qp>,
+    timeout: u8,
 }
 
 // SAFETY: The verbs may be called from any thread.
@@ -119,14 +193,18 @@ unsafe impl Sync for Qp {}
 impl Qp {
     /// Makes one in INIT, whose peer gets the rights `access`.
     pub fn new(cq: &Arc<Cq>, access: u32) -> Result<Self> {
+        Self::with_shape(cq, access, THREAD_SHAPE)
+    }
+
+    pub fn with_shape(cq: &Arc<Cq>, access: u32, shape: Shape) -> Result<Self> {
         let mut wanted = sys::ibv_qp_init_attr {
             send_cq: cq.raw.as_ptr(),
             recv_cq: cq.raw.as_ptr(),
             qp_type: sys::IBV_QPT_RC,
             cap: sys::ibv_qp_cap {
-                max_send_wr: DEPTH,
-                max_recv_wr: RECEIVES,
-                max_send_sge: SEGMENTS,
+                max_send_wr: shape.sends,
+                max_recv_wr: shape.receives,
+                max_send_sge: shape.segments,
                 max_recv_sge: 1,
                 max_inline_data: INLINE_BYTES,
             },
@@ -141,6 +219,7 @@ impl Qp {
         let qp = Self {
             raw: created(raw, Action::MakeQueue, "create a QP")?,
             cq: cq.clone(),
+            timeout: shape.timeout,
         };
         let mut attributes = sys::ibv_qp_attr {
             qp_access_flags: access,
@@ -197,6 +276,15 @@ impl Qp {
         check(status, format_args!("attach a QP to SCU {scu}"))
     }
 
+    /// Says whether it now shares the SCU, which it cannot if somebody has claimed that.
+    pub fn share(&self, scu: u32) -> Result<bool> {
+        // SAFETY: The QP is valid.
+        match unsafe { self.call().scenicdv_share_scus(self.raw.as_ptr(), 1 << scu) } {
+            libc::EBUSY => Ok(false),
+            status => check(status, format_args!("share SCU {scu}")).map(|()| true),
+        }
+    }
+
     pub fn count_into(&self, region: &Region, counters: &Counters) -> Result {
         let identity = ptr::from_ref(counters).cast_mut().cast();
         // SAFETY: Both objects are valid, and the card writes only within the region.
@@ -217,7 +305,7 @@ impl Qp {
             max_rd_atomic: 1,
             max_dest_rd_atomic: 1,
             min_rnr_timer: RNR_TIMER,
-            timeout: TIMEOUT,
+            timeout: self.timeout,
             retry_cnt: MOST_RETRIES,
             rnr_retry: MOST_RETRIES,
             ..Default::default()
@@ -242,10 +330,28 @@ impl Qp {
 
     /// Posts a request. Only one that `is_last` has a completion on success.
     pub fn post(&self, transfer: Transfer, is_last: bool) -> Result {
+        self.post_as(0, transfer, None, is_last)
+    }
+
+    /// The same with an `id` for its completion. A WRITE may bring the peer an `immediate` value.
+    pub fn post_as(
+        &self,
+        id: u64,
+        transfer: Transfer,
+        immediate: Option<u32>,
+        is_last: bool,
+    ) -> Result {
         self.cq.device.process.check()?;
-        let mut request = sys::ibv_send_wr::default();
+        let mut request = sys::ibv_send_wr {
+            wr_id: id,
+            ..Default::default()
+        };
+        request.__bindgen_anon_1.imm_data = immediate.unwrap_or(0).to_be();
         let inline;
         let (opcode, list) = match transfer {
+            Transfer::Write(list, ..) if immediate.is_some() => {
+                (sys::IBV_WR_RDMA_WRITE_WITH_IMM, list)
+            }
             Transfer::Write(list, ..) => (sys::IBV_WR_RDMA_WRITE, list),
             Transfer::Read(list, ..) => (sys::IBV_WR_RDMA_READ, list),
             Transfer::Message(bytes) => {

@@ -58,20 +58,44 @@ pub struct Remote {
     reserved: u32,
 }
 
+impl Remote {
+    /// For a request, which needs no length.
+    pub fn at(address: u64, key: u32) -> Self {
+        Self {
+            address,
+            key,
+            ..Self::default()
+        }
+    }
+}
+
 /// Never forgotten in this crate, so it does not outlast the memory that it borrows.
 pub struct Region<'a> {
     device: Arc<Device>,
     /// None if it is empty, since the card checks no key for no bytes.
     raw: Option<NonNull<sys::ibv_mr>>,
     remote: Remote,
+    local_key: u32,
     _exposed: Option<Exposed>,
     _memory: PhantomData<&'a ()>,
 }
 
 // SAFETY: The verbs may be called from any thread.
 unsafe impl Send for Region<'_> {}
+// SAFETY: A shared reference reaches only fields that never change, and not the memory's owner.
+unsafe impl Sync for Region<'_> {}
 
 impl<'a> Region<'a> {
+    /// One that may outlast its memory, whose old pages it then keeps pinned.
+    ///
+    /// # Safety
+    ///
+    /// Its keys may be used, or given to peers, only for bytes that the card is allowed to access.
+    pub unsafe fn detached(device: &Arc<Device>, addresses: Range<usize>) -> Result<Self> {
+        // SAFETY: By this function's contract.
+        unsafe { Self::new(device, addresses.start as *mut u8, addresses.len(), SHARED) }
+    }
+
     /// # Safety
     ///
     /// The card must be allowed `access` to the memory for as long as the region exists.
@@ -98,8 +122,10 @@ impl<'a> Region<'a> {
             )
         };
         let raw = (length != 0).then(register).transpose()?;
-        // SAFETY: The region has just been made. Its one key is both local and remote.
-        let key = raw.map_or(0, |raw| unsafe { (*raw.as_ptr()).lkey });
+        // SAFETY: The region has just been made.
+        let (local_key, key) = raw.map_or((0, 0), |raw| unsafe {
+            (raw.as_ref().lkey, raw.as_ref().rkey)
+        });
         Ok(Self {
             device: device.clone(),
             raw,
@@ -109,6 +135,7 @@ impl<'a> Region<'a> {
                 key,
                 reserved: 0,
             },
+            local_key,
             _exposed: None,
             _memory: PhantomData,
         })
@@ -168,14 +195,19 @@ impl<'a> Region<'a> {
         sys::ibv_sge {
             addr: self.remote.address + bytes.start as u64,
             length: bytes.len() as u32,
-            lkey: self.remote.key,
+            lkey: self.local_key,
         }
+    }
+
+    /// The same for bytes at an address in the region.
+    pub fn part_at(&self, address: usize, length: usize) -> sys::ibv_sge {
+        let start = address - self.remote.address as usize;
+        self.part(start..start + length)
     }
 
     /// The same for a value that lies in the region.
     pub fn part_of<T>(&self, value: &T) -> sys::ibv_sge {
-        let start = (std::ptr::from_ref(value) as u64 - self.remote.address) as usize;
-        self.part(start..start + size_of::<T>())
+        self.part_at(std::ptr::from_ref(value) as usize, size_of::<T>())
     }
 }
 
