@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The package's one class."""
+"""Direct use of one SCU."""
 
 import os
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ Counter = Literal["local_read", "local_write", "remote_read", "remote_write"]
 Operation = Literal["sum", "min", "max"]
 
 
-def _unsigned(name: str, value: int, bits: int = 32) -> int:
+def unsigned(name: str, value: int, bits: int = 32) -> int:
     if not 0 <= value < 1 << bits:
         raise ValueError(f"{name} cannot be {value}")
     return value
@@ -43,7 +43,7 @@ class ScenicThread:
         timeout: float | None = 60,
         secret: str | bytes | None = None,
     ) -> None:
-        scu = None if scu_id is None else _unsigned("the SCU", scu_id)
+        scu = None if scu_id is None else unsigned("the SCU", scu_id)
         self._native = _native.Thread(
             device, scu, os.fsencode(secret) if isinstance(secret, str) else secret
         )
@@ -70,11 +70,11 @@ class ScenicThread:
 
     def set_csr(self, value: int, index: int) -> None:
         """Writes a 64-bit register of the SCU."""
-        self._native.set_register(_unsigned("the index", index), _unsigned("the value", value, 64))
+        self._native.set_register(unsigned("the index", index), unsigned("the value", value, 64))
 
     def get_csr(self, index: int) -> int:
         """Reads one. Those that hold a key give zero."""
-        return self._native.register(_unsigned("the index", index))
+        return self._native.register(unsigned("the index", index))
 
     def set_key(self, key: bytes) -> None:
         """Gives an SCU that runs "aes" a key of 16 or 32 bytes. The card chooses the nonces."""
@@ -104,18 +104,18 @@ class ScenicThread:
     def _connect(self, host: str | None, port: int, buffer: Any, wire_format: str | None) -> None:
         lent = None if buffer is None else view(buffer)
         exposed = None if lent is None else (lent.bytes, lent.dtype)
-        port = _unsigned("the port", port, 16)
+        port = unsigned("the port", port, 16)
         self._native.connect(host, port, exposed, wire_format, self.timeout)
 
     def write(self, data: Any, offset: int = 0) -> None:
         """Writes `data`, through the SCUs of both ends, to this byte of the peer's buffer."""
         source = view(data)
-        offset = _unsigned("the offset", offset, 64)
+        offset = unsigned("the offset", offset, 64)
         self._native.write(source.bytes, source.dtype, offset, self.timeout)
 
     def read(self, data: Any, offset: int = 0) -> None:
         """Fills `data` from this byte of the peer's buffer."""
-        self._native.read(view(data).bytes, _unsigned("the offset", offset, 64), self.timeout)
+        self._native.read(view(data).bytes, unsigned("the offset", offset, 64), self.timeout)
 
     def get_completed(self, counter: Counter) -> int:
         """How many such messages have finished on the connection. It makes no system call."""
@@ -126,7 +126,7 @@ class ScenicThread:
 
         It raises ConnectionError if the peer leaves first, or the card or the connection fails.
         """
-        return self._native.wait(counter, _unsigned("the count", count, 64), self.timeout)
+        return self._native.wait(counter, unsigned("the count", count, 64), self.timeout)
 
     def send_rows(self, columns: Sequence[Any]) -> None:
         """Sends a table, with its keys first, to a peer that calls `receive_partitioned`."""
@@ -145,9 +145,9 @@ class ScenicThread:
         kinds = [usable(np.dtype(dtype)) for dtype in dtypes]
         layout = _native.Partitioning(
             [kind.itemsize for kind in kinds],
-            _unsigned("the number of keys", keys),
-            _unsigned("the number of partitions", partitions),
-            _unsigned("the capacity", capacity),
+            unsigned("the number of keys", keys),
+            unsigned("the number of partitions", partitions),
+            unsigned("the capacity", capacity),
         )
         buffer = np.empty(layout.buffer_bytes(), np.uint8)
         types = [kind.name for kind in kinds]
@@ -172,7 +172,7 @@ class ScenicThread:
         """
         if isinstance(hosts, str):
             raise TypeError("hosts must be a list of names")
-        rank, port = _unsigned("the rank", rank), _unsigned("the port", port, 16)
+        rank, port = unsigned("the rank", rank), unsigned("the port", port, 16)
         self._native.join(list(hosts), rank, port, job, self.timeout)
 
     def allreduce(self, array: Any, op: Operation = "sum", *, bfloat16: bool = False) -> None:
@@ -186,6 +186,4 @@ class ScenicThread:
     def broadcast(self, array: Any, root: int = 0) -> None:
         """Fills the array of every rank with that of `root`. All have one dtype, or are bytes."""
         target = view(array)
-        self._native.broadcast(
-            target.bytes, target.dtype, _unsigned("the root", root), self.timeout
-        )
+        self._native.broadcast(target.bytes, target.dtype, unsigned("the root", root), self.timeout)

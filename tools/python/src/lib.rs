@@ -4,6 +4,8 @@
 //! The package's Python files add annotations, arrays and documentation. What operators do, and
 //! which types they take, is for the library alone to say.
 
+mod group;
+
 use std::cell::Cell;
 use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -33,6 +35,11 @@ fn exception(error: Error) -> PyErr {
     }
 }
 
+fn duration(seconds: Option<f64>) -> PyResult<Option<Duration>> {
+    let timeout = seconds.map(Duration::try_from_secs_f64).transpose();
+    timeout.map_err(|error| PyValueError::new_err(format!("bad timeout: {error}")))
+}
+
 /// Runs `call` without the GIL. It ends early if a signal's handler raises an exception, or once
 /// `is_closing` is set.
 fn with_deadline<T: Send>(
@@ -41,9 +48,7 @@ fn with_deadline<T: Send>(
     is_closing: Option<&AtomicBool>,
     call: impl FnOnce(&Deadline) -> library::Result<T> + Send,
 ) -> PyResult<T> {
-    let timeout = seconds.map(Duration::try_from_secs_f64).transpose();
-    let timeout =
-        timeout.map_err(|error| PyValueError::new_err(format!("bad timeout: {error}")))?;
+    let timeout = duration(seconds)?;
     py.detach(|| {
         let raised = Cell::new(None);
         let is_interrupted = || {
@@ -387,5 +392,8 @@ impl Thread {
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<Partitioning>()?;
+    module.add_class::<group::Group>()?;
+    module.add_class::<group::Member>()?;
+    module.add_class::<group::Work>()?;
     module.add_class::<Thread>()
 }
