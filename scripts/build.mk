@@ -125,6 +125,10 @@ build/bench/register: scripts/bench/programs/register.c
 	@mkdir -p $(@D)
 	$(CC) -O2 -Wall -Wextra -Werror -o $@ $< -libverbs
 
+build/mock-verbs/libscenic.so.1: tools/testing/selftests/scenic/host/mock-verbs/verbs.c
+	@mkdir -p $(@D)
+	$(CC) -O2 -g -Wall -Werror -fwrapv -fno-strict-aliasing -shared -fPIC -Itools/provider -o $@ $<
+
 selftests:
 	@$(MAKE) -j$(JOBS) -C tools/testing/selftests/scenic OUTPUT=$(CURDIR)/build/selftests
 

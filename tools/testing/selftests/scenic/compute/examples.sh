@@ -12,6 +12,7 @@ install_here() {
 	python3 -m pip install --quiet --no-index --no-deps --no-compile --root-user-action ignore \
 		--target "$HOME_FOLDER" build/wheel/scenic-*.whl
 	[[ -e $HOME_FOLDER/scenic/py.typed && -e $HOME_FOLDER/scenic/_native.pyi ]]
+	[[ -e $HOME_FOLDER/scenic/torch/__init__.py ]]
 }
 
 if [[ ${1:-} == install ]]; then
@@ -39,4 +40,5 @@ add_case "the wheel installs" install_on_both
 add_case "write.py" example write 'got 0 1 2' '' b
 add_case "partition.py" example partition '100000 rows in 16 partitions' '' b
 add_case "allreduce.py" example allreduce 'rank 1 of 2 has 3' '1 a b' '0 a b'
+add_case "group.py" example group 'rank 1 of 2 has 1.5' '1 a b' '0 a b'
 run_cases

@@ -26,6 +26,8 @@ def raises(kind, pattern):
 
 
 def control(*words):
+    if os.environ["RIG"] == "mock":
+        return ""
     return subprocess.check_output(["model-control", *words], text=True)
 
 
@@ -52,7 +54,7 @@ def _passes(case, rank):
     return True
 
 
-def _follow(cases, rank):
+def follow(cases, rank):
     for line in sys.stdin:
         print(int(_passes(cases[int(line)], rank)), flush=True)
 
@@ -87,6 +89,6 @@ def lead(cases, lossy=(), followers=()):
 def run(cases, lossy=()):
     """Runs all `cases`, and then again under frame loss those that are also in `lossy`."""
     if len(sys.argv) > 1:
-        _follow(cases, int(sys.argv[1]))
+        follow(cases, int(sys.argv[1]))
     else:
         lead(cases, lossy, OTHERS)
