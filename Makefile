@@ -79,8 +79,9 @@ test-debug: ## Run the selftests for the debug kernel, which takes 45 CPU-minute
 fuzz: ## Fuzz each parser for 10 minutes; takes T=TARGET and SECONDS=N
 	@scripts/in-root --with fuzz scripts/fuzz $(or $(SECONDS),600) $(T)
 
-bench: ## Measure the card beside virtio-net and igb; takes T=REGEX and ROUNDS=N
-	@scripts/in-root --with test python3 -m bench $(if $(ROUNDS),--rounds $(ROUNDS)) '$(T)'
+bench: ## Measure the card beside virtio-net, igb and Gloo; takes T=REGEX and ROUNDS=N
+	@scripts/in-root --with test --with torch \
+		python3 -m bench $(if $(ROUNDS),--rounds $(ROUNDS)) '$(T)'
 
 bench-fabric: ## Simulate congested fabrics; takes FILE=SCENARIO or T=TEXT, SEEDS=N and SET='NAME=N...'
 	@scripts/bench-fabric $(if $(FILE),--file "$(FILE)") $(if $(T),--only '$(T)') \

@@ -13,13 +13,12 @@ from pathlib import Path
 from rig import accelerator
 from rig.workspace import BUILD, CHECKOUT, build
 
-from . import plots
+from . import collectives, plots
 from .jobs import BASELINES, CARD, JOBS, NATIVE, RDMA_MTU, RIGS, Job
 from .results import Results
 
 OUTPUT = BUILD / "bench"
 SEPARATOR = "@@ next job"
-JOB_SECONDS = 300
 MEMORY_MIB = 2048
 
 
@@ -35,7 +34,7 @@ def _script(jobs: list[Job]) -> str:
             mtu = job.mtu
             lines += [f"export RIG_MTU={mtu}; peer rig-up; rig-up"]
         lines += [f"echo {SEPARATOR}"]
-        lines += [f"timeout {JOB_SECONDS} bash -c {shlex.quote(job.command)} 2>&1"]
+        lines += [f"timeout {job.seconds} bash -c {shlex.quote(job.command)} 2>&1"]
     return "\n".join([*lines, "true"])
 
 
@@ -88,9 +87,10 @@ def main() -> int:
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("there must be at least one round")
-    jobs = [job for job in JOBS if re.search(options.text, job.name)]
+    known = [*JOBS, *collectives.JOBS]
+    jobs = [job for job in known if re.search(options.text, job.name)]
     if not jobs:
-        parser.error("no job's name matches that. They are:\n" + "\n".join(j.name for j in JOBS))
+        parser.error("no job's name matches that. They are:\n" + "\n".join(j.name for j in known))
 
     OUTPUT.mkdir(parents=True, exist_ok=True)
     build(["bench-tools"])

@@ -44,20 +44,29 @@ class Job:
     bound: float | None = None
     """A figure that the card should reach, where there is nothing to compare with."""
     rigs: tuple[str, ...] = (CARD, *BASELINES)
+    seconds: int = 300
+    """How long its command may take."""
 
     @property
     def less_is_better(self) -> bool:
-        return self.unit in ("µs", "CPU µs", "µs a page", "instructions", "% of a core")
+        return self.unit in (
+            "µs",
+            "CPU µs",
+            "µs a page",
+            "instructions",
+            "% of a core",
+            "% of a step",
+        )
 
 
-def _numbers(pattern: str, output: str) -> list[float]:
+def numbers(pattern: str, output: str) -> list[float]:
     if match := re.search(pattern, output, re.MULTILINE):
         return [float(word) for word in match[1].split()]
     raise ValueError("no result")
 
 
 def _perftest_row(output: str) -> list[float]:
-    return _numbers(r"^ *(\d+(?:[ \t]+[\d.]+){4,})[ \t]*$", output)
+    return numbers(r"^ *(\d+(?:[ \t]+[\d.]+){4,})[ \t]*$", output)
 
 
 def _read_bandwidth(output: str) -> Figures:
@@ -76,19 +85,19 @@ def _read_latency(output: str) -> Figures:
 
 
 def _read_iperf3(output: str) -> Figures:
-    return {"value": _numbers(r"([\d.]+) Mbits/sec.*receiver", output)[0]}
+    return {"value": numbers(r"([\d.]+) Mbits/sec.*receiver", output)[0]}
 
 
 def _read_ping(output: str) -> Figures:
-    return {"value": _numbers(r"^rtt .* = [\d.]+/([\d.]+)/", output)[0] * 1000}
+    return {"value": numbers(r"^rtt .* = [\d.]+/([\d.]+)/", output)[0] * 1000}
 
 
 def _read_number(output: str) -> Figures:
-    return {"value": _numbers(r"^([\d.]+)$", output)[0]}
+    return {"value": numbers(r"^([\d.]+)$", output)[0]}
 
 
 def _read_share_of_loop(output: str) -> Figures:
-    return {"value": _numbers(r"([\d.]+) of the loop", output)[0]}
+    return {"value": numbers(r"([\d.]+) of the loop", output)[0]}
 
 
 def job_name(program: str, size: int) -> str:
@@ -134,7 +143,7 @@ def _time_and_processor(name: str, command: str, rival: str | None = None) -> li
 
     def job(figure: str, unit: str) -> Job:
         def read(output: str) -> Figures:
-            return {"value": _numbers(rf"^{figure} ([\d.]+)$", output)[0]}
+            return {"value": numbers(rf"^{figure} ([\d.]+)$", output)[0]}
 
         yardstick = rival and f"{rival}, {figure}"
         return Job(
