@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: MIT
 #
 # Has torchrun start torch_ranks.py, with two ranks in each guest or four on mock verbs. It leaves
-# NFS mounted, so it needs a boot of its own.
+# an NFS server running, so it needs a boot of its own.
 set -euo pipefail
 
 EXPORT=/run/export
@@ -34,7 +34,13 @@ share_folder() {
 	peer mount -t nfs4 --mkdir "$LOCAL_V4:/" "$SHARED"
 }
 
+unmount() {
+	peer umount --lazy "$SHARED"
+	umount --lazy "$SHARED"
+}
+
 share_folder >&2
+trap unmount EXIT
 export GLOO_SOCKET_IFNAME=eth0
 launch+=(--nnodes 2 --nproc-per-node 2 --rdzv-endpoint "$SHARED/rendezvous")
 peer "${launch[@]}" --local-addr b "$ranks" </dev/null &

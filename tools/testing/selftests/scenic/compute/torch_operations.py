@@ -67,8 +67,9 @@ def transfers(group, count, dtype):
         dist.barrier(**options),
     ]
     if size > 1:
-        works.append(dist.isend(own, (rank + 1) % size, group, tag=3))
-        works.append(dist.irecv(output("recv", own), (rank - 1) % size, group, tag=3))
+        send = dist.P2POp(dist.isend, own, (rank + 1) % size, group, tag=3)
+        receive = dist.P2POp(dist.irecv, output("recv", own), (rank - 1) % size, group, tag=3)
+        works += dist.batch_isend_irecv([send, receive])
     for work in works:
         work.wait()
     if not is_root:

@@ -19,6 +19,8 @@ import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from parties import control, raises
 from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import DTensor, Partial, Shard
 from torch.nn.parallel import DistributedDataParallel
 from torch_operations import everything_else, reductions, values
 
@@ -153,6 +155,13 @@ def a_hook_may_wait_within_a_callback():
     check_same_bits(gradients(model, 3))
 
 
+def a_device_mesh_redistributes_a_tensor():
+    mesh, whole = init_device_mesh("cpu", (2, 2)), values(0, (6, 10))
+    terms = DTensor.from_local(whole, mesh, [Partial(), Partial()])
+    shards = terms.redistribute(mesh, [Shard(0), Shard(1)])
+    assert torch.equal(shards.full_tensor(), SIZE * whole)
+
+
 def work_runs_in_the_background():
     tensor, token = torch.ones(5), torch.zeros(1)
     if RANK != 0:
@@ -232,6 +241,7 @@ def cases():
         ranks_with_uneven_inputs_join,
         compressed_gradients_are_close_and_half_as_long,
         a_hook_may_wait_within_a_callback,
+        a_device_mesh_redistributes_a_tensor,
         work_runs_in_the_background,
         work_that_only_pytorch_holds_can_be_awaited_and_is_freed,
         storage_that_is_freed_and_allocated_again_is_followed,
