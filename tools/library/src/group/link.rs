@@ -19,7 +19,7 @@ pub const SHAPE: Shape = Shape {
     // A peer that is further ahead is held back by RNR NAKs.
     receives: 64,
     segments: 1,
-    // About 540 ms, so a link may be down for four seconds.
+    // About 540 ms, so a link may be down for four seconds at least.
     timeout: 17,
 };
 /// One request in so many has a completion in any case, which frees their room in the send queue.
