@@ -3,7 +3,7 @@
 //! What the KUnit suites use in place of a card and its driver.
 
 use crate::{binding::Binding, bindings, sync::Completion};
-use core::{ops::Deref, ptr};
+use core::ops::Deref;
 use kernel::{
     alloc::flags::__GFP_ZERO,
     error::to_result,
