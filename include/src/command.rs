@@ -5,6 +5,7 @@
 use crate::registers::{Capabilities, Features, COMMAND_DB, CQ_DB, EQ_DB, QP_CTX_DB};
 use crate::Layout;
 
+pub mod clock;
 pub mod compute;
 pub mod congestion;
 pub mod counters;
@@ -14,6 +15,7 @@ pub mod key;
 pub mod policy;
 pub mod qp;
 pub mod queue;
+pub mod split;
 
 /// The largest object number that a command can name.
 pub const MAX_OBJECT: u32 = (1 << 24) - 1;
@@ -62,6 +64,7 @@ commands! {
     0x0a compute::AttachUnits,
     0x0b compute::QueryQpUnit -> compute::QpUnit,
     0x0c qp::CountQp,
+    0x0d split::AttachPayloadRing,
     0x11 queue::CreateCq,
     0x12 queue::ModerateCq,
     0x13 queue::ResizeCq,
@@ -95,6 +98,7 @@ commands! {
     0x66 ethernet::ClearRss,
     0x67 ethernet::SetFlowRule,
     0x68 ethernet::ClearFlowRule,
+    0x69 split::SetReceive,
     0x71 counters::QueryPortCounters -> counters::PortCounters,
     0x72 counters::QueryRdmaCounters -> counters::RdmaCounters,
     0x73 counters::QueryCongestionCounters -> counters::CongestionCounters,
@@ -109,6 +113,9 @@ commands! {
     0x93 compute::ClearUnit,
     0x94 compute::WriteUnit,
     0x95 compute::ReadUnit -> compute::UnitRegister,
+    0xa1 clock::SetClock,
+    0xa2 clock::StepClock,
+    0xa3 clock::TuneClock,
 }
 
 impl Opcode {
@@ -152,6 +159,8 @@ impl Opcode {
             Self::ResizeCq => Features::RESIZE_CQ,
             Self::ReplaceRegion => Features::REPLACE_REGION,
             Self::HintQp | Self::HintCq | Self::HintEq => Features::CACHE_HINTS,
+            Self::SetClock | Self::StepClock | Self::TuneClock => Features::CLOCK,
+            Self::AttachPayloadRing | Self::SetReceive => Features::HEADER_SPLIT,
             _ => Features::NONE,
         };
         card.features.contains(feature)

@@ -93,6 +93,8 @@ flags! {
         VLAN = 5,
         /// The sender asked for an event.
         SOLICITED = 6,
+        /// Ethernet: the time stamp is that of the moment when the frame left.
+        DEPARTURE = 7,
         /// Ethernet: the frame goes on in the next buffer.
         MORE = 8,
         /// Ethernet: `data` is a hash of the IP addresses.
@@ -103,6 +105,12 @@ flags! {
         CHECKSUM_OK = 11,
         /// Ethernet: the frame was built from several TCP segments, which `source` describes.
         COALESCED = 12,
+        /// Ethernet: those segments all had the same IPv4 id.
+        FIXED_ID = 13,
+        /// Ethernet: the same for the IPv4 header of the tunnel that they came through.
+        FIXED_TUNNEL_ID = 14,
+        /// Ethernet: they came through an IP tunnel, whose version the other flags give.
+        TUNNEL = 15,
     }
 }
 
@@ -131,6 +139,39 @@ layout! {
         pub status: u8,
         /// The [`stamp`](crate::ring::stamp) of the entry's index, written last.
         pub stamp: u32,
+    }
+}
+
+layout! {
+    /// What precedes each entry of a CQ whose stride has room for it (§6.5).
+    pub struct CqeExtension: 32 {
+        /// The card's clock when the request completed, or when the frame came in or left.
+        pub timestamp: u64,
+        /// Ethernet: the bytes of the frame that are in payload buffers.
+        pub payload_length: u32,
+        /// For a coalesced frame, where the IP header of its TCP header starts.
+        pub network_start: u16,
+        /// For a coalesced frame, where its TCP header starts.
+        pub transport_start: u16,
+        /// Zero.
+        pub reserved: [u64; 2],
+    }
+}
+
+layout! {
+    /// An entry of such a CQ.
+    pub struct ExtendedCqe: 64 {
+        /// It comes first, so that the stamp stays last.
+        pub extension: CqeExtension,
+        /// The entry as any CQ has it.
+        pub cqe: Cqe,
+    }
+}
+
+impl ExtendedCqe {
+    /// The smallest CQ that holds `entries` completions with their extensions.
+    pub const fn ring(entries: u32) -> Option<Geometry> {
+        Geometry::holding(entries, size_of::<Self>())
     }
 }
 

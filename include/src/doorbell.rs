@@ -20,6 +20,8 @@ pub enum Slot {
     Send,
     /// A QP's or an SRQ's receive producer index.
     Receive,
+    /// The producer index of an Ethernet QP's payload ring.
+    Payload,
     /// An EQ's or a CQ's consumer index.
     Consumer,
     /// How often a CQ has been armed for any completion.
@@ -35,7 +37,7 @@ impl Slot {
         match self {
             Self::Send | Self::Consumer => 0,
             Self::Receive | Self::ArmNext => 1,
-            Self::ArmSolicited => 2,
+            Self::Payload | Self::ArmSolicited => 2,
         }
     }
 }

@@ -55,6 +55,14 @@ pub struct WorkQueue {
 }
 
 impl WorkQueue {
+    /// What every send queue of an RC or UC QP has room for: one segment, in the first block.
+    pub const SMALLEST_CONNECTED: Self = Self {
+        geometry: Geometry::holding(1, BLOCK_SIZE).unwrap(),
+        payload_offset: BLOCK_SIZE - size_of::<Segment>(),
+        max_segments: 1,
+        max_inline: size_of::<Segment>() as u32,
+    };
+
     /// The smallest send queue for `entries` requests of `segments` segments or `inline` bytes.
     pub fn for_sends(qp_type: QpType, entries: u32, segments: u32, inline: u32) -> Option<Self> {
         let geometry = Self::fit(send_payload_offset(qp_type), entries, segments, inline)?;

@@ -71,6 +71,10 @@ pub const MAC_HIGH: usize = 0x0a4;
 pub const TX_PKT_CNT: usize = 0x100;
 /// Frames dropped on receipt, for want of a buffer or as bad, 64 bits.
 pub const RX_DROP_CNT: usize = 0x110;
+/// The clock in nanoseconds, 64 bits (§18).
+pub const CLOCK: usize = 0x120;
+/// Any write makes the card look at its doorbells at once (§5.3).
+pub const WAKE: usize = 0x130;
 /// Bit 0 runs the loaded policy in place of the chosen algorithm (§12.5).
 pub const HPDE_PROG_CTRL: usize = 0x200;
 /// Bits 15:0 are the pause threshold in cells (§11.3).
@@ -224,7 +228,7 @@ flags! {
         TRANSLATION_CACHE = 5,
         /// TCP segmentation (§10.2).
         SEGMENTATION = 6,
-        /// The joining of received TCP segments (§10.3).
+        /// The joining of received TCP segments (§10.6). It needs [`Self::HEADER_SPLIT`].
         COALESCING = 7,
         /// UC QPs (§9.3).
         UC = 8,
@@ -248,10 +252,25 @@ flags! {
         /// The other algorithms, policies, rate limits and multipath (§12, §13). It needs
         /// [`Self::DCQCN`].
         CONGESTION_ENGINE = 17,
+        /// A clock, and time stamps on frames and completions (§18).
+        CLOCK = 18,
+        /// Payload rings, and the splitting of headers from payload (§10.5).
+        HEADER_SPLIT = 19,
+        /// UDP segmentation (§10.2). It needs [`Self::SEGMENTATION`].
+        UDP_SEGMENTATION = 20,
+        /// Symmetric hashes, and hashes of the IPv6 flow label (§10.4).
+        HASH_OPTIONS = 21,
+        /// The card polls its doorbells, and seldom while it is idle (§5.3).
+        WAKE = 22,
     }
 }
 
 impl Features {
+    /// Whether a CQ's entries can have an extension (§6.5).
+    pub const fn extends_completions(self) -> bool {
+        self.intersects(Self(Self::CLOCK.0 | Self::HEADER_SPLIT.0))
+    }
+
     /// The rights that a key can have on a card with these parts.
     pub const fn rights(self) -> Access {
         Access::ALL

@@ -50,6 +50,8 @@ flags! {
         WINDOWS = 4,
         /// An RC QP takes FLUSH and ATOMIC WRITE.
         FLUSH = 5,
+        /// A CQ whose ring has room for extensions gets time stamps.
+        TIMESTAMPS = 6,
     }
 }
 

@@ -231,12 +231,16 @@ flags! {
     pub struct Offloads: u16 {
         /// Completes a checksum.
         CHECKSUM = 0,
-        /// Cuts a TCP packet into segments. Needs `CHECKSUM`.
+        /// Cuts a packet into segments. Needs `CHECKSUM`.
         SEGMENT = 1,
         /// Inserts an 802.1Q tag.
         VLAN = 2,
         /// With `SEGMENT`, gives every segment the same IPv4 id.
         FIXED_ID = 3,
+        /// With `SEGMENT`, says that the packet is UDP.
+        UDP = 4,
+        /// Completes only once the frame has left, with the time when it did.
+        TIMESTAMP = 5,
     }
 }
 
@@ -247,7 +251,7 @@ layout! {
         pub offloads: Offloads,
         /// The tag to insert.
         pub vlan_tci: u16,
-        /// Where the sum starts. With `SEGMENT`, that is the TCP header.
+        /// Where the sum starts. With `SEGMENT`, that is the TCP or UDP header.
         pub checksum_start: u16,
         /// Where the sum goes, counted from `checksum_start`.
         pub checksum_offset: u16,

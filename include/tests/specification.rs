@@ -4,7 +4,7 @@
 //!
 //! Driver and model share this crate, so a field in the wrong place would go unnoticed by both.
 
-use scenic_abi::command::{compute::*, congestion::*, dcb::*, policy::*};
+use scenic_abi::command::{compute::*, congestion::*, dcb::*, policy::*, split::*};
 use scenic_abi::command::{ethernet::*, key::*, qp::*, queue::*, Opcode};
 use scenic_abi::{cqe::*, eqe::*, image::*, memory::*, registers, registers::Capabilities, wqe::*};
 
@@ -83,6 +83,7 @@ layouts! {
     Eqe: kind object cookie stamp;
     CreateCq: ring doorbell hint cookie eq moderation;
     Cqe: qp index length data source vlan_tci checksum flags kind status stamp;
+    CqeExtension: timestamp payload_length network_start transport_start;
     Moderation: count period_us;
     Region: iova length page_list first_page pd access page_shift variant;
     CreateFastRegion: pd pages first_page;
@@ -108,7 +109,8 @@ layouts! {
     Frame: offloads vlan_tci checksum_start checksum_offset network_start header_length
         segment_size;
     SetChannels: count qps;
-    SetRss: key fields table;
+    SetRss: key fields transform table;
+    SetReceive: split_threshold coalescing_us;
     SetFlowRule: value mask action channel rss_context;
     FlowFields: source_address destination_address destination_mac source_mac ether_type vlan_tci
         source_port destination_port protocol traffic_class;
@@ -143,7 +145,7 @@ fn registers_lie_where_the_map_says() {
     let map = map!(
         QP_CTX_DB CQ_DB EQ_DB COMMAND_DB COMMAND_STATUS MAILBOX_LOW MAILBOX_HIGH MAGIC VERSION
         FIRMWARE_VERSION CONTROL STATUS LINK LINK_SPEED MAC_LOW MAC_HIGH TX_PKT_CNT RX_DROP_CNT
-        HPDE_PROG_CTRL PFC_XOFF_TH PAUSED CAPABILITIES
+        CLOCK WAKE HPDE_PROG_CTRL PFC_XOFF_TH PAUSED CAPABILITIES
     );
     assert_eq!(numbered_names(3), map);
     assert_eq!(registers::MAGIC_VALUE, 0x434e_4353);

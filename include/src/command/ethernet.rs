@@ -14,8 +14,8 @@ pub const RSS_KEY_SIZE: usize = 40;
 pub const RSS_TABLE_SIZE: usize = 512;
 /// The RSS context of frames that match no flow rule.
 pub const DEFAULT_RSS_CONTEXT: u32 = 0;
-/// The most bytes in a coalesced frame.
-pub const MAX_COALESCED_SIZE: u32 = 61440;
+/// The most bytes in a coalesced frame, from its first IP header on.
+pub const MAX_COALESCED_SIZE: u32 = 65535;
 
 flags! {
     /// Options of the port.
@@ -106,6 +106,27 @@ flags! {
         SOURCE_PORT = 2,
         /// The destination port.
         DESTINATION_PORT = 3,
+        /// The IPv6 flow label.
+        FLOW_LABEL = 4,
+    }
+}
+
+impl HashFields {
+    /// Both addresses.
+    pub const ADDRESSES: Self = Self(Self::SOURCE_ADDRESS.0 | Self::DESTINATION_ADDRESS.0);
+    /// Both ports.
+    pub const PORTS: Self = Self(Self::SOURCE_PORT.0 | Self::DESTINATION_PORT.0);
+}
+
+codes! {
+    /// What is hashed in place of a source and its destination, so that both directions agree.
+    pub enum HashTransform: u8 {
+        /// They are hashed as they are.
+        None = 0,
+        /// Their exclusive or, twice.
+        Xor = 1,
+        /// Their or, and then their exclusive or.
+        OrXor = 2,
     }
 }
 
@@ -134,8 +155,10 @@ layout! {
         pub key: [u8; RSS_KEY_SIZE],
         /// What to hash, for each [`HashClass`].
         pub fields: [HashFields; 6],
+        /// A [`HashTransform`].
+        pub transform: u8,
         /// Zero.
-        pub reserved: [u8; 2],
+        pub reserved: u8,
         /// The channel for each value of the hash's low nine bits.
         pub table: [u8; RSS_TABLE_SIZE],
     }

@@ -71,6 +71,8 @@ registers! {
     MAC_HIGH: ReadOnly<Words, u32>;
     TX_PKT_CNT: ReadOnly<Counters, u64>;
     RX_DROP_CNT: ReadOnly<Counters, u64>;
+    CLOCK: ReadOnly<Counters, u64>;
+    WAKE: WriteOnly<Words, u32>;
     HPDE_PROG_CTRL: WriteOnly<Words, u32>;
     PFC_XOFF_TH: WriteOnly<Words, u32>;
     PAUSED: ReadOnly<Words, Paused>;

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use scenic_abi::command::counters::PriorityCounters;
 use scenic_abi::command::dcb::{SetDcb, CELL_SIZE, PRIORITIES, SHARED_BUFFER_SIZE};
-use scenic_abi::cqe::Cqe;
 use scenic_abi::registers::{Features, PFC_XOFF_TH_RESET};
 
 use crate::eth::pfc::{pause_time, Pfc};
+use crate::eth::Description;
 use crate::eth::{watchdog, SPEED_MBITS};
 use crate::priority::{self, Set};
 use crate::Time;
@@ -20,7 +20,7 @@ pub struct QueuedFrame {
     pub priority: usize,
     pub frame: Vec<u8>,
     /// For a frame that the port has steered, its Ethernet QP and what its completion says.
-    pub delivery: Option<(u32, Cqe)>,
+    pub delivery: Option<(u32, Description)>,
 }
 
 /// What a frame waits for. RoCE does not queue behind frames that wait for an Ethernet ring.
@@ -152,7 +152,7 @@ impl Buffers {
     }
 
     /// Makes a frame wait, or drops it.
-    pub fn enqueue(&mut self, priority: usize, frame: &[u8], delivery: Option<(u32, Cqe)>) {
+    pub fn enqueue(&mut self, priority: usize, frame: &[u8], delivery: Option<(u32, Description)>) {
         if !self.admits(priority, frame) {
             return self.count_drop(priority);
         }

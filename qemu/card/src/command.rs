@@ -3,7 +3,8 @@
 //! Commands (§3).
 
 use scenic_abi::command::dcb::SetDcb as Dcb;
-use scenic_abi::command::{compute, ethernet, key, qp, queue, Command, Opcode, Status};
+use scenic_abi::command::ethernet::HashFields;
+use scenic_abi::command::{clock, compute, ethernet, key, qp, queue, Command, Opcode, Status};
 use scenic_abi::registers::Features;
 use scenic_abi::{Layout, PAGE_SIZE};
 
@@ -67,6 +68,10 @@ impl CommandContext<'_> {
             | WarmRegion
             | SetPeerRanges
             | QueryAccessCounters
+            | SetReceive
+            | SetClock
+            | StepClock
+            | TuneClock
                 if self.object != 0 =>
             {
                 Err(Status::BadObject)
@@ -82,9 +87,8 @@ impl CommandContext<'_> {
                 self.mailbox.reply(&mut self.env, counters)
             }
             CreateQp | ModifyQp | QueryQp | DestroyQp | HintQp | AttachMulticast
-            | DetachMulticast | ShapeQp | QueryQpFlow | AttachUnits | QueryQpUnit | CountQp => {
-                self.on_qp(opcode)
-            }
+            | DetachMulticast | ShapeQp | QueryQpFlow | AttachUnits | QueryQpUnit | CountQp
+            | AttachPayloadRing => self.on_qp(opcode),
             LoadUnit | QueryUnit | ClearUnit | WriteUnit | ReadUnit => self.on_unit(opcode),
             ClearPushPages => {
                 let pages = self.env.shared.caps.doorbell_pages;
@@ -112,7 +116,8 @@ impl CommandContext<'_> {
                 .and_then(|entry| self.env.shared.gids.set(self.object, entry)),
             ClearGid => self.env.shared.gids.clear(self.object),
             SetPort | SetChannels | SetAddressFilter | SetVlanFilter | SetRss | ClearRss
-            | SetFlowRule | ClearFlowRule => self.on_port(opcode),
+            | SetFlowRule | ClearFlowRule | SetReceive => self.on_port(opcode),
+            SetClock | StepClock | TuneClock => self.on_clock(opcode),
             SetDcb => self.set_dcb(),
             QueryPriorityCounters => self.query_priority(),
             QueryCongestionCounters | SetCongestion | WritePolicy | LoadPolicy => {
@@ -156,6 +161,9 @@ impl CommandContext<'_> {
             Opcode::CountQp => mailbox
                 .read(env)
                 .and_then(|command| qp.set_counters(env, command))?,
+            Opcode::AttachPayloadRing => mailbox
+                .read(env)
+                .and_then(|command| qp.attach_payload_ring(env, &command))?,
             Opcode::AttachMulticast => {
                 let qp::AttachMulticast { group } = mailbox.read(env)?;
                 qp.attach(env, group.into())?;
@@ -305,6 +313,26 @@ impl CommandContext<'_> {
         }
     }
 
+    fn on_clock(&mut self, opcode: Opcode) -> Result<(), Status> {
+        let (env, mailbox) = (&mut self.env, self.mailbox);
+        match opcode {
+            Opcode::SetClock => {
+                let clock::SetClock { time_ns } = mailbox.read(env)?;
+                env.shared.clock.set(env.now, time_ns);
+            }
+            Opcode::StepClock => {
+                let clock::StepClock { delta_ns } = mailbox.read(env)?;
+                env.shared.clock.step(env.now, delta_ns);
+            }
+            Opcode::TuneClock => {
+                let clock::TuneClock { rate } = mailbox.read(env)?;
+                env.shared.clock.tune(env.now, rate)?;
+            }
+            _ => return Err(Status::BadOpcode),
+        }
+        Ok(())
+    }
+
     fn set_dcb(&mut self) -> Result<(), Status> {
         let dcb: Dcb = self.body()?;
         require(dcb.is_valid() && self.env.shared.has(dcb.needs()))?;
@@ -365,13 +393,20 @@ impl CommandContext<'_> {
             Opcode::SetChannels => {
                 let channels: ethernet::SetChannels = mailbox.read(env)?;
                 require(channels.count <= env.shared.caps.channels)?;
-                port.set_channels(&channels, |qp| self.qps.has_ethernet(qp))
+                port.set_channels(&channels, |qp| self.qps.ethernet(qp).is_some())
             }
             Opcode::SetAddressFilter => port.set_address_filter(&mailbox.read(env)?),
             Opcode::SetVlanFilter => mailbox
                 .read::<ethernet::SetVlanFilter>(env)
                 .map(|filter| port.set_vlan_filter(&filter)),
-            Opcode::SetRss => port.set_rss(number, &mailbox.read(env)?),
+            Opcode::SetReceive => port.set_receive(&mailbox.read(env)?),
+            Opcode::SetRss => {
+                let context: ethernet::SetRss = mailbox.read(env)?;
+                let has_label = |fields: &HashFields| fields.contains(HashFields::FLOW_LABEL);
+                let is_plain = context.transform == 0 && !context.fields.iter().any(has_label);
+                require(is_plain || env.shared.has(Features::HASH_OPTIONS))?;
+                port.set_rss(number, &context)
+            }
             Opcode::ClearRss => port.clear_rss(number),
             Opcode::SetFlowRule => port.set_flow_rule(number, &mailbox.read(env)?),
             Opcode::ClearFlowRule => port.clear_flow_rule(number),

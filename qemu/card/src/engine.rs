@@ -30,7 +30,13 @@ pub struct Step<'a> {
 
 impl Step<'_> {
     pub fn run(mut self) -> Progress {
-        self.progress.worked |= self.port.flush_idle_flows(&mut self.card);
+        if let Some(due) = self
+            .port
+            .flush_idle_flows(self.card.env.now, &mut self.card)
+        {
+            self.progress.worked |= due <= self.card.env.now;
+            self.progress.wake_at(due);
+        }
         let unpause = self.port.advance(self.card.env.now);
         let renewal = self.serve_buffers();
         let saw_all_doorbells = self.poll_doorbells();

@@ -5,12 +5,13 @@
 use scenic_abi::command::counters::RdmaCounters;
 use scenic_abi::command::queue::{CreateCq, CreateSrq};
 use scenic_abi::command::Status;
-use scenic_abi::cqe::Cqe;
+use scenic_abi::cqe::{Cqe, CqeExtension};
 use scenic_abi::memory::RingDescriptor;
 use scenic_abi::registers::{Capabilities, Features};
 
 use crate::addresses::{GidTable, MulticastTable};
 use crate::buffers::Buffers;
+use crate::clock::Clock;
 use crate::compute::Units;
 use crate::congestion::CongestionControl;
 use crate::memory::{KeyTable, TranslationTable};
@@ -24,6 +25,7 @@ use crate::{Host, Time};
 /// The RDMA side of the card, less its QPs.
 pub struct Shared {
     pub caps: Capabilities,
+    pub clock: Clock,
     pub translations: TranslationTable,
     pub records: DoorbellAllocator,
     pub monitor: DoorbellMonitor,
@@ -50,6 +52,7 @@ impl Shared {
         }
         Self {
             caps,
+            clock: Clock::default(),
             translations: TranslationTable::new(caps.translation_pages),
             records: DoorbellAllocator::new(caps.doorbell_pages),
             monitor: DoorbellMonitor::default(),
@@ -73,6 +76,13 @@ impl Shared {
     #[inline]
     pub fn has(&self, features: Features) -> bool {
         self.caps.features.contains(features)
+    }
+}
+
+fn timestamp(caps: &Capabilities, clock: &Clock, when: Time) -> u64 {
+    match caps.features.contains(Features::CLOCK) {
+        true => clock.at(when),
+        false => 0,
     }
 }
 
@@ -122,16 +132,33 @@ impl Env<'_> {
                 .has_room(self.host, &mut shared.events, number, entries)
     }
 
+    /// What an extension says of the moment `when`.
+    pub fn timestamp(&self, when: Time) -> u64 {
+        timestamp(&self.shared.caps, &self.shared.clock, when)
+    }
+
+    /// Without an `extension`, an entry that needs one gets only the present time.
     #[inline]
-    pub fn post_completion(&mut self, cq: u32, entry: Cqe) -> Result<(), QueueError> {
-        let shared = &mut *self.shared;
+    pub fn post_completion(
+        &mut self,
+        cq: u32,
+        entry: Cqe,
+        extension: Option<&CqeExtension>,
+    ) -> Result<(), QueueError> {
+        let (shared, now) = (&mut *self.shared, self.now);
+        let extension = || {
+            extension.copied().unwrap_or_else(|| CqeExtension {
+                timestamp: timestamp(&shared.caps, &shared.clock, now),
+                ..CqeExtension::default()
+            })
+        };
         shared.completions.post(
             self.host,
             self.now,
             &mut shared.events,
             &mut shared.counters.cq_overruns,
             cq,
-            entry,
+            (entry, extension),
         )
     }
 

@@ -3,11 +3,11 @@
 //! The way in: frames from the wire, or from a receive buffer, to their QPs.
 
 use scenic_abi::command::qp::MULTICAST_QP;
-use scenic_abi::cqe::{CompletionFlags, Cqe};
+use scenic_abi::cqe::CompletionFlags;
 
 use crate::buffers::WaitReason;
 use crate::env::Env;
-use crate::eth::{Port, Queues};
+use crate::eth::{Description, Port, Queues};
 use crate::priority;
 use crate::qp::QpTable;
 use crate::roce::{Datagram, Malformed, Packet, MAX_PAYLOAD};
@@ -19,8 +19,8 @@ pub struct Ingress<'a> {
 }
 
 impl Queues for Ingress<'_> {
-    fn deliver(&mut self, qp: u32, frame: &[u8], description: Cqe) -> bool {
-        let Some(priority) = self.lossless_priority(frame, &description) else {
+    fn deliver(&mut self, qp: u32, frame: &[u8], description: &Description) -> bool {
+        let Some(priority) = self.lossless_priority(frame, description) else {
             let qp = self.qps.get_mut(qp);
             return qp.is_some_and(|qp| qp.deliver(&mut self.env, frame, description));
         };
@@ -33,19 +33,25 @@ impl Queues for Ingress<'_> {
             self.env
                 .shared
                 .buffers
-                .enqueue(priority, frame, Some((qp, description)));
+                .enqueue(priority, frame, Some((qp, *description)));
         }
         true
+    }
+
+    fn has_payload_ring(&self, qp: u32) -> bool {
+        self.qps
+            .ethernet(qp)
+            .is_some_and(|qp| qp.has_payload_ring())
     }
 }
 
 impl Ingress<'_> {
     /// The priority of a frame that waits for its QP. In a shared buffer none does (§11.5).
-    fn lossless_priority(&self, frame: &[u8], description: &Cqe) -> Option<usize> {
+    fn lossless_priority(&self, frame: &[u8], description: &Description) -> Option<usize> {
         let buffers = &self.env.shared.buffers;
         let dcb = Some(&buffers.dcb).filter(|dcb| dcb.lossless != 0 && !buffers.is_shared)?;
-        let is_stripped = description.flags.contains(CompletionFlags::VLAN);
-        let tag = is_stripped.then_some(description.vlan_tci);
+        let is_stripped = description.cqe.flags.contains(CompletionFlags::VLAN);
+        let tag = is_stripped.then_some(description.cqe.vlan_tci);
         Some(priority::classify_frame(dcb, frame, tag))
             .filter(|&priority| priority::contains(dcb.lossless, priority))
     }
@@ -56,7 +62,7 @@ impl Ingress<'_> {
         priority: usize,
         qp: u32,
         frame: &[u8],
-        description: Cqe,
+        description: &Description,
     ) -> bool {
         if let Some(qp) = self.qps.get_mut(qp) {
             if qp.deliver(&mut self.env, frame, description) {
@@ -74,7 +80,7 @@ impl Ingress<'_> {
     pub fn dispatch(&mut self, port: &mut Port, frame: &[u8]) {
         // The port may have gone down while the frame waited in a buffer.
         if port.is_up() && !(port.fits_transport(frame) && self.receive(frame, false)) {
-            port.receive(frame, self);
+            port.receive(frame, self.env.now, self);
         }
     }
 
@@ -87,7 +93,7 @@ impl Ingress<'_> {
             self.dispatch(port, &waiting.frame);
             return true;
         };
-        let is_gone = self.deliver_lossless(waiting.priority, qp, &waiting.frame, description);
+        let is_gone = self.deliver_lossless(waiting.priority, qp, &waiting.frame, &description);
         if !is_gone {
             self.env.shared.buffers.requeue(buffer, cause, waiting);
         }

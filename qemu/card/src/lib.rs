@@ -12,6 +12,7 @@
 mod addresses;
 mod buffers;
 mod card;
+mod clock;
 mod command;
 mod compute;
 mod congestion;

@@ -237,7 +237,12 @@ impl<D: Device> Driver<D> {
 
     /// Creates a CQ on EQ 0. CQs are numbered from 0.
     pub fn create_cq(&mut self, depth: u32) -> Result<Cq, Status> {
-        let ring = self.ring(Cqe::ring(depth).expect("a depth that a ring can have"));
+        self.create_cq_of(Cqe::ring(depth).expect("a depth that a ring can have"))
+    }
+
+    /// The same with a ring of any shape. [`Self::poll_cq`] reads only those without extensions.
+    pub fn create_cq_of(&mut self, geometry: Geometry) -> Result<Cq, Status> {
+        let ring = self.ring(geometry);
         let (number, record) = (self.cqs, self.record());
         let context = CreateCq {
             ring: ring.descriptor,

@@ -2,7 +2,8 @@
 //! The thread that runs all cards, and the lock through which other threads reach them.
 //!
 //! A doorbell is a plain store to shared memory, so only polling finds it. The engine polls
-//! without a pause while there is work, and sleeps the longer the longer there has been none.
+//! without a pause while there is work, and sleeps the longer the longer there has been none. The
+//! driver wakes it through a register when an idle Ethernet queue gets a frame (§5.3).
 
 use std::io;
 use std::os::fd::AsRawFd;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 use scenic_card::Time;
 use vmm_sys_util::eventfd::{EventFd, EFD_NONBLOCK};
 
+use crate::bulk::{self, BulkDetector};
 use crate::model::Model;
 use crate::os::{self, PollFd};
 
@@ -23,21 +25,38 @@ const SPIN: Duration = Duration::from_micros(100);
 /// A sleep lasts this fraction of the idle time so far, which bounds the latency that it adds.
 const IDLE_TIME_PER_SLEEP: u32 = 8;
 const SHORTEST_SLEEP: Duration = Duration::from_micros(30);
-/// For this long after any work, more is likely. It covers ping's default interval.
+/// For this long after any work, more is likely.
 const ACTIVE_PERIOD: Duration = Duration::from_millis(1200);
 const LONGEST_SLEEP_WHILE_ACTIVE: Duration = Duration::from_micros(80);
-/// This sets what an idle model costs, and how long its first doorbell can wait.
-const LONGEST_SLEEP: Duration = Duration::from_micros(400);
+/// The same two without RDMA, where only a queue that is busy has to be polled.
+const IDLE_TIME_PER_ETHERNET_SLEEP: u32 = 2;
+const SHORTEST_ETHERNET_SLEEP: Duration = Duration::from_micros(200);
+/// Sleeping takes longer than a wait like this.
+const SHORT_WAIT: Duration = Duration::from_micros(20);
+/// This sets what an idle model costs, and how long a doorbell that does not trap can wait.
+const LONGEST_SLEEP: Duration = Duration::from_millis(3);
 /// With no card running there is no doorbell to miss, and all else wakes the engine.
 const DORMANT_SLEEP: Duration = Duration::from_secs(1);
 /// The shortest that Linux grants.
 const TIME_SLICE: Duration = Duration::from_micros(100);
+
+/// The most urgent doorbell that the engine has to poll for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Polling {
+    None,
+    /// One of Ethernet, or of QP1.
+    Ethernet,
+    /// That of any other send queue.
+    Rdma,
+}
 
 pub struct Engine {
     model: Mutex<Model>,
     /// How many threads are waiting for `model`. The engine lets them go first.
     waiting: AtomicUsize,
     alarm: EventFd,
+    /// Whether it lets a stream of TCP pile up between its steps.
+    batching: AtomicBool,
     stopping: AtomicBool,
     start: Instant,
 }
@@ -48,6 +67,7 @@ impl Engine {
             model: Mutex::new(model),
             waiting: AtomicUsize::new(0),
             alarm: EventFd::new(EFD_NONBLOCK)?,
+            batching: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             start: Instant::now(),
         })
@@ -67,6 +87,13 @@ impl Engine {
         let _ = self.alarm.write(1);
     }
 
+    /// The same for a frame on an idle queue, which can wait for the next batch.
+    pub fn wake_for_frame(&self) {
+        if !self.batching.load(Ordering::Relaxed) {
+            self.wake();
+        }
+    }
+
     pub fn stop(&self) {
         self.stopping.store(true, Ordering::Relaxed);
         self.wake();
@@ -77,6 +104,7 @@ impl Engine {
         prefer_low_latency();
         let mut poll_fds = Vec::new();
         let (mut last_work, mut spin_until) = (self.now(), self.now());
+        let mut bulk = BulkDetector::default();
         while !self.stopping.load(Ordering::Relaxed) {
             // The lock is not fair, and this loop would nearly always win it.
             while self.waiting.load(Ordering::Relaxed) > 0 {
@@ -92,15 +120,21 @@ impl Engine {
                 last_work = self.now();
                 continue;
             }
-            let pause = match model.is_running() {
-                true if now < spin_until => Duration::ZERO,
-                true => pause_after(now.since(last_work)),
-                false => DORMANT_SLEEP,
+            let polling = model.polling();
+            let pause = match polling {
+                Polling::None => DORMANT_SLEEP,
+                _ if now < spin_until => Duration::ZERO,
+                polling => pause_after(now.since(last_work), polling),
             };
             let pause = progress
                 .deadline
                 .map_or(pause, |due| pause.min(due.since(now)));
-            if pause.is_zero() {
+            let batches = polling == Polling::Ethernet
+                && model.is_back_to_back()
+                && bulk.update(now, model.segments_sent());
+            self.batching.store(batches, Ordering::Relaxed);
+            let pause = if batches { bulk::SLEEP } else { pause };
+            if pause < SHORT_WAIT {
                 continue;
             }
             model.wire_config.capture.flush();
@@ -134,9 +168,14 @@ pub fn prefer_low_latency() {
     }
 }
 
-fn pause_after(idle: Duration) -> Duration {
-    match idle < ACTIVE_PERIOD {
-        true => (idle / IDLE_TIME_PER_SLEEP).clamp(SHORTEST_SLEEP, LONGEST_SLEEP_WHILE_ACTIVE),
-        false => LONGEST_SLEEP,
+fn pause_after(idle: Duration, polling: Polling) -> Duration {
+    match polling {
+        _ if idle >= ACTIVE_PERIOD => LONGEST_SLEEP,
+        Polling::Rdma => {
+            (idle / IDLE_TIME_PER_SLEEP).clamp(SHORTEST_SLEEP, LONGEST_SLEEP_WHILE_ACTIVE)
+        }
+        Polling::Ethernet | Polling::None => {
+            (idle / IDLE_TIME_PER_ETHERNET_SLEEP).clamp(SHORTEST_ETHERNET_SLEEP, LONGEST_SLEEP)
+        }
     }
 }

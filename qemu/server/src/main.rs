@@ -5,6 +5,7 @@
 //! the Coyote shell, or `scenic-opennic`. This program gives it a PCI function ([`pci`], [`vfio`]),
 //! a cable ([`wire`]) and a clock ([`engine`]).
 
+mod bulk;
 mod control;
 mod device;
 mod engine;

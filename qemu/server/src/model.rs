@@ -4,6 +4,7 @@
 use scenic_card::{Progress, Time};
 
 use crate::device::Device;
+use crate::engine::Polling;
 use crate::os::PollFd;
 use crate::pace::Pace;
 use crate::wire::{Fabric, LinkPartner, Port, WireConfig};
@@ -151,9 +152,20 @@ impl Model {
         }
     }
 
-    /// Whether any doorbell can ring.
-    pub fn is_running(&self) -> bool {
-        self.devices.iter().any(Device::needs_polling)
+    /// Whether all cables join two of its cards, in real time.
+    pub fn is_back_to_back(&self) -> bool {
+        let joins_cards = |port: &Port| matches!(port.partner, LinkPartner::Card(_));
+        self.pace.is_none() && self.ports.iter().all(joins_cards)
+    }
+
+    /// How many frames the native cards have cut from larger packets.
+    pub fn segments_sent(&self) -> u64 {
+        self.devices.iter().map(Device::segments_sent).sum()
+    }
+
+    pub fn polling(&self) -> Polling {
+        let needs = self.devices.iter().map(Device::polling);
+        needs.max().unwrap_or(Polling::None)
     }
 
     /// The descriptors on which frames can arrive.

@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixListener;
 
+use scenic_abi::registers::{REGISTER_BAR, WAKE};
 use scenic_card::Time;
 use vfio_bindings::bindings::vfio::{
     vfio_region_info, vfio_region_sparse_mmap_area, VFIO_DMA_UNMAP_FLAG_ALL, VFIO_IRQ_INFO_EVENTFD,
@@ -151,7 +152,10 @@ impl ServerBackend for Backend<'_> {
         self.access(region, offset, data.len(), |device, now, space| {
             device.write(now, space, offset, data)
         })?;
-        self.engine.wake();
+        match (region, offset as usize) {
+            (REGISTER_BAR, WAKE) => self.engine.wake_for_frame(),
+            _ => self.engine.wake(),
+        }
         Ok(())
     }
 

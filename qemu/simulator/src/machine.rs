@@ -88,7 +88,8 @@ pub struct Model {
 impl Device for Model {
     fn read_register(&mut self, offset: usize) -> u32 {
         let mut word = [0; 4];
-        self.card.read_register(offset as u64, &mut word);
+        self.card
+            .read_register(Time::default(), offset as u64, &mut word);
         u32::from_le_bytes(word)
     }
 

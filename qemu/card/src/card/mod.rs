@@ -30,8 +30,6 @@ pub struct Card {
     profile: Profile,
     /// The capabilities from the next reset on.
     next_caps: Capabilities,
-    /// The time of the latest step.
-    stepped: Time,
     registers: Registers,
     shared: Shared,
     qps: QpTable,
@@ -54,7 +52,6 @@ impl Card {
         Self {
             profile,
             next_caps: caps,
-            stepped: Time::default(),
             registers: Registers::default(),
             shared: Shared::new(caps),
             qps: QpTable::new(&caps),
@@ -65,10 +62,29 @@ impl Card {
     }
 
     /// Resets the card as FLR does (§2.2): it forgets every context, and touches no memory again.
+    /// Its clock runs on.
     pub fn reset(&mut self) {
-        let link = self.port.link();
+        let (link, clock) = (self.port.link(), self.shared.clock);
         *self = Self::with_caps(self.config.clone(), self.profile, self.next_caps);
         self.port.set_link(link);
+        self.shared.clock = clock;
+    }
+
+    /// Stages a fault: the clock jumps by `offset_ns`, and from then on its oscillator is off by
+    /// `drift_ppm`.
+    pub fn skew_clock(&mut self, now: Time, offset_ns: i64, drift_ppm: i16) {
+        self.shared.clock.step(now, offset_ns as u64);
+        self.shared.clock.set_drift(now, drift_ppm);
+    }
+
+    /// The clock, in nanoseconds (§18).
+    pub fn clock(&self, now: Time) -> u64 {
+        self.shared.clock.at(now)
+    }
+
+    /// How many frames it has cut from larger packets since its last reset.
+    pub fn segments_sent(&self) -> u64 {
+        self.port.counters().tx_segments
     }
 
     /// From the next reset on, the card reports and enforces `size` for the capability `name` (§2.3).
@@ -151,10 +167,10 @@ impl Card {
         self.shared.keys.peers.contain(address)
     }
 
-    /// Whether the slot at `offset` in BAR0 is the doorbell of a send queue.
-    pub fn is_send_doorbell(&mut self, offset: u64) -> bool {
-        let word = offset as usize / size_of::<u32>();
-        self.qps.iter_mut().any(|qp| qp.is_send_doorbell(word))
+    /// The offsets in BAR0 of the doorbells that would give a QP work, each with that QP's number.
+    pub fn watched_doorbells(&self) -> impl Iterator<Item = (u64, u32)> + '_ {
+        let words = self.shared.monitor.words();
+        words.map(|(word, qp)| ((word * size_of::<u32>()) as u64, qp))
     }
 
     /// Takes one frame from the wire. Whatever it provokes is sent by the next [`Card::step`].
@@ -175,7 +191,6 @@ impl Card {
 
     /// Polls doorbells, runs timers, transmits a bounded burst and raises interrupts.
     pub fn step(&mut self, host: &mut dyn Host, wire: &mut dyn Wire, now: Time) -> Progress {
-        self.stepped = now;
         let env = Env {
             host,
             now,

@@ -26,11 +26,11 @@ pub struct Registers {
 
 impl Card {
     /// Serves a read of BAR2.
-    pub fn read_register(&mut self, offset: u64, data: &mut [u8]) {
+    pub fn read_register(&mut self, now: Time, offset: u64, data: &mut [u8]) {
         let offset = usize::try_from(offset).unwrap_or(usize::MAX);
-        match (data.len(), self.counter(offset)) {
+        match (data.len(), self.counter(now, offset)) {
             (WORD, _) if offset % WORD == 0 => {
-                data.copy_from_slice(&self.word(offset).to_le_bytes())
+                data.copy_from_slice(&self.word(now, offset).to_le_bytes())
             }
             (length, Some(count)) if length == size_of::<u64>() => {
                 data.copy_from_slice(&count.to_le_bytes())
@@ -39,20 +39,21 @@ impl Card {
         }
     }
 
-    fn counter(&self, offset: usize) -> Option<u64> {
+    fn counter(&self, now: Time, offset: usize) -> Option<u64> {
         match offset {
             TX_PKT_CNT => Some(self.port.counters().tx_frames),
             RX_DROP_CNT => {
                 let shared = &self.shared;
                 Some(self.port.rx_drops() + shared.buffers.drops() + shared.counters.rx_bad_icrc)
             }
+            CLOCK if self.shared.has(Features::CLOCK) => Some(self.clock(now)),
             _ => None,
         }
     }
 
-    fn word(&self, offset: usize) -> u32 {
+    fn word(&self, now: Time, offset: usize) -> u32 {
         let upper_half = offset % size_of::<u64>();
-        if let Some(count) = self.counter(offset - upper_half) {
+        if let Some(count) = self.counter(now, offset - upper_half) {
             return (count >> (upper_half * 8)) as u32;
         }
         match offset {
@@ -70,8 +71,7 @@ impl Card {
             HPDE_PROG_CTRL => self.shared.congestion.engine_runs.into(),
             PFC_XOFF_TH => self.shared.buffers.threshold,
             PAUSED => {
-                u16::from_le_bytes([self.port.paused(self.stepped), self.shared.buffers.pausing])
-                    .into()
+                u16::from_le_bytes([self.port.paused(now), self.shared.buffers.pausing]).into()
             }
             CAPABILITIES.. => self
                 .shared

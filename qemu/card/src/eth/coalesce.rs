@@ -1,94 +1,44 @@
 // SPDX-License-Identifier: MIT
 
-//! Joins consecutive TCP segments (§10.3).
+//! Joins consecutive TCP segments (§10.6).
 //!
 //! A segment joins only if segmentation would give it back bit for bit, so that a host may
 //! forward what it receives.
 
+use std::time::Duration;
+
 use scenic_abi::command::ethernet::MAX_COALESCED_SIZE;
 use scenic_abi::cqe::Coalesced;
 
-use super::delivery::{RxFrame, RxMetadata, RxPath};
-use super::headers::{tcp, TcpLayout, PORTS_SIZE};
+use super::delivery::{Joined, RxFrame, RxMetadata, RxPath};
+use super::headers::{put, tcp, IpHeader};
 use super::packet::Packet;
+use super::segment::{Layout, Segment};
 use crate::net::PROTOCOL_UDP;
+use crate::Time;
 
 /// How many connections can be under way at once.
-const FLOWS: usize = 8;
-/// Two tags, IPv6, and TCP with all the options that it can hold.
-const LONGEST_HEADERS: usize = 128;
+const FLOWS: usize = 512;
+/// How many frames' memory is kept for the next ones.
+const SPARE_FRAMES: usize = 8;
 
-/// A TCP packet with no IP options.
-struct Segment<'a> {
-    /// Without padding.
-    frame: &'a [u8],
-    layout: TcpLayout,
+fn is_pushed(segment: &Segment) -> bool {
+    segment.flags() & tcp::PSH != 0
 }
 
-impl<'a> Segment<'a> {
-    fn find(packet: &Packet<'a>) -> Option<Self> {
-        let ip = packet.ip.as_ref()?;
-        let frame = &packet.frame[..ip.payload.end];
-        let is_plain_tcp = ip.protocol == tcp::PROTOCOL
-            && ip.ports.is_some()
-            && ip.payload.start - ip.start == ip.version.header_size();
-        let header_len = is_plain_tcp.then(|| tcp::header_length(&frame[ip.payload.start..]))?;
-        let layout = TcpLayout {
-            version: ip.version,
-            network: ip.start,
-            transport: ip.payload.start,
-            payload: ip.payload.start + header_len,
-        };
-        (tcp::HEADER..=ip.payload.len())
-            .contains(&header_len)
-            .then_some(Self { frame, layout })
-    }
-
-    fn payload(&self) -> &'a [u8] {
-        &self.frame[self.layout.payload..]
-    }
-
-    fn flags(&self) -> u8 {
-        self.frame[self.layout.flags()]
-    }
-
-    fn is_plain_data(&self) -> bool {
-        self.flags() & !(tcp::PSH | tcp::ECE) == tcp::ACK && !self.payload().is_empty()
-    }
-
-    fn is_pushed(&self) -> bool {
-        self.flags() & tcp::PSH != 0
-    }
-
-    /// Its addresses and ports.
-    fn connection(&self) -> ((&'a [u8], &'a [u8]), &'a [u8]) {
-        let TcpLayout {
-            version,
-            network,
-            transport,
-            ..
-        } = self.layout;
-        let ports = &self.frame[transport..transport + PORTS_SIZE];
-        (version.addresses(&self.frame[network..]), ports)
-    }
-
-    /// Its headers as they would be further on in the stream, less all that may differ.
-    fn headers_after(&self, bytes: usize, packets: u16) -> [u8; LONGEST_HEADERS] {
-        let mut headers = [0; LONGEST_HEADERS];
-        headers[..self.layout.payload].copy_from_slice(&self.frame[..self.layout.payload]);
-        self.layout.advance(&mut headers, bytes, packets);
-        self.layout.clear_checksums(&mut headers);
-        headers[self.layout.flags()] &= !tcp::PSH;
-        headers
-    }
+fn is_plain_data(segment: &Segment) -> bool {
+    segment.flags() & !(tcp::PSH | tcp::ECE | tcp::CWR) == tcp::ACK && !segment.payload().is_empty()
 }
 
 /// A frame that is being built: the first segment, and the payload of the others.
 struct Flow {
     frame: Vec<u8>,
-    layout: TcpLayout,
+    layout: Layout,
     metadata: RxMetadata,
     made_of: Coalesced,
+    /// For the tunnel's IP header and the segment's own: whether all segments have had one id.
+    fixed_ids: [bool; 2],
+    grown_at: Time,
     /// Whether it has grown since [`Coalescer::flush_idle`] last looked.
     is_growing: bool,
 }
@@ -101,29 +51,47 @@ impl Flow {
         }
     }
 
-    fn is_continued_by(&self, next: &Segment, metadata: RxMetadata) -> bool {
-        let as_segment = self.as_segment();
-        (self.layout, self.metadata) == (next.layout, metadata)
-            && (1..=self.made_of.segment_size.into()).contains(&next.payload().len())
-            && as_segment.headers_after(as_segment.payload().len(), self.made_of.segments)
-                == next.headers_after(0, 0)
+    fn room(&self) -> usize {
+        let packet = self.frame.len() - self.layout.outermost().start;
+        (MAX_COALESCED_SIZE as usize - packet).min(self.made_of.segment_size.into())
+    }
+
+    /// If `next` continues it, gives what [`Self::fixed_ids`] then is.
+    fn continuation(&self, next: &Segment, metadata: RxMetadata) -> Option<[bool; 2]> {
+        let (own, segments) = (self.as_segment(), self.made_of.segments);
+        let is_next = self.layout == next.layout
+            && self.metadata.is_alike(metadata)
+            && (1..=self.room()).contains(&next.payload().len())
+            && own.headers_after(own.payload().len()) == next.headers_after(0);
+        // The second segment decides whether an id counts up or stays.
+        let is_fixed = |ip: Option<IpHeader>, was_fixed: bool| {
+            let ids = ip.and_then(|ip| ip.id(next.frame).zip(ip.id(own.frame)));
+            match ids.map(|(later, first)| later.wrapping_sub(first)) {
+                None => Some(false),
+                Some(0) => (was_fixed || segments == 1).then_some(true),
+                Some(step) => (!was_fixed && step == segments).then_some(false),
+            }
+        };
+        is_next.then_some(())?;
+        Some([
+            is_fixed(self.layout.tunnel, self.fixed_ids[0])?,
+            is_fixed(Some(self.layout.ip), self.fixed_ids[1])?,
+        ])
     }
 
     /// Gives whether yet another segment could follow.
-    fn append(&mut self, next: &Segment) -> bool {
+    fn append(&mut self, next: &Segment, now: Time) -> bool {
         self.frame.extend(next.payload());
         self.frame[self.layout.flags()] = next.flags();
         self.made_of.segments += 1;
-        self.is_growing = true;
-        let size = usize::from(self.made_of.segment_size);
-        !next.is_pushed()
-            && next.payload().len() == size
-            && self.frame.len() + size <= MAX_COALESCED_SIZE as usize
+        (self.grown_at, self.is_growing) = (now, true);
+        !is_pushed(next) && next.payload().len() == self.made_of.segment_size.into()
     }
 }
 
 #[derive(Default)]
 pub struct Coalescer {
+    pub timeout: Duration,
     /// Oldest first.
     flows: Vec<Flow>,
     spare_frames: Vec<Vec<u8>>,
@@ -132,8 +100,8 @@ pub struct Coalescer {
 impl Coalescer {
     /// Delivers `packet`, now or as part of a longer frame, and in order within its connection.
     pub fn receive(&mut self, packet: &Packet, metadata: RxMetadata, delivery: &mut RxPath) {
-        let is_throttled = match Segment::find(packet) {
-            Some(segment) => self.hold(&segment, packet.checksum().1, metadata, delivery),
+        let is_held = match Segment::find(packet) {
+            Some(segment) => self.hold(&segment, metadata, delivery),
             None => {
                 // Behind options, or in fragments, there may be a segment of any connection.
                 if packet
@@ -146,53 +114,52 @@ impl Coalescer {
                 false
             }
         };
-        if !is_throttled {
+        if !is_held {
             delivery.deliver(RxFrame::Single(packet), metadata);
         }
     }
 
     /// Gives whether `segment` has become part of a frame.
-    fn hold(
-        &mut self,
-        segment: &Segment,
-        is_intact: bool,
-        metadata: RxMetadata,
-        delivery: &mut RxPath,
-    ) -> bool {
+    fn hold(&mut self, segment: &Segment, metadata: RxMetadata, delivery: &mut RxPath) -> bool {
+        let is_intact = segment.is_intact();
         let is_same = |flow: &Flow| flow.as_segment().connection() == segment.connection();
-        if let Some(index) = self.flows.iter().position(is_same) {
+        if let Some(index) = self.flows.iter().rposition(is_same) {
             let flow = &mut self.flows[index];
-            let joins = is_intact && flow.is_continued_by(segment, metadata);
-            if !joins || !flow.append(segment) {
+            let joined = flow.continuation(segment, metadata).filter(|_| is_intact);
+            flow.fixed_ids = joined.unwrap_or(flow.fixed_ids);
+            if joined.is_none() || !flow.append(segment, metadata.arrival) {
                 self.finish(index, delivery);
             }
-            if joins {
+            if joined.is_some() {
                 return true;
             }
         }
-        let starts_flow = is_intact && segment.is_plain_data() && !segment.is_pushed();
+        let starts_flow = is_intact
+            && is_plain_data(segment)
+            && !is_pushed(segment)
+            && delivery.takes_coalesced_frames(metadata.route.channel);
         if starts_flow {
             self.start(segment, metadata, delivery);
         }
         starts_flow
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.flows.is_empty()
-    }
-
-    /// Finishes the frames that have not grown since the last call.
-    pub fn flush_idle(&mut self, delivery: &mut RxPath) {
-        while let Some(index) = self.flows.iter().position(|flow| !flow.is_growing) {
+    /// Finishes the frames that have waited out the timeout, and have not grown since the last
+    /// call. Gives when the next one may be due.
+    pub fn flush_idle(&mut self, now: Time, delivery: &mut RxPath) -> Option<Time> {
+        let timeout = self.timeout;
+        let is_due = |flow: &Flow| !flow.is_growing && flow.grown_at + timeout <= now;
+        while let Some(index) = self.flows.iter().position(is_due) {
             self.finish(index, delivery);
         }
         for flow in &mut self.flows {
             flow.is_growing = false;
         }
+        self.flows.iter().map(|flow| flow.grown_at + timeout).min()
     }
 
     pub fn flush(&mut self, delivery: &mut RxPath) {
-        while !self.is_empty() {
+        while !self.flows.is_empty() {
             self.finish(0, delivery);
         }
     }
@@ -212,19 +179,30 @@ impl Coalescer {
                 segment_size: segment.payload().len() as u16,
                 segments: 1,
             },
+            fixed_ids: [false; 2],
+            grown_at: metadata.arrival,
             is_growing: true,
         });
     }
 
     fn finish(&mut self, index: usize, delivery: &mut RxPath) {
         let mut flow = self.flows.remove(index);
+        let (frame, layout) = (&mut flow.frame, flow.layout);
         if flow.made_of.segments > 1 {
-            flow.layout.fill_ip_checksum(&mut flow.frame);
-            let joined = RxFrame::Coalesced(&flow.frame, flow.layout.version, flow.made_of);
-            delivery.deliver(joined, flow.metadata);
-        } else if let Some(packet) = Packet::parse(&flow.frame) {
+            layout.ip_headers().for_each(|ip| ip.fill_length(frame));
+            let partial = layout.pseudo_header(frame).bytes();
+            put(frame, layout.checksum(), partial);
+            let joined = Joined {
+                frame,
+                layout,
+                made_of: flow.made_of,
+                fixed_ids: flow.fixed_ids,
+            };
+            delivery.deliver(RxFrame::Coalesced(joined), flow.metadata);
+        } else if let Some(packet) = Packet::parse(frame) {
             delivery.deliver(RxFrame::Single(&packet), flow.metadata);
         }
         self.spare_frames.push(flow.frame);
+        self.spare_frames.truncate(SPARE_FRAMES);
     }
 }

@@ -37,9 +37,18 @@ pub mod ipv6 {
     pub const SOURCE: usize = 8;
     /// Where the traffic class is in the header's first word.
     pub const TRAFFIC_CLASS_SHIFT: u32 = 4;
+    pub const FLOW_LABEL_MASK: u32 = 0xf_ffff;
+    /// The hop-by-hop and the destination options. Neither changes the pseudo-header.
+    pub const OPTIONS: [u8; 2] = [0, 60];
+
+    /// The bytes in such a header with this length field.
+    pub fn options_size(length: u8) -> usize {
+        (usize::from(length) + 1) * size_of::<u64>()
+    }
 }
 
 pub mod udp {
+    pub const LENGTH: usize = 4;
     pub const CHECKSUM: usize = 6;
 }
 
@@ -61,6 +70,12 @@ pub mod tcp {
     pub fn header_length(header: &[u8]) -> usize {
         usize::from(header[DATA_OFFSET] >> 4) * size_of::<u32>()
     }
+
+    /// Moves the sequence number on by `bytes`.
+    pub fn advance(header: &mut [u8], bytes: usize) {
+        let sequence = u32::from_be_bytes(super::get(header, SEQUENCE)).wrapping_add(bytes as u32);
+        super::put(header, SEQUENCE, sequence.to_be_bytes());
+    }
 }
 
 /// A version of IP.
@@ -75,6 +90,15 @@ impl Version {
         match header.first()? >> 4 {
             4 => Some(Self::V4),
             6 => Some(Self::V6),
+            _ => None,
+        }
+    }
+
+    /// The version that a tunnel with this IP protocol carries.
+    pub fn carried_as(protocol: u8) -> Option<Self> {
+        match protocol {
+            4 => Some(Self::V4),
+            41 => Some(Self::V6),
             _ => None,
         }
     }
@@ -104,81 +128,66 @@ impl Version {
     }
 }
 
-/// Where the headers of a TCP packet are in its frame. Whoever makes one has checked that the
-/// frame holds them, and that each is at least as long as its kind must be.
+/// An IP header in a frame. Whoever makes one has checked that the frame holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TcpLayout {
+pub struct IpHeader {
     pub version: Version,
-    pub network: usize,
-    pub transport: usize,
-    pub payload: usize,
+    pub start: usize,
 }
 
-impl TcpLayout {
-    pub fn flags(self) -> usize {
-        self.transport + tcp::FLAGS
+impl IpHeader {
+    fn sum_v4(self, frame: &[u8]) -> Sum {
+        let header = &frame[self.start..];
+        Sum::of(&header[..ipv4::header_length(header)])
     }
 
-    /// Moves the headers on by `bytes` of payload and `packets` IPv4 ids.
-    pub fn advance(self, frame: &mut [u8], bytes: usize, packets: u16) {
-        update(frame, self.transport + tcp::SEQUENCE, |sequence| {
-            let sequence = u32::from_be_bytes(sequence);
-            sequence.wrapping_add(bytes as u32).to_be_bytes()
-        });
+    pub fn is_intact(self, frame: &[u8]) -> bool {
+        self.version == Version::V6 || self.sum_v4(frame).verifies()
+    }
+
+    /// Only IPv4 has one.
+    pub fn id(self, frame: &[u8]) -> Option<u16> {
+        (self.version == Version::V4).then(|| u16::from_be_bytes(get(frame, self.start + ipv4::ID)))
+    }
+
+    pub fn set_id(self, frame: &mut [u8], id: u16) {
         if self.version == Version::V4 {
-            update(frame, self.network + ipv4::ID, |id| {
-                u16::from_be_bytes(id).wrapping_add(packets).to_be_bytes()
-            });
+            put(frame, self.start + ipv4::ID, id.to_be_bytes());
         }
     }
 
-    /// Zeroes the lengths and checksums, which [`Self::fill_checksums`] derives from the rest.
-    pub fn clear_checksums(self, frame: &mut [u8]) {
-        let in_ip: &[usize] = match self.version {
+    /// Zeroes the length and the checksum, which [`Self::fill_length`] derives from the rest.
+    pub fn clear_length(self, frame: &mut [u8]) {
+        let fields: &[usize] = match self.version {
             Version::V4 => &[ipv4::LENGTH, ipv4::CHECKSUM],
             Version::V6 => &[ipv6::LENGTH],
         };
-        for field in in_ip {
-            put(frame, self.network + field, [0; 2]);
+        for field in fields {
+            put(frame, self.start + field, [0; 2]);
         }
-        put(frame, self.transport + tcp::CHECKSUM, [0; 2]);
     }
 
-    /// Fills in the IP header's length and checksum, for the packet that fills `frame`.
-    pub fn fill_ip_checksum(self, frame: &mut [u8]) {
-        self.clear_checksums(frame);
-        let packet = &mut frame[self.network..];
+    /// Fills in the length and the checksum, for the packet that ends with `frame`.
+    pub fn fill_length(self, frame: &mut [u8]) {
+        self.clear_length(frame);
+        let (start, length) = (self.start, frame.len() - self.start);
         match self.version {
             Version::V4 => {
-                put(packet, ipv4::LENGTH, (packet.len() as u16).to_be_bytes());
-                let header = Sum::of(&packet[..self.transport - self.network]);
-                put(packet, ipv4::CHECKSUM, header.checksum());
+                put(frame, start + ipv4::LENGTH, (length as u16).to_be_bytes());
+                put(frame, start + ipv4::CHECKSUM, self.sum_v4(frame).checksum());
             }
             Version::V6 => {
-                let length = (packet.len() - IPV6_HEADER) as u16;
-                put(packet, ipv6::LENGTH, length.to_be_bytes());
+                let payload = (length - IPV6_HEADER) as u16;
+                put(frame, start + ipv6::LENGTH, payload.to_be_bytes());
             }
         }
     }
+}
 
-    /// Fills in the lengths and all checksums of the packet that fills `frame`.
-    pub fn fill_checksums(self, frame: &mut [u8]) {
-        self.fill_ip_checksum(frame);
-        let (ip, segment) = frame[self.network..].split_at_mut(self.transport - self.network);
-        let sum = self.version.pseudo_header(ip, tcp::PROTOCOL, segment.len()) + Sum::of(segment);
-        put(segment, tcp::CHECKSUM, sum.checksum());
-    }
+fn get<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {
+    std::array::from_fn(|index| bytes[offset + index])
 }
 
 pub fn put<const N: usize>(bytes: &mut [u8], offset: usize, value: [u8; N]) {
     bytes[offset..offset + N].copy_from_slice(&value);
-}
-
-fn update<const N: usize>(
-    bytes: &mut [u8],
-    offset: usize,
-    change: impl FnOnce([u8; N]) -> [u8; N],
-) {
-    let old = std::array::from_fn(|index| bytes[offset + index]);
-    put(bytes, offset, change(old));
 }

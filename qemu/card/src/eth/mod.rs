@@ -15,13 +15,16 @@ mod packet;
 mod pauses;
 pub mod pfc;
 mod receive;
+mod segment;
 mod steering;
 mod toeplitz;
 mod transmit;
 
-pub use self::delivery::Queues;
+pub use self::delivery::{Description, Queues};
 pub(crate) use self::mac::MacTx;
 pub(crate) use self::pauses::watchdog;
+
+use std::time::Duration;
 
 use scenic_abi::command::counters::{PortCounters, PriorityCounters};
 use scenic_abi::command::dcb::{SetDcb, PRIORITIES};
@@ -30,11 +33,12 @@ use scenic_abi::command::ethernet::{
     MAX_CHANNELS,
 };
 use scenic_abi::command::qp::FIRST_ETHERNET_QP;
+use scenic_abi::command::split::{SetReceive, MAX_COALESCING_US};
 use scenic_abi::command::Status;
 use scenic_abi::cqe::CompletionStatus;
 use scenic_abi::wqe::{SendHeader, SendOpcode};
 
-use self::delivery::RxPath;
+use self::delivery::{Placement, RxPath};
 use self::filter::Filter;
 use self::mac::MacController;
 use self::receive::Receiver;
@@ -53,7 +57,7 @@ pub const CHANNELS: u32 = MAX_CHANNELS as u32;
 pub const DEPTH: u32 = 4096;
 /// The most bytes in a frame's payload.
 pub const MTU: u32 = 9000;
-/// The most bytes in a TCP packet that the port segments.
+/// The most bytes in a packet that the port segments.
 pub const SEGMENTATION_SIZE: u32 = 256 << 10;
 /// How many RSS contexts there can be.
 pub const RSS_CONTEXTS: u32 = 64;
@@ -71,8 +75,9 @@ pub struct Port {
     /// The priorities whose transmitter holds a packet.
     sending: Set,
     receiver: Receiver,
-    /// Each channel's QP.
-    channels: Vec<Option<u32>>,
+    placement: Placement,
+    /// The QPs whose stamped frame has left, and when it did.
+    departures: Vec<(u32, Time)>,
     /// Where a frame is built that is looped back.
     looped: Box<[u8; MAX_FRAME]>,
 }
@@ -85,7 +90,11 @@ impl Port {
             transmitters: Default::default(),
             sending: 0,
             receiver: Receiver::new(Filter::new(address)),
-            channels: Vec::new(),
+            placement: Placement {
+                channels: Vec::new(),
+                split_threshold: SetReceive::INITIAL.split_threshold as usize,
+            },
+            departures: Vec::new(),
             looped: Box::new([0; MAX_FRAME]),
         }
     }
@@ -156,15 +165,30 @@ impl Port {
             .ok_or(Status::BadField)?;
         let qps = qps.iter().map(|&qp| FIRST_ETHERNET_QP + u32::from(qp));
         require(qps.clone().all(exists), Status::BadField)?;
-        self.channels = qps.map(Some).collect();
+        self.placement.channels = qps.map(Some).collect();
         Ok(())
     }
 
     /// Leaves the channels of a destroyed QP without one (§10.4).
     pub fn detach_qp(&mut self, qp: u32) {
-        for channel in &mut self.channels {
+        for channel in &mut self.placement.channels {
             channel.take_if(|number| *number == qp);
         }
+        for transmitter in &mut self.transmitters {
+            transmitter.stamped_for.take_if(|number| *number == qp);
+        }
+        self.take_departure(qp);
+    }
+
+    /// Runs `SetReceive`.
+    pub fn set_receive(&mut self, settings: &SetReceive) -> Result<(), Status> {
+        require(
+            settings.coalescing_us <= MAX_COALESCING_US,
+            Status::BadField,
+        )?;
+        self.placement.split_threshold = settings.split_threshold as usize;
+        self.receiver.coalescer.timeout = Duration::from_micros(settings.coalescing_us.into());
+        Ok(())
     }
 
     /// Runs `SetAddressFilter`.
@@ -203,20 +227,18 @@ impl Port {
     }
 
     /// Takes an admitted frame that is not the transport's.
-    pub fn receive(&mut self, frame: &[u8], queues: &mut dyn Queues) {
+    pub fn receive(&mut self, frame: &[u8], now: Time, queues: &mut dyn Queues) {
         if !self.is_looped_back() {
-            let mut delivery = RxPath::new(&self.channels, queues, &mut self.controller.counters);
-            self.receiver.receive(frame, &mut delivery);
+            let mut delivery = RxPath::new(&self.placement, queues, &mut self.controller.counters);
+            self.receiver.receive(frame, now, &mut delivery);
         }
     }
 
-    /// Delivers the coalesced frames that no segment has joined since the last call, which comes
-    /// once a step. Gives whether any frame was held.
-    pub fn flush_idle_flows(&mut self, queues: &mut dyn Queues) -> bool {
-        let held_any = !self.receiver.coalescer.is_empty();
-        let mut delivery = RxPath::new(&self.channels, queues, &mut self.controller.counters);
-        self.receiver.coalescer.flush_idle(&mut delivery);
-        held_any
+    /// Delivers the coalesced frames that have waited long enough. This is called once a step, and
+    /// gives when to call it next if frames are still held.
+    pub fn flush_idle_flows(&mut self, now: Time, queues: &mut dyn Queues) -> Option<Time> {
+        let mut delivery = RxPath::new(&self.placement, queues, &mut self.controller.counters);
+        self.receiver.coalescer.flush_idle(now, &mut delivery)
     }
 
     /// `wire` as the transport must use it, so that its frames are padded, paused and counted.
@@ -275,6 +297,17 @@ impl Port {
         Ok(())
     }
 
+    /// Has the port note for `qp` when the packet that it has just taken leaves.
+    pub(crate) fn record_departure(&mut self, priority: usize, qp: u32) {
+        self.transmitters[priority].stamped_for = Some(qp);
+    }
+
+    /// When the last frame of that packet left, if it has.
+    pub(crate) fn take_departure(&mut self, qp: u32) -> Option<Time> {
+        let position = self.departures.iter().position(|&(of, _)| of == qp)?;
+        Some(self.departures.swap_remove(position).1)
+    }
+
     /// Gives the only packet that the port holds the priority that its own headers say (§11.5).
     pub(crate) fn classify(&mut self, priority: usize) {
         if let Some((packet, tag)) = self.transmitters[priority].packet() {
@@ -295,7 +328,7 @@ impl Port {
         let is_sent = if self.can_send(priority) {
             false
         } else if self.is_looped_back() {
-            self.loop_back(priority, queues)
+            self.loop_back(priority, now, queues)
         } else {
             let mut sender = self.controller.sender(wire, self.receiver.filter.mtu, now);
             let len = sender
@@ -305,6 +338,8 @@ impl Port {
         };
         if self.transmitters[priority].is_idle() {
             self.sending &= !(1 << priority);
+            let stamped_for = self.transmitters[priority].stamped_for.take();
+            self.departures.extend(stamped_for.map(|qp| (qp, now)));
         }
         is_sent
     }
@@ -313,13 +348,13 @@ impl Port {
         self.receiver.filter.flags.contains(PortFlags::LOOPBACK)
     }
 
-    fn loop_back(&mut self, priority: usize, queues: &mut dyn Queues) -> bool {
+    fn loop_back(&mut self, priority: usize, now: Time, queues: &mut dyn Queues) -> bool {
         let Some(len) = self.transmitters[priority].next_frame(&mut self.looped) else {
             return false;
         };
-        let mut delivery = RxPath::new(&self.channels, queues, &mut self.controller.counters);
+        let mut delivery = RxPath::new(&self.placement, queues, &mut self.controller.counters);
         self.receiver
-            .receive(mac::pad(&mut self.looped, len), &mut delivery);
+            .receive(mac::pad(&mut self.looped, len), now, &mut delivery);
         true
     }
 }

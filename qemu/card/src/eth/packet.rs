@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::checksum::Sum;
-use super::headers::{ipv4, ipv6, tcp, udp, Version, ADDRESSES_SIZE, PORTS_SIZE};
+use super::headers::{ipv4, ipv6, tcp, udp, IpHeader, Version, ADDRESSES_SIZE, PORTS_SIZE};
 use crate::net::{
     Mac, ETHERNET_HEADER, ETHERTYPE_IPV4, ETHERTYPE_IPV6, ETHERTYPE_VLAN, IPV4_HEADER, IPV6_HEADER,
     PROTOCOL_UDP, UDP_HEADER, VLAN_TAG,
@@ -37,7 +37,9 @@ pub struct Ip<'a> {
     pub source: &'a [u8],
     pub destination: &'a [u8],
     pub traffic_class: u8,
+    pub flow_label: u32,
     pub protocol: u8,
+    pub is_fragment: bool,
     /// What follows the IP header and its options, without the frame's padding.
     pub payload: Range<usize>,
     /// Both ports, if this is a whole TCP or UDP packet.
@@ -97,6 +99,20 @@ impl<'a> Packet<'a> {
 }
 
 impl<'a> Ip<'a> {
+    pub fn parse(version: Version, frame: &'a [u8], start: usize) -> Option<Self> {
+        match version {
+            Version::V4 => Self::parse_v4(frame, start),
+            Version::V6 => Self::parse_v6(frame, start),
+        }
+    }
+
+    pub fn header(&self) -> IpHeader {
+        IpHeader {
+            version: self.version,
+            start: self.start,
+        }
+    }
+
     fn parse_v4(frame: &'a [u8], start: usize) -> Option<Self> {
         let header = frame.get(start..start + IPV4_HEADER)?;
         let header_len = ipv4::header_length(header);
@@ -113,7 +129,9 @@ impl<'a> Ip<'a> {
             source,
             destination,
             traffic_class: header[ipv4::TRAFFIC_CLASS],
+            flow_label: 0,
             protocol,
+            is_fragment,
             ports: ports(protocol, frame.get(payload.clone())?).filter(|_| !is_fragment),
             payload,
         })
@@ -134,7 +152,9 @@ impl<'a> Ip<'a> {
             source,
             destination,
             traffic_class: (word(header, 0)? >> ipv6::TRAFFIC_CLASS_SHIFT) as u8,
+            flow_label: u32::from_be_bytes(*header.first_chunk()?) & ipv6::FLOW_LABEL_MASK,
             protocol,
+            is_fragment: false,
             ports: ports(protocol, frame.get(payload.clone())?),
             payload,
         })

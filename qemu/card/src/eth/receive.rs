@@ -11,6 +11,7 @@ use super::headers::ADDRESSES_SIZE;
 use super::packet::Packet;
 use super::steering::Steering;
 use crate::net::VLAN_TAG;
+use crate::Time;
 
 pub struct Receiver {
     pub filter: Filter,
@@ -30,7 +31,7 @@ impl Receiver {
         }
     }
 
-    pub fn receive(&mut self, frame: &[u8], delivery: &mut RxPath) {
+    pub fn receive(&mut self, frame: &[u8], now: Time, delivery: &mut RxPath) {
         let counters = &mut *delivery.counters;
         if !self.filter.fits(frame) {
             counters.rx_oversize += 1;
@@ -66,6 +67,7 @@ impl Receiver {
         let metadata = RxMetadata {
             route,
             stripped_tag,
+            arrival: now,
         };
         if flags.contains(PortFlags::COALESCE) {
             self.coalescer.receive(&packet, metadata, delivery);

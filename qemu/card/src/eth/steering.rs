@@ -3,9 +3,11 @@
 //! Chooses a received frame's channel, by flow rules and receive-side scaling (§10.4).
 
 use std::collections::BTreeMap;
+use std::ops::{BitOr, BitXor};
 
 use scenic_abi::command::ethernet::{
-    FlowAction, FlowFields, HashClass, HashFields, SetFlowRule, SetRss, DEFAULT_RSS_CONTEXT,
+    FlowAction, FlowFields, HashClass, HashFields, HashTransform, SetFlowRule, SetRss,
+    DEFAULT_RSS_CONTEXT,
 };
 use scenic_abi::command::Status;
 use scenic_abi::cqe::CompletionFlags;
@@ -57,7 +59,8 @@ pub struct Steering {
 impl Steering {
     pub fn set_rss(&mut self, number: u32, context: &SetRss) -> Result<(), Status> {
         require(number < RSS_CONTEXTS, Status::BadObject)?;
-        let is_valid = context.reserved == [0; 2]
+        let is_valid = context.reserved == 0
+            && HashTransform::from_raw(context.transform).is_some()
             && context.fields.iter().all(|fields| fields.is_valid())
             && context
                 .table
@@ -134,6 +137,9 @@ impl Steering {
     }
 }
 
+/// Makes a byte of the hash's input from those of a source and its destination.
+type Combine = fn(u8, u8) -> u8;
+
 fn hash(context: &SetRss, ip: &Ip) -> Hash {
     let class = match (ip.version, ip.ports.map(|_| ip.protocol)) {
         (Version::V4, None) => HashClass::Ipv4,
@@ -143,27 +149,52 @@ fn hash(context: &SetRss, ip: &Ip) -> Hash {
         (Version::V6, Some(tcp::PROTOCOL)) => HashClass::Tcp6,
         (Version::V6, Some(_)) => HashClass::Udp6,
     };
-    let both_ports = HashFields::SOURCE_PORT | HashFields::DESTINATION_PORT;
     let mut fields = context.fields[usize::from(class.raw())];
     if ip.ports.is_none() {
-        fields = fields.with(both_ports, false);
+        fields = fields.with(HashFields::PORTS, false);
     }
-    let ports = ip.ports.unwrap_or_default();
+    if ip.version == Version::V4 {
+        fields = fields.with(HashFields::FLOW_LABEL, false);
+    }
+    let (ports, label) = (ip.ports.unwrap_or_default(), ip.flow_label.to_be_bytes());
     let (source_port, destination_port) = ports.split_at(PORTS_SIZE / 2);
-    let parts = [
-        (HashFields::SOURCE_ADDRESS, ip.source),
-        (HashFields::DESTINATION_ADDRESS, ip.destination),
-        (HashFields::SOURCE_PORT, source_port),
-        (HashFields::DESTINATION_PORT, destination_port),
+    let (first, second): (Combine, Combine) = match HashTransform::from_raw(context.transform) {
+        Some(HashTransform::Xor) => (BitXor::bitxor, BitXor::bitxor),
+        Some(HashTransform::OrXor) => (BitOr::bitor, BitXor::bitxor),
+        _ => (|source, _| source, |_, destination| destination),
+    };
+    let parts: [(_, _, &[u8], Combine); 5] = [
+        (HashFields::SOURCE_ADDRESS, ip.source, ip.destination, first),
+        (
+            HashFields::DESTINATION_ADDRESS,
+            ip.source,
+            ip.destination,
+            second,
+        ),
+        (
+            HashFields::SOURCE_PORT,
+            source_port,
+            destination_port,
+            first,
+        ),
+        (
+            HashFields::DESTINATION_PORT,
+            source_port,
+            destination_port,
+            second,
+        ),
+        (HashFields::FLOW_LABEL, &label, &label, |label, _| label),
     ];
-    let chosen = parts
-        .into_iter()
-        .filter(|(field, _)| fields.contains(*field));
+    let chosen = parts.into_iter().filter(|part| fields.contains(part.0));
+    let input = chosen.flat_map(|(_, source, destination, combine)| {
+        let pairs = source.iter().zip(destination);
+        pairs.map(move |(&source, &destination)| combine(source, destination))
+    });
     Hash {
-        value: toeplitz::hash(&context.key, chosen.flat_map(|(_, bytes)| bytes)),
+        value: toeplitz::hash(&context.key, input),
         kind: match fields {
             HashFields::NONE => CompletionFlags::NONE,
-            _ if fields.intersects(both_ports) => CompletionFlags::HASH_L4,
+            _ if fields.intersects(HashFields::PORTS) => CompletionFlags::HASH_L4,
             _ => CompletionFlags::HASH_L3,
         },
     }

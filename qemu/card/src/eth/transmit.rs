@@ -7,22 +7,24 @@ use scenic_abi::cqe::CompletionStatus;
 use scenic_abi::wqe::{Frame, Offloads};
 
 use super::checksum::Sum;
-use super::headers::{ipv4, put, tcp, TcpLayout, Version, ADDRESSES_SIZE};
+use super::headers::{ipv4, put, tcp, udp, IpHeader, Version, ADDRESSES_SIZE};
+use super::segment::LONGEST_HEADERS;
 use super::{require, MTU, SEGMENTATION_SIZE};
-use crate::net::{ETHERNET_HEADER, ETHERTYPE_VLAN, VLAN_TAG};
+use crate::net::{ETHERNET_HEADER, ETHERTYPE_VLAN, PROTOCOL_UDP, UDP_HEADER, VLAN_TAG};
 use crate::MAX_FRAME;
 
 const LINK_HEADERS: usize = ETHERNET_HEADER + MAX_TAGS * VLAN_TAG;
 const LONGEST_FRAME: usize = LINK_HEADERS + MTU as usize;
 const LONGEST_PACKET: usize = LINK_HEADERS + SEGMENTATION_SIZE as usize;
-/// The most header bytes that segments repeat.
-const LONGEST_HEADERS: usize = 256;
 
 const _: () = assert!(LONGEST_FRAME + VLAN_TAG <= MAX_FRAME);
 
-/// How far the cutting of a TCP packet has come.
+/// How far the cutting of a packet has come.
 struct Segmentation {
-    layout: TcpLayout,
+    ip: IpHeader,
+    transport: usize,
+    payload: usize,
+    is_udp: bool,
     segment_size: usize,
     fixed_id: bool,
     /// How many segments have been built.
@@ -41,6 +43,8 @@ pub struct Transmitter {
     /// As long as the longest packet so far.
     packet: Vec<u8>,
     job: Option<TxPacket>,
+    /// The QP that waits to learn when the packet leaves.
+    pub stamped_for: Option<u32>,
 }
 
 impl Transmitter {
@@ -122,14 +126,18 @@ impl Transmitter {
     }
 }
 
+/// To UDP, zero means that there is no checksum. All ones is the same number.
+fn nonzero(checksum: [u8; 2]) -> [u8; 2] {
+    match checksum {
+        [0, 0] => [u8::MAX; 2],
+        checksum => checksum,
+    }
+}
+
 /// Sums from the start to the end, the field included: software has left the pseudo-header there.
 fn complete_checksum(packet: &mut [u8], operands: &Frame) -> Option<()> {
     let summed = packet.get_mut(operands.checksum_start.into()..)?;
-    let checksum = match Sum::of(summed).checksum() {
-        // To UDP, zero means that there is no checksum. All ones is the same number.
-        [0, 0] => [u8::MAX; 2],
-        checksum => checksum,
-    };
+    let checksum = nonzero(Sum::of(summed).checksum());
     *summed
         .get_mut(operands.checksum_offset.into()..)?
         .first_chunk_mut()? = checksum;
@@ -145,22 +153,28 @@ impl Segmentation {
         let segment_size = usize::from(operands.segment_size);
         let ip_header = packet.get(network..transport)?;
         let version = Version::of(ip_header)?;
+        let is_udp = operands.offloads.contains(Offloads::UDP);
+        let (checksum, header_sizes) = match is_udp {
+            true => (udp::CHECKSUM, UDP_HEADER..=UDP_HEADER),
+            false => (tcp::CHECKSUM, tcp::HEADER..=LONGEST_HEADERS),
+        };
         let is_sound = operands.offloads.contains(Offloads::CHECKSUM)
-            && usize::from(operands.checksum_offset) == tcp::CHECKSUM
+            && usize::from(operands.checksum_offset) == checksum
             && network >= ETHERNET_HEADER
             && ip_header.len() >= version.header_size()
             && (version == Version::V6 || ipv4::header_length(ip_header) == ip_header.len())
-            && packet.get(transport..payload)?.len() >= tcp::HEADER
+            && header_sizes.contains(&packet.get(transport..payload)?.len())
             && segment_size > 0
             && payload <= LONGEST_HEADERS
             && packet.len().min(payload + segment_size) <= LONGEST_FRAME;
         is_sound.then_some(Self {
-            layout: TcpLayout {
+            ip: IpHeader {
                 version,
-                network,
-                transport,
-                payload,
+                start: network,
             },
+            transport,
+            payload,
+            is_udp,
             segment_size,
             fixed_id: operands.offloads.contains(Offloads::FIXED_ID),
             done: 0,
@@ -168,14 +182,13 @@ impl Segmentation {
     }
 
     fn count(&self, packet_len: usize) -> usize {
-        let payload = packet_len - self.layout.payload;
+        let payload = packet_len - self.payload;
         payload.div_ceil(self.segment_size).max(1)
     }
 
     /// Builds the next segment, and gives its length and whether it is the last.
     fn next(&mut self, packet: &[u8], buffer: &mut [u8]) -> (usize, bool) {
-        let layout = self.layout;
-        let (headers, payload) = packet.split_at(layout.payload);
+        let (headers, payload) = packet.split_at(self.payload);
         let offset = self.done * self.segment_size;
         let part = offset..payload.len().min(offset + self.segment_size);
         let is_last = part.end == payload.len();
@@ -183,18 +196,34 @@ impl Segmentation {
         let frame = &mut buffer[..headers.len() + part.len()];
         frame[..headers.len()].copy_from_slice(headers);
         frame[headers.len()..].copy_from_slice(&payload[part]);
-        layout.advance(
-            frame,
-            offset,
-            if self.fixed_id { 0 } else { self.done as u16 },
-        );
-        if self.done > 0 {
-            frame[layout.flags()] &= !tcp::CWR;
+        if let Some(first) = self.ip.id(frame).filter(|_| !self.fixed_id) {
+            self.ip.set_id(frame, first.wrapping_add(self.done as u16));
         }
-        if !is_last {
-            frame[layout.flags()] &= !(tcp::FIN | tcp::PSH);
+        self.ip.fill_length(frame);
+        let (ip, segment) = frame[self.ip.start..].split_at_mut(self.transport - self.ip.start);
+        let checksum = |protocol, segment: &[u8]| {
+            let pseudo_header = self.ip.version.pseudo_header(ip, protocol, segment.len());
+            (pseudo_header + Sum::of(segment)).checksum()
+        };
+        if self.is_udp {
+            put(segment, udp::LENGTH, (segment.len() as u16).to_be_bytes());
+            put(segment, udp::CHECKSUM, [0; 2]);
+            put(
+                segment,
+                udp::CHECKSUM,
+                nonzero(checksum(PROTOCOL_UDP, segment)),
+            );
+        } else {
+            tcp::advance(segment, offset);
+            if self.done > 0 {
+                segment[tcp::FLAGS] &= !tcp::CWR;
+            }
+            if !is_last {
+                segment[tcp::FLAGS] &= !(tcp::FIN | tcp::PSH);
+            }
+            put(segment, tcp::CHECKSUM, [0; 2]);
+            put(segment, tcp::CHECKSUM, checksum(tcp::PROTOCOL, segment));
         }
-        layout.fill_checksums(frame);
         self.done += 1;
         (frame.len(), is_last)
     }

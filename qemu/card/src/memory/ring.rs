@@ -38,7 +38,7 @@ impl Ring {
         Ok(Self { geometry, pages })
     }
 
-    /// Takes in an EQ or a CQ, whose entries are of type `T`.
+    /// Takes in a ring whose entries are of type `T`.
     pub fn load_for<T>(
         host: &mut dyn Host,
         translations: &TranslationTable,
@@ -58,6 +58,11 @@ impl Ring {
         self.pages.target(offset as u64, PAGE_SHIFT).ok_or(DmaError)
     }
 
+    /// Where an entry leads that has the form of a page list's.
+    pub fn target_of(&self, entry: u64) -> Target {
+        self.pages.target_in(entry, 0)
+    }
+
     /// Reads from `offset` of entry `index` on. The caller stays within the stride.
     pub fn read(
         &self,
@@ -69,17 +74,21 @@ impl Ring {
         host.read(self.target(index, offset)?.address, data)
     }
 
-    /// Writes a CQE or an EQE, with the stamp that ends it last of all.
+    /// Writes a CQE or an EQE after its `extension`, with the stamp that ends it last of all.
     pub fn publish(
         &self,
         host: &mut dyn Host,
         kind: Entry,
         index: u32,
-        entry: &[u8],
+        (extension, entry): (&[u8], &[u8]),
         hint: CacheHint,
     ) -> Result<(), DmaError> {
         let (body, stamp) = entry.split_at(entry.len() - size_of::<u32>());
-        self.target(index, 0)?.in_order(host, |host, address| {
+        self.target(index, 0)?.in_order(host, |host, start| {
+            if !extension.is_empty() {
+                host.write(start, extension, hint)?;
+            }
+            let address = start + extension.len() as u64;
             host.write_entry(kind, address, body, hint)?;
             host.write(address + body.len() as u64, stamp, hint)
         })

@@ -8,6 +8,7 @@ use scenic_abi::command::dcb::PRIORITIES;
 use scenic_abi::command::qp::{
     CountQp, CreateQp, ModifyQp, QpAttributes, QpFlags, QpMask, QpState, QpType, MIN_BUFFER_SIZE,
 };
+use scenic_abi::command::split::AttachPayloadRing;
 use scenic_abi::command::Status;
 use scenic_abi::doorbell::Slot;
 use scenic_abi::encode::WorkQueue;
@@ -153,6 +154,20 @@ impl Qp {
             qp.set_state(env, QpState::Rts);
         }
         Ok(qp)
+    }
+
+    pub fn attach_payload_ring(
+        &mut self,
+        env: &mut Env,
+        command: &AttachPayloadRing,
+    ) -> Result<(), Status> {
+        let context = &self.common.context;
+        if context.kind != QpType::Ethernet {
+            return Err(Status::BadState);
+        }
+        self.responder
+            .queue
+            .attach_payload_ring(env, context, command)
     }
 
     fn adjust_use_counts(&self, env: &mut Env, change: i32) {

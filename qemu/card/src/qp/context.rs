@@ -3,7 +3,7 @@
 //! A QP's context (§8.1): what commands set, and the transport only reads.
 
 use scenic_abi::command::qp::{CreateQp, QpAttributes, QpFlags, QpState, QpType};
-use scenic_abi::cqe::{CompletionKind, CompletionStatus, Cqe};
+use scenic_abi::cqe::{CompletionKind, CompletionStatus, Cqe, CqeExtension};
 use scenic_abi::eqe::EventKind;
 
 use crate::env::Env;
@@ -53,6 +53,16 @@ impl Context {
     }
 
     pub fn complete(&self, env: &mut Env, cq: u32, entry: Cqe) -> Result<(), QueueError> {
+        self.complete_with(env, cq, entry, None)
+    }
+
+    pub fn complete_with(
+        &self,
+        env: &mut Env,
+        cq: u32,
+        entry: Cqe,
+        extension: Option<&CqeExtension>,
+    ) -> Result<(), QueueError> {
         let status = CompletionStatus::from_raw(entry.status);
         if !matches!(
             status,
@@ -71,6 +81,7 @@ impl Context {
                 qp: self.number,
                 ..entry
             },
+            extension,
         )
     }
 

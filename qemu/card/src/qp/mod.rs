@@ -24,8 +24,6 @@ mod table;
 pub use table::QpTable;
 
 use scenic_abi::command::qp::{QpFlags, QpState, QpType};
-use scenic_abi::cqe::Cqe;
-use scenic_abi::doorbell::Slot;
 
 use self::common::Common;
 use self::error::QpError;
@@ -33,7 +31,7 @@ use self::requester::Requester;
 use self::responder::Responder;
 use self::scheduling::SchedEntity;
 use crate::env::Env;
-use crate::eth::Port;
+use crate::eth::{Description, Port};
 use crate::link::{Link, TxError};
 use crate::queue::Wq;
 use crate::roce::{Body, Datagram, Packet, Service};
@@ -58,12 +56,6 @@ impl Qp {
 
     pub fn has_failed(&self) -> bool {
         self.common.context.state == QpState::Err
-    }
-
-    /// Whether `word` of BAR0 is the doorbell of its send queue.
-    pub fn is_send_doorbell(&self, word: usize) -> bool {
-        self.requester.queue().is_some()
-            && self.common.context.config.doorbell.word(Slot::Send) == word
     }
 
     /// Whether a multicast packet from this card is its own, and not wanted back.
@@ -235,6 +227,10 @@ impl Qp {
         self.common.context.state == QpState::Rts && self.responder.queue.ring().is_some()
     }
 
+    pub fn has_payload_ring(&self) -> bool {
+        self.responder.queue.has_payload_ring()
+    }
+
     /// Hands the port the next packet, and completes its WQE. [`Turn::More`] says that it did.
     pub fn send_frame(&mut self, env: &mut Env, port: &mut Port) -> Turn {
         if self.has_failed() {
@@ -251,7 +247,7 @@ impl Qp {
     }
 
     /// Writes a frame to its next buffers, and says whether it had them and room in its CQ.
-    pub fn deliver(&mut self, env: &mut Env, frame: &[u8], description: Cqe) -> bool {
+    pub fn deliver(&mut self, env: &mut Env, frame: &[u8], description: &Description) -> bool {
         let context = &self.common.context;
         if context.state != QpState::Rts {
             return false;

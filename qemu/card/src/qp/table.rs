@@ -35,8 +35,8 @@ impl QpTable {
         }
     }
 
-    pub fn has_ethernet(&self, number: u32) -> bool {
-        self.ethernet.get(number).is_some()
+    pub fn ethernet(&self, number: u32) -> Option<&Qp> {
+        self.ethernet.get(number)
     }
 
     pub fn get_mut(&mut self, number: u32) -> Option<&mut Qp> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use scenic_abi::command::queue::{CreateCq, Moderation};
 use scenic_abi::command::Status;
-use scenic_abi::cqe::{CompletionFlags, CompletionStatus, Cqe};
+use scenic_abi::cqe::{CompletionFlags, CompletionStatus, Cqe, CqeExtension, ExtendedCqe};
 use scenic_abi::doorbell::{Record, Slot};
 use scenic_abi::eqe::EventKind;
 use scenic_abi::memory::RingDescriptor;
@@ -48,6 +48,11 @@ struct PendingEvent {
 }
 
 impl Cq {
+    /// Whether its entries have an extension (§6.5).
+    pub fn is_extended(&self) -> bool {
+        self.ring.geometry().stride() == size_of::<ExtendedCqe>()
+    }
+
     fn event(&self, kind: EventKind) -> Event {
         Event {
             kind,
@@ -72,11 +77,19 @@ impl Cq {
         Ok(known >= entries || depth - self.refresh(host)? >= entries)
     }
 
-    fn write(&mut self, host: &mut dyn Host, now: Time, mut entry: Cqe) -> Result<(), QueueError> {
+    fn write(
+        &mut self,
+        host: &mut dyn Host,
+        now: Time,
+        (mut entry, extension): (Cqe, impl FnOnce() -> CqeExtension),
+    ) -> Result<(), QueueError> {
         let index = self.producer;
         entry.stamp = stamp(index);
+        let extension = self.is_extended().then(extension);
+        let extension = extension.as_ref().map_or(&[][..], IntoBytes::as_bytes);
+        let parts = (extension, entry.as_bytes());
         self.ring
-            .publish(host, Entry::Completion, index, entry.as_bytes(), self.hint)?;
+            .publish(host, Entry::Completion, index, parts, self.hint)?;
         self.producer = index.wrapping_add(1);
 
         let pending_event = self.pending_event.get_or_insert(PendingEvent {
@@ -168,7 +181,12 @@ impl CqTable {
         require(context.reserved == 0)?;
         let eq = events.table.get_mut(context.eq).ok_or(Status::BadField)?;
         let hint = decode_hint(context.hint, self.caps.features)?;
-        let ring = Ring::load_for::<Cqe>(
+        let is_extended = u32::from(context.ring.stride_log2) == size_of::<ExtendedCqe>().ilog2();
+        let load = match is_extended && self.caps.features.extends_completions() {
+            true => Ring::load_for::<ExtendedCqe>,
+            false => Ring::load_for::<Cqe>,
+        };
+        let ring = load(
             host,
             translations,
             &context.ring,
@@ -205,8 +223,8 @@ impl CqTable {
         descriptor: &RingDescriptor,
     ) -> Result<(), Status> {
         let cq = self.table.object(number)?;
-        let ring =
-            Ring::load_for::<Cqe>(host, translations, descriptor, self.caps.completion_depth)?;
+        require(descriptor.stride_log2 == cq.ring.geometry().stride_log2())?;
+        let ring = Ring::load(host, translations, descriptor, self.caps.completion_depth)?;
         let fits = cq
             .refresh(host)
             .is_ok_and(|pending| pending <= ring.geometry().depth());
@@ -262,7 +280,7 @@ impl CqTable {
         events: &mut EqTable,
         overruns: &mut u64,
         number: u32,
-        entry: Cqe,
+        entry: (Cqe, impl FnOnce() -> CqeExtension),
     ) -> Result<(), QueueError> {
         let cq = self
             .table

@@ -103,6 +103,12 @@ impl DoorbellMonitor {
         self.slots.extend(doorbells.into_iter().map(monitor));
     }
 
+    /// The words of BAR0 that it watches, each with its QP.
+    pub fn words(&self) -> impl Iterator<Item = (usize, u32)> + '_ {
+        let slots = self.slots.iter();
+        slots.map(|watched| (watched.doorbell.word as usize, watched.qp))
+    }
+
     /// Reports each QP one of whose slots has changed, and says whether it looked at them all.
     pub fn poll(&mut self, host: &dyn Host, mut rung: impl FnMut(u32)) -> bool {
         let (words, all) = (host.doorbells(), self.slots.len());

@@ -76,7 +76,7 @@ impl Eq {
             host,
             Entry::Event,
             self.producer,
-            entry.as_bytes(),
+            (&[], entry.as_bytes()),
             self.hint,
         ) {
             Ok(()) => (self.producer, self.owes_interrupt) = (self.producer.wrapping_add(1), true),

@@ -5,6 +5,7 @@
 mod cq;
 mod doorbell;
 mod eq;
+mod payload;
 mod push;
 mod srq;
 mod work;
@@ -12,6 +13,7 @@ mod work;
 pub use cq::CqTable;
 pub use doorbell::{Doorbell, DoorbellAllocator, DoorbellMonitor};
 pub use eq::{EqTable, Event};
+pub use payload::PayloadRing;
 pub use push::PushSlot;
 pub use srq::SrqTable;
 pub use work::{BufferPool, QueueError, ReceiveWqe, SendWqe, Wq};

@@ -12,10 +12,14 @@ use CompletionStatus::*;
 use crate::harness::*;
 
 const PROFILES: [Profile; 2] = [Profile::Full, Profile::Core];
-const BUFFER: u32 = MIN_BUFFER_SIZE as u32;
+pub const BUFFER: u32 = MIN_BUFFER_SIZE as u32;
 
 fn try_channel(node: &mut Node, cq_depth: u32, buffer_size: u16) -> Result<Qp, Status> {
     let cq = node.cq(cq_depth);
+    channel_on(node, cq, buffer_size)
+}
+
+pub fn channel_on(node: &mut Node, cq: Cq, buffer_size: u16) -> Result<Qp, Status> {
     let qp = node.try_qp(FIRST_ETHERNET_QP, QpType::Ethernet, 16, cq, |context| {
         (context.flags, context.buffer_size) = (QpFlags::PRIVILEGED, buffer_size);
     })?;
@@ -40,7 +44,7 @@ fn channel(profile: Profile, cq_depth: u32) -> (Net, Qp) {
     (net, qp)
 }
 
-fn buffer(node: &mut Node, length: u32) -> Segment {
+pub fn buffer(node: &mut Node, length: u32) -> Segment {
     let (address, key) = (node.device.machine.allocate(length as usize), PHYSICAL_KEY);
     Segment {
         address,
@@ -50,14 +54,14 @@ fn buffer(node: &mut Node, length: u32) -> Segment {
 }
 
 /// Posts a receive with segments of these lengths, and gives the first one's address.
-fn post_buffer(node: &mut Node, qp: Qp, lengths: &[u32]) -> u64 {
+pub fn post_buffer(node: &mut Node, qp: Qp, lengths: &[u32]) -> u64 {
     let segments: Vec<_> = lengths.iter().map(|&length| buffer(node, length)).collect();
     node.post_receive(qp, &segments);
     segments[0].address
 }
 
 /// Has A receive a frame of this length, and gives it.
-fn receive(net: &mut Net, length: u32) -> Vec<u8> {
+pub fn receive(net: &mut Net, length: u32) -> Vec<u8> {
     let payload = pattern(length as usize - 14, 1);
     let frame = [&mac(A)[..], &mac(B), &[0x88, 0xb5], &payload].concat();
     net.a.receive(&frame);

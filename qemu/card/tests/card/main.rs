@@ -25,6 +25,8 @@ mod recovery;
 mod refusals;
 mod reliable;
 mod shortcuts;
+mod split;
 mod states;
 mod tags;
+mod timestamps;
 mod unreliable;

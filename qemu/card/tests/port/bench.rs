@@ -6,7 +6,7 @@ use scenic_abi::command::ethernet::{PortFlags, SetChannels, SetPort};
 use scenic_abi::command::qp::FIRST_ETHERNET_QP;
 use scenic_abi::cqe::{CompletionStatus, Cqe};
 use scenic_abi::wqe::{Frame, SendHeader, SendOpcode};
-use scenic_card::eth::{Port, Queues};
+use scenic_card::eth::{Description, Port, Queues};
 use scenic_card::{Time, Wire, MAX_FRAME};
 
 use crate::frames::OWN;
@@ -18,21 +18,32 @@ pub struct Delivered {
     pub qp: u32,
     pub frame: Vec<u8>,
     pub cqe: Cqe,
+    pub description: Description,
 }
 
 #[derive(Default)]
 pub struct Inbox {
     pub frames: Vec<Delivered>,
     pub is_full: bool,
+    pub lacks_payload_rings: bool,
 }
 
 impl Queues for Inbox {
-    fn deliver(&mut self, qp: u32, frame: &[u8], cqe: Cqe) -> bool {
+    fn deliver(&mut self, qp: u32, frame: &[u8], &description: &Description) -> bool {
         if !self.is_full {
             let (qp, frame) = (qp - FIRST_ETHERNET_QP, frame.to_vec());
-            self.frames.push(Delivered { qp, frame, cqe });
+            self.frames.push(Delivered {
+                qp,
+                frame,
+                cqe: description.cqe,
+                description,
+            });
         }
         !self.is_full
+    }
+
+    fn has_payload_ring(&self, _: u32) -> bool {
+        !self.lacks_payload_rings
     }
 }
 
@@ -111,14 +122,17 @@ impl Bench {
         wire.frames
     }
 
-    /// What reaches the host when `frames` arrive back to back and the wire then falls idle.
+    /// What reaches the host when `frames` arrive back to back, and no time passes.
     pub fn receive_all(&mut self, frames: &[Vec<u8>]) -> Vec<Delivered> {
         for frame in frames {
             if self.port.admit(frame, self.now) {
-                self.port.receive(frame, &mut self.inbox);
+                self.port.receive(frame, self.now, &mut self.inbox);
             }
         }
-        while self.port.flush_idle_flows(&mut self.inbox) {}
+        // A frame that has just grown is kept for one more step.
+        for _ in 0..2 {
+            self.port.flush_idle_flows(self.now, &mut self.inbox);
+        }
         std::mem::take(&mut self.inbox.frames)
     }
 

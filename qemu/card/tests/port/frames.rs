@@ -19,6 +19,7 @@ pub struct Flow {
     pub destination: IpAddr,
     pub id: u16,
     pub hop_limit: u8,
+    pub label: u32,
     pub tcp: TcpHeader,
 }
 
@@ -36,6 +37,7 @@ impl Flow {
             destination: destination.ip(),
             id: u16::MAX - 1,
             hop_limit: 64,
+            label: 0,
             tcp,
         }
     }
@@ -70,6 +72,7 @@ impl Flow {
                     source: source.octets(),
                     destination: destination.octets(),
                     hop_limit: self.hop_limit,
+                    flow_label: self.label.try_into().unwrap(),
                     ..Default::default()
                 };
                 IpHeaders::Ipv6(header, Default::default())
@@ -126,6 +129,20 @@ pub fn tagged(frame: &[u8], tci: u16) -> Vec<u8> {
         &frame[12..],
     ]
     .concat()
+}
+
+/// The packet of `frame`, inside an IPv4 packet with this id.
+pub fn tunnelled(frame: &[u8], id: u16) -> Vec<u8> {
+    let (packet, ends) = (&frame[14..], ([198, 51, 100, 2], [198, 51, 100, 1]));
+    let protocol = if packet[0] >> 4 == 4 {
+        IpNumber::IPV4
+    } else {
+        IpNumber::IPV6
+    };
+    let mut outer = Ipv4Header::new(packet.len() as u16, 64, protocol, ends.0, ends.1).unwrap();
+    outer.identification = id;
+    outer.header_checksum = outer.calc_header_checksum();
+    [&frame[..12], &[0x08, 0x00], &outer.to_bytes(), packet].concat()
 }
 
 pub fn padded(mut frame: Vec<u8>) -> Vec<u8> {

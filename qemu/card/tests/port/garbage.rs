@@ -7,7 +7,7 @@ use scenic_abi::command::ethernet::PortFlags;
 use scenic_abi::wqe::Offloads;
 
 use crate::bench::{Bench, CHANNELS};
-use crate::frames::{noise, tagged, Flow};
+use crate::frames::{noise, tagged, tunnelled, Flow};
 use crate::steering::context;
 use crate::transmit::large_packet;
 
@@ -43,6 +43,9 @@ fn every_frame_is_delivered_or_counted_as_dropped() {
             } else {
                 flow.datagram(&noise(5))
             };
+            if random.u8(..4) == 0 {
+                frame = tunnelled(&frame, 1);
+            }
             for _ in 0..random.usize(..3) {
                 frame = tagged(&frame, 0);
             }
@@ -73,7 +76,7 @@ fn every_request_is_sent_or_refused() {
             &mut frame.segment_size,
         ];
         *fields[random.usize(..5)] = random.u16(..) >> random.u8(..16);
-        frame.offloads = Offloads(random.u16(..16));
+        frame.offloads = Offloads(random.u16(..32));
         match bench.send(&mangle(&mut random, packet), frame) {
             Ok(frames) => assert!(!frames.is_empty() && frames.iter().all(|it| it.len() >= 60)),
             Err(_) => refused += 1,

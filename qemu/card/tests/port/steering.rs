@@ -3,7 +3,8 @@
 //! Receive-side scaling and flow rules (§10.4).
 
 use scenic_abi::command::ethernet::{
-    FlowAction, HashFields, PortFlags, SetChannels, SetFlowRule, SetRss, RSS_TABLE_SIZE,
+    FlowAction, HashFields, HashTransform, PortFlags, SetChannels, SetFlowRule, SetRss,
+    RSS_TABLE_SIZE,
 };
 use scenic_abi::command::qp::FIRST_ETHERNET_QP;
 use scenic_abi::command::Status;
@@ -34,17 +35,13 @@ const VECTORS: [(&str, &str, u32, u32); 8] = [
 
 /// Hashes TCP with its ports and all else without, over `channels` channels.
 pub fn context(channels: usize) -> SetRss {
-    let addresses = HashFields::SOURCE_ADDRESS | HashFields::DESTINATION_ADDRESS;
+    let (addresses, all) = (
+        HashFields::ADDRESSES,
+        HashFields::ADDRESSES | HashFields::PORTS,
+    );
     SetRss {
         key: KEY,
-        fields: [
-            addresses,
-            HashFields::ALL,
-            addresses,
-            addresses,
-            HashFields::ALL,
-            addresses,
-        ],
+        fields: [addresses, all, addresses, addresses, all, addresses],
         table: std::array::from_fn(|entry| (entry % channels) as u8),
         ..Default::default()
     }
@@ -85,6 +82,47 @@ fn hashes_equal_microsofts_vectors_and_choose_the_channel() {
             assert_eq!(delivered.qp, hash % RSS_TABLE_SIZE as u32 % 7);
         }
     }
+}
+
+fn hash_of(rss: &SetRss, flow: &Flow) -> u32 {
+    let mut bench = Bench::new(PortFlags::NONE);
+    bench.port.set_rss(0, rss).unwrap();
+    bench.receive(&flow.segment(b"x")).unwrap().cqe.data
+}
+
+#[test]
+fn a_transform_hashes_both_directions_as_the_flow_of_their_combined_ends() {
+    let (one, other) = ("12.0.0.5:6", "10.0.0.3:12");
+    let (or, xor) = ("14.0.0.7:14", "6.0.0.6:10");
+    for (transform, source) in [(HashTransform::Xor, xor), (HashTransform::OrXor, or)] {
+        let rss = SetRss {
+            transform: transform.raw(),
+            ..context(7)
+        };
+        let expected = hash_of(&context(7), &Flow::new(source, xor));
+        assert_eq!(hash_of(&rss, &Flow::new(one, other)), expected);
+        assert_eq!(hash_of(&rss, &Flow::new(other, one)), expected);
+    }
+}
+
+/// After the addresses, the label meets the bits of the key that the ports would.
+#[test]
+fn the_flow_label_is_hashed_if_it_is_chosen() {
+    let mut rss = context(7);
+    rss.fields
+        .fill(HashFields::ADDRESSES | HashFields::FLOW_LABEL);
+    let labelled = Flow {
+        label: 0xa_bcde,
+        ..Flow::v6()
+    };
+    let with_ports = Flow::new("[2001:db8::2]:10", "[2001:db8::1]:48350");
+    assert_eq!(hash_of(&rss, &labelled), hash_of(&context(7), &with_ports));
+    assert_eq!(
+        hash_of(&context(7), &labelled),
+        hash_of(&context(7), &Flow::v6())
+    );
+    let (source, destination, of_addresses, _) = VECTORS[0];
+    assert_eq!(hash_of(&rss, &Flow::new(source, destination)), of_addresses);
 }
 
 #[test]

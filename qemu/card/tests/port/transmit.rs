@@ -25,7 +25,12 @@ pub fn large_packet(flow: &Flow, payload: &[u8], segment_size: usize) -> (Vec<u8
 }
 
 /// Puts the pseudo-header's sum in the checksum's place, as Linux does.
-fn half_summed(mut frame: Vec<u8>, flow: &Flow, protocol: u8, offset: usize) -> (Vec<u8>, Frame) {
+pub fn half_summed(
+    mut frame: Vec<u8>,
+    flow: &Flow,
+    protocol: u8,
+    offset: usize,
+) -> (Vec<u8>, Frame) {
     let start = flow.transport_start();
     let addresses = &frame[start - if flow.source.is_ipv4() { 8 } else { 32 }..start];
     let length = ((frame.len() - start) as u16).to_be_bytes();
@@ -229,4 +234,31 @@ fn loopback_takes_the_place_of_the_wire_both_ways() {
     assert_eq!(bench.receive(&frame), None);
     assert_eq!(bench.send(&frame, Frame::default()), Ok(vec![]));
     assert_eq!(bench.inbox.frames[0].frame, frame);
+}
+
+#[test]
+fn a_datagram_is_cut_into_datagrams() {
+    for mut flow in [Flow::v4(), Flow::v6()] {
+        let payload = noise(3001);
+        let (_, tcp) = large_packet(&flow, &[], 1000);
+        let operands = Frame {
+            offloads: tcp.offloads | Offloads::UDP,
+            checksum_offset: 6,
+            header_length: tcp.checksum_start + 8,
+            ..tcp
+        };
+        let packet = [&flow.datagram(&[]), &payload[..]].concat();
+        let expected = payload.chunks(1000).map(|part| {
+            let frame = padded(flow.datagram(part));
+            flow.id = flow.id.wrapping_add(1);
+            frame
+        });
+        let mut bench = Bench::new(PortFlags::NONE);
+        assert_eq!(bench.send(&packet, operands), Ok(expected.collect()));
+        let with_tcp_offsets = Frame {
+            offloads: operands.offloads,
+            ..tcp
+        };
+        assert_eq!(bench.send(&packet, with_tcp_offsets), Err(LocalOperation));
+    }
 }

@@ -129,7 +129,7 @@ fn execute_on_card(
         ["drop-interrupts", count] => device.bus.interrupts_to_drop = value(count)?,
         _ => {
             return match &mut device.core {
-                CardModel::Native(core) => native::execute(core, &mut device.bus, words),
+                CardModel::Native(core) => native::execute(core, &mut device.bus, now, words),
                 CardModel::Rtl(core) => rtl::execute(core, words),
                 CardModel::Coyote(core) => coyote::execute(core, &mut device.bus, now, words),
                 CardModel::OpenNic(core) => opennic::execute(core, &mut device.bus, now, words),

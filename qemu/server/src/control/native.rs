@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 
 use scenic_abi::command::Status;
 use scenic_abi::registers::{Features, Version};
+use scenic_card::Time;
 use scenic_switch::file::priority_set;
 
 use super::{on_or_off, unknown, value};
@@ -14,11 +15,19 @@ use crate::pci::{Bus, Falsification, SlowDevices};
 pub const HELP: &str = "stall on|off; stall qp NUMBER; stall priority N|off; stall scu N on|off; \
     garble cqe|eqe COUNT; falsify [COUNT [qp NUMBER] [sends|receives] FIELD=|+|-VALUE...]; \
     fail-command N; hang-command N; version MAJOR MINOR; version own; features MASK|own; \
-    limit NAME SIZE; limit own; slow [READS]; slow-device [ADDRESS...|off]; peer ADDRESS; hints [clear]";
+    limit NAME SIZE; limit own; slow [READS]; slow-device [ADDRESS...|off]; peer ADDRESS; \
+    hints [clear]; clock [OFFSET_NS DRIFT_PPM]";
 
-pub fn execute(core: &mut Native, bus: &mut Bus, words: &[&str]) -> Result<String, String> {
+pub fn execute(
+    core: &mut Native,
+    bus: &mut Bus,
+    now: Time,
+    words: &[&str],
+) -> Result<String, String> {
     match *words {
         ["accesses"] => return Ok(accesses(bus)),
+        ["clock"] => return Ok(format!("ns={} model-ns={}", core.card.clock(now), now.0)),
+        ["clock", offset, drift] => core.card.skew_clock(now, value(offset)?, value(drift)?),
         ["hints"] => return Ok(hints(bus)),
         ["hints", "clear"] => {
             bus.activity.last_hint = None;

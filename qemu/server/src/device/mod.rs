@@ -19,6 +19,7 @@ pub use self::coyote::Coyote;
 pub use self::native::Native;
 pub use self::opennic::OpenNic;
 pub use self::rtl::Rtl;
+use crate::engine::Polling;
 use crate::pci::{Bus, Effect, Identity, SharedBar};
 
 /// A part of the function that the host can address.
@@ -217,9 +218,19 @@ impl Device {
         self.dead = dead;
     }
 
-    /// Whether a doorbell can bring work. All accesses to the shells and the RTL trap.
-    pub fn needs_polling(&self) -> bool {
-        !self.dead && matches!(&self.core, CardModel::Native(core) if core.is_running(&self.bus))
+    pub fn segments_sent(&self) -> u64 {
+        match &self.core {
+            CardModel::Native(core) => core.card.segments_sent(),
+            _ => 0,
+        }
+    }
+
+    /// All accesses to the shells and the RTL trap.
+    pub fn polling(&self) -> Polling {
+        match &self.core {
+            CardModel::Native(core) if !self.dead => core.polling(&self.bus),
+            _ => Polling::None,
+        }
     }
 
     pub fn set_link(&mut self, now: Time, up: bool) {

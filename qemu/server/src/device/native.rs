@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 //! The native card's core on a bus, with ways to make it misbehave.
 
+use scenic_abi::command::qp::{FIRST_ETHERNET_QP, GSI_QP};
 use scenic_abi::registers::{Features, DOORBELL_BAR, PUSH_BAR, REGISTER_BAR};
 use scenic_card::{Card, Config, Profile, Progress, Time, Wire};
 
 use super::fault_injection::FaultInjection;
 use super::late_writes::LateWrites;
+use crate::engine::Polling;
 use crate::pci::{Bus, Falsification, SlowDevices};
 
 pub struct Native {
@@ -38,7 +40,7 @@ impl Native {
             }
             REGISTER_BAR => {
                 bus.activity.register_reads += 1;
-                self.card.read_register(offset, data);
+                self.card.read_register(now, offset, data);
                 self.fault_injection.falsify(offset, data);
                 if let Some(write) = self.late_writes.read(offset, data) {
                     self.write_register(bus, now, write.offset, &write.data);
@@ -61,7 +63,8 @@ impl Native {
         match bar {
             DOORBELL_BAR => {
                 bus.activity.doorbell_writes += 1;
-                bus.activity.send_doorbells += u64::from(self.card.is_send_doorbell(offset));
+                let is_send = self.card.watched_doorbells().any(|(at, _)| at == offset);
+                bus.activity.send_doorbells += u64::from(is_send);
                 bus.doorbells.as_ref()?.write(offset, data)?;
             }
             PUSH_BAR => bus.push_window.as_ref()?.write(offset, data)?,
@@ -97,6 +100,19 @@ impl Native {
     /// Whether the card can have work, which it cannot do without DMA.
     pub fn is_running(&self, bus: &Bus) -> bool {
         !self.fault_injection.stalled && bus.config.is_bus_master()
+    }
+
+    /// What the card may have to do without any sign that wakes the engine.
+    pub fn polling(&self, bus: &Bus) -> Polling {
+        // QP1 is always there, and is seldom used before another QP exists.
+        let is_rdma = |(_, qp)| qp != GSI_QP && qp < FIRST_ETHERNET_QP;
+        if !self.is_running(bus) {
+            Polling::None
+        } else if self.card.watched_doorbells().any(is_rdma) {
+            Polling::Rdma
+        } else {
+            Polling::Ethernet
+        }
     }
 
     pub fn receive(&mut self, bus: &mut Bus, now: Time, frame: &[u8]) {

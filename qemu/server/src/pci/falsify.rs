@@ -4,7 +4,7 @@
 use std::str::FromStr;
 
 use scenic_abi::command::qp::{FIRST_ETHERNET_QP, FIRST_RDMA_QP};
-use scenic_abi::cqe::{CompletionFlags, CompletionKind, CompletionStatus, Cqe};
+use scenic_abi::cqe::{CompletionKind, CompletionStatus, Cqe};
 use zerocopy::IntoBytes;
 
 /// Which CQEs are falsified, and how. The default falsifies none.
@@ -146,7 +146,6 @@ impl FromStr for Change {
             }
             "flags" => {
                 let bits = u16::try_from(value).ok();
-                let bits = bits.filter(|&bits| CompletionFlags(bits).is_valid());
                 let (clear, set) = match (sign, bits.ok_or_else(undefined)?) {
                     ("=", bits) => (u16::MAX, bits),
                     ("+", bits) => (0, bits),
@@ -174,6 +173,8 @@ fn number(word: &str) -> Result<u32, String> {
 
 #[cfg(test)]
 mod tests {
+    use scenic_abi::cqe::CompletionFlags;
+
     use super::*;
 
     const RECEIVE: Cqe = Cqe {
@@ -254,7 +255,7 @@ mod tests {
             ("1 kind=7", "no such value"),
             ("1 kind+1", "only be set"),
             ("1 status=256", "no such value"),
-            ("1 flags+0x80", "no such value"),
+            ("1 flags+0x10000", "no such value"),
             ("1 vlan_tci=65536", "no such value"),
             ("1 length=0x100000000", "too large"),
         ] {

@@ -17,7 +17,7 @@ use vm_memory::{FileOffset, MmapRegion, VolatileMemory, VolatileSlice};
 /// More than an Ethernet buffer holds, since the next of those lies elsewhere.
 const LARGE_PIECE: usize = 3600;
 /// Enough to load the page's translation and to start the processor's own prefetcher.
-const PREFETCHED: usize = 1024;
+const PREFETCHED: usize = 2048;
 const CACHE_LINE: usize = 64;
 
 /// What DMA may do with a window.

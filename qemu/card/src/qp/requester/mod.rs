@@ -25,6 +25,8 @@ pub struct Requester {
     window: Window,
     /// Whether an event is wanted once the send queue has drained.
     pub notify_drained: bool,
+    /// The length of the Ethernet frame whose WQE completes once it has left.
+    departing: Option<u32>,
 }
 
 impl Requester {
@@ -33,6 +35,7 @@ impl Requester {
             queue,
             window: Window::default(),
             notify_drained: false,
+            departing: None,
         }
     }
 
@@ -94,6 +97,7 @@ impl Requester {
     /// Forgets the requests that have begun, which are then to be flushed.
     pub fn abandon(&mut self, wqe_buffers: &mut BufferPool) {
         self.window.abandon(wqe_buffers);
+        self.departing = None;
     }
 
     /// Finishes the oldest send, with a completion if it is `signaled` or has failed.

@@ -202,7 +202,7 @@ impl System {
         let (now, offset) = (self.now, offset as u64);
         self.either(
             data,
-            |card, _, data| card.read_register(offset, data),
+            |card, _, data| card.read_register(now, offset, data),
             |card, host, data| card.read_register(host, now, offset, data),
         );
     }

@@ -11,7 +11,7 @@ use scenic_abi::memory::Access;
 use crate::env::Env;
 use crate::memory::{Domain, Segments};
 use crate::qp::context::{status_cqe, Context};
-use crate::queue::{QueueError, ReceiveWqe, Wq};
+use crate::queue::{PayloadRing, QueueError, ReceiveWqe, Wq};
 use crate::roce::{ImmOrIeth, Packet};
 
 /// The completion of a message that `packet` ends.
@@ -34,6 +34,7 @@ pub fn receive_cqe(kind: CompletionKind, packet: &Packet, extra: ImmOrIeth, leng
 pub struct ReceiveQueue {
     /// The QP's own, if it has one.
     ring: Option<Wq>,
+    payload: Option<Box<PayloadRing>>,
     /// The PD of its receives, which is its SRQ's if it has one.
     pd: u32,
     /// The receive that is being filled.
@@ -44,6 +45,7 @@ impl ReceiveQueue {
     pub fn new(ring: Option<Wq>, pd: u32) -> Self {
         Self {
             ring,
+            payload: None,
             pd,
             current: None,
         }
@@ -107,21 +109,26 @@ impl ReceiveQueue {
         Ok(())
     }
 
-    /// Completes the current receive or, if there is none, the oldest in the QP's own queue.
+    /// Finishes the current receive or, if there is none, the oldest in the QP's own queue. Gives
+    /// the index for its completion.
+    fn retire(&mut self, env: &mut Env) -> Result<u32, QueueError> {
+        let current = self.current.take();
+        let own = self.ring.as_mut().map(Wq::finish);
+        let index = own.or(current.as_ref().map(|wqe| wqe.tag));
+        if let Some(wqe) = current {
+            env.shared.wqe_buffers.recycle(wqe.body);
+        }
+        index.ok_or(QueueError)
+    }
+
+    /// Completes that receive.
     pub fn finish_receive(
         &mut self,
         env: &mut Env,
         context: &Context,
         entry: Cqe,
     ) -> Result<(), QueueError> {
-        let current = self.current.take();
-        let own = self.ring.as_mut().map(Wq::finish);
-        let index = own
-            .or(current.as_ref().map(|wqe| wqe.tag))
-            .ok_or(QueueError)?;
-        if let Some(wqe) = current {
-            env.shared.wqe_buffers.recycle(wqe.body);
-        }
+        let index = self.retire(env)?;
         context.complete(env, context.config.receive_cq, Cqe { index, ..entry })
     }
 
