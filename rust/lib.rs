@@ -31,6 +31,7 @@ mod mock;
 pub mod net;
 pub mod netlink;
 pub mod pci;
+pub mod ptp;
 #[cfg(not(kext_net_only))]
 pub mod rdma;
 pub mod sync;

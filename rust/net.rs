@@ -11,8 +11,9 @@
 //! A driver may add channels that only transmit, for traffic that must not wait behind the rest.
 //! Their queues follow the others, and carry only what [`Driver::select_queue`] sends there.
 //!
-//! Two token types say where code runs: a [`Locked`] exists only under the RTNL, and a
-//! [`napi::Poll`] only inside a NAPI poll.
+//! Three token types say where code runs: an [`OpsLocked`] exists only under the interface's
+//! instance lock, a [`Locked`] only under the RTNL too, and a [`napi::Poll`] only inside a NAPI
+//! poll.
 //!
 //! # Lifetimes
 //!
@@ -22,7 +23,7 @@
 //!
 //! # Lock order
 //!
-//! RTNL, the set of channels, a channel's poll lock, a transmit queue's lock.
+//! RTNL, the instance lock, the set of channels, a channel's poll lock, a transmit queue's lock.
 //!
 //! # Examples
 //!
@@ -100,6 +101,7 @@
 //!         features: Features::NONE,
 //!         stacked_features: Features::NONE,
 //!         absent_counters: 0,
+//!         clock: None,
 //!     };
 //!     Registration::new(binding, &config, Ok::<_, Error>(Nic { irq }))
 //! }
@@ -117,16 +119,20 @@ mod loopback;
 #[cfg(kext_kunit)]
 mod mock;
 pub mod napi;
-pub mod page_pool;
+mod page_pool;
 mod refusal;
 mod registration;
+pub mod restart;
+pub mod rx;
 pub mod skb;
 pub mod stats;
+mod timestamp;
 pub mod tx;
 pub mod xdp;
+mod xsk;
 
 pub use channel::Channel;
-pub use device::{Device, Interface, Locked, MacAddress};
+pub use device::{Device, Interface, Locked, MacAddress, OpsLocked};
 pub use driver::{AddressList, Driver, RxMode};
 pub use features::Features;
 pub use refusal::Refusal;

@@ -53,6 +53,7 @@ impl Ethernet {
             features: Features::NONE,
             stacked_features: Features::NONE,
             absent_counters: 0,
+            clock: None,
         };
         let port = Port {
             card: card.clone(),

@@ -47,6 +47,7 @@ impl Ethernet {
             features: Features::NONE,
             stacked_features: Features::NONE,
             absent_counters: 0,
+            clock: None,
         };
         dev_info!(
             card.device(),

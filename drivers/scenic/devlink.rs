@@ -2,7 +2,7 @@
 
 //! The card in devlink: its versions, its parameters, what root loads into it, and its health.
 
-use crate::{compute::Units, congestion::Congestion, hints::Hints, hw::Card};
+use crate::{compute::Units, congestion::Congestion, hints::Hints, hw::Card, net::Split};
 use kernel::{io::poll::read_poll_timeout, prelude::*, str::CString, sync::Arc, time::Delta};
 use kext::{
     binding::Registered,
@@ -40,12 +40,14 @@ impl Devlink {
         hints: Arc<Hints>,
         congestion: Arc<Congestion>,
         units: Arc<Units>,
+        split: Arc<Split>,
     ) -> Result<Self> {
         let operations = Operations {
             card: card.clone(),
             hints,
             congestion,
             units,
+            split,
         };
         let (instance, reporter) = devlink::register(card.binding(), operations)?;
         let watched = card.clone();
@@ -81,11 +83,13 @@ struct Operations {
     hints: Arc<Hints>,
     congestion: Arc<Congestion>,
     units: Arc<Units>,
+    split: Arc<Split>,
 }
 
 #[derive(Clone, Copy)]
 enum Setting {
     CacheHints,
+    GroTimeout,
     PauseThreshold,
     CongestionControl,
     /// An entry of [`Tuning::PARAMETERS`].
@@ -96,6 +100,7 @@ impl Setting {
     fn needs(self) -> Features {
         match self {
             Self::CacheHints => Features::CACHE_HINTS,
+            Self::GroTimeout => Features::COALESCING,
             Self::PauseThreshold => Features::PRIORITY_PAUSE,
             Self::CongestionControl | Self::Tuning(..Tuning::OF_DCQCN) => Features::DCQCN,
             Self::Tuning(_) => Features::CONGESTION_ENGINE,
@@ -148,6 +153,7 @@ impl devlink::Operations for Operations {
             .map(|(index, parameter)| (Setting::Tuning(index), parameter.name, Kind::U32));
         let named = [
             (Setting::CacheHints, c"cache_hints", Kind::Bool),
+            (Setting::GroTimeout, c"gro_timeout_us", Kind::U32),
             (Setting::PauseThreshold, c"pfc_xoff_cells", Kind::U32),
             (
                 Setting::CongestionControl,
@@ -163,6 +169,7 @@ impl devlink::Operations for Operations {
     fn parameter(&self, setting: Setting) -> Value<'_> {
         match setting {
             Setting::CacheHints => Value::Bool(self.hints.is_enabled()),
+            Setting::GroTimeout => Value::U32(self.split.gro_timeout_us()),
             Setting::PauseThreshold => Value::U32(self.congestion.pause_threshold()),
             Setting::CongestionControl => Value::String(self.congestion.control()),
             Setting::Tuning(index) => Value::U32(self.congestion.tuning(index)),
@@ -175,6 +182,9 @@ impl devlink::Operations for Operations {
             (Setting::CacheHints, Value::Bool(on)) => {
                 self.hints.set_enabled(on);
                 Ok(())
+            }
+            (Setting::GroTimeout, Value::U32(timeout)) => {
+                self.split.set_gro_timeout_us(timeout, extack)
             }
             (Setting::PauseThreshold, Value::U32(cells)) => {
                 congestion.set_pause_threshold(cells, extack)

@@ -3,6 +3,7 @@
 //! One PCI function: what is set up at probe, and what is redone around a reset.
 
 use crate::{
+    clock,
     compute::Units,
     congestion::Congestion,
     devlink::Devlink,
@@ -13,7 +14,7 @@ use crate::{
     verbs::{self, Rdma},
 };
 use kernel::{pci::IdTable, prelude::*, sync::Arc};
-use kext::{binding::Binding, irq, pci, trace};
+use kext::{binding::Binding, irq, pci, ptp, trace};
 use scenic_abi::{
     registers::{DEVICE_ID, VENDOR_ID},
     wqe::MAX_MESSAGE,
@@ -26,6 +27,7 @@ pub(crate) struct Function {
     _devlink: Devlink,
     rdma: Rdma,
     ethernet: Ethernet,
+    _clock: Option<ptp::Registration>,
     congestion: Arc<Congestion>,
     units: Arc<Units>,
     _hints: HintUpdates,
@@ -49,9 +51,16 @@ impl pci::Driver for Function {
         let (hints, following) = Hints::start(card)?;
         let congestion = Congestion::new(card)?;
         let units = Units::new(card)?;
-        let ethernet = net::probe(card)?;
+        let clock = clock::probe(card)?;
+        let ethernet = net::probe(card, clock.as_ref())?;
         let rdma = verbs::probe(card, &units, ethernet.netdev())?;
-        let devlink = Devlink::register(card, hints, congestion.clone(), units.clone())?;
+        let devlink = Devlink::register(
+            card,
+            hints,
+            congestion.clone(),
+            units.clone(),
+            ethernet.split(),
+        )?;
 
         let firmware = card.identity().firmware;
         dev_info!(
@@ -66,6 +75,7 @@ impl pci::Driver for Function {
             _devlink: devlink,
             rdma,
             ethernet,
+            _clock: clock,
             congestion,
             units,
             _hints: following,

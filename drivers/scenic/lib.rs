@@ -7,6 +7,7 @@
 
 #![deny(unsafe_code)]
 
+mod clock;
 mod compute;
 mod congestion;
 mod devlink;

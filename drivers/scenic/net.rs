@@ -13,9 +13,11 @@ mod ethtool;
 mod interface;
 mod moderation;
 mod napi;
+mod payload_ring;
 mod port;
 mod priority_queues;
 mod rx;
+mod split;
 mod stats;
 mod steering;
 mod tx;
@@ -29,6 +31,7 @@ use kernel::{
 use kext::{
     irq,
     net::{Config, Device, Features, Locked, Registration},
+    ptp,
 };
 use port::Port;
 use priority_queues::{Classifier, MAX_PRIORITY_QUEUES};
@@ -36,6 +39,7 @@ use scenic_abi::{
     command::{dcb::SetDcb, ethernet::MAX_CHANNELS},
     registers::{self, typed::LINK, Link},
 };
+pub(crate) use split::Split;
 use stats::Stats;
 use steering::Steering;
 
@@ -44,12 +48,13 @@ pub(crate) struct Ethernet {
     // First, since the listener holds a reference that unregistering waits for.
     _link: Subscription,
     interface: Registration<Nic>,
+    split: Arc<Split>,
 }
 
 /// Registers the card's interface.
 #[inline(never)]
-pub(crate) fn probe(card: &Arc<Card>) -> Result<Ethernet> {
-    let config = config(card)?;
+pub(crate) fn probe(card: &Arc<Card>, clock: Option<&ptp::Registration>) -> Result<Ethernet> {
+    let config = config(card, clock)?;
     let state = State {
         port: Port::new(config.address, config.features)?,
         steering: Steering::new(card.caps(), config.queues.into())?,
@@ -57,12 +62,16 @@ pub(crate) fn probe(card: &Arc<Card>) -> Result<Ethernet> {
         dcb: SetDcb::INITIAL,
     };
     state.replay(card)?;
+    let split = Split::new(card)?;
+    split.replay()?;
     let classifier = Classifier::new()?;
     let shared_classifier = classifier.clone();
+    let shared_split = split.clone();
     let nic = try_pin_init!(Nic {
         card: card.clone(),
         stats: Stats::new(config.max_queues + config.max_extra_queues)?,
         classifier,
+        split: shared_split,
         state <- new_mutex!(state),
     });
     let interface = Registration::new(card.binding(), &config, nic)?;
@@ -77,10 +86,11 @@ pub(crate) fn probe(card: &Arc<Card>) -> Result<Ethernet> {
     Ok(Ethernet {
         _link: link,
         interface,
+        split,
     })
 }
 
-fn config(card: &Card) -> Result<Config> {
+fn config(card: &Card, clock: Option<&ptp::Registration>) -> Result<Config> {
     let caps = card.caps();
     let priority_queues = match card.has(registers::Features::TRAFFIC_CLASSES) {
         true => MAX_PRIORITY_QUEUES,
@@ -109,6 +119,10 @@ fn config(card: &Card) -> Result<Config> {
             segments,
             Features::TSO4 | Features::TSO6 | Features::TUNNEL_TSO,
         )
+        | only_if(
+            card.has(registers::Features::UDP_SEGMENTATION),
+            Features::UDP_SEGMENTATION,
+        )
         | only_if(caps.rss_contexts != 0, Features::RX_HASH);
     Ok(Config {
         address: card.identity().mac,
@@ -133,6 +147,7 @@ fn config(card: &Card) -> Result<Config> {
             | Features::VLAN_FILTER,
         stacked_features,
         absent_counters: ethtool::absent_counters(card),
+        clock: clock.and_then(ptp::Registration::index),
     })
 }
 
@@ -140,6 +155,10 @@ impl Ethernet {
     /// The interface. A counted reference to it must be gone before `self` is dropped.
     pub(crate) fn netdev(&self) -> &Device {
         &self.interface
+    }
+
+    pub(crate) fn split(&self) -> Arc<Split> {
+        self.split.clone()
     }
 
     /// Takes the interface out of service for a reset, and frees its queues.
@@ -156,6 +175,7 @@ impl Ethernet {
             let nic = dev.driver();
             nic.stats.card_was_reset();
             nic.state.lock().replay(&nic.card)?;
+            nic.split.replay()?;
             if dev.is_running() {
                 nic.up(dev)?;
             }
@@ -191,6 +211,7 @@ struct Nic {
     card: Arc<Card>,
     stats: Stats,
     classifier: Arc<Classifier>,
+    split: Arc<Split>,
     #[pin]
     state: Mutex<State>,
 }

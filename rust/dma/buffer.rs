@@ -107,8 +107,13 @@ impl Buffer {
         let within = offset % PAGE_SIZE;
         match self.pages.get(offset / PAGE_SIZE) {
             Some(page) if len <= PAGE_SIZE - within => {
-                // SAFETY: The range lies in this page, and the caller vouches for `private`.
-                unsafe { copy::<OUT>(page.cpu.as_ptr().add(within), private, len) };
+                // SAFETY: Coherent allocations start on a page. Saying so lets the compiler choose
+                // the width of the copy. The range lies in this page, and the caller vouches for
+                // `private`.
+                unsafe {
+                    core::hint::assert_unchecked(page.cpu.addr().get() % PAGE_SIZE == 0);
+                    copy::<OUT>(page.cpu.as_ptr().add(within), private, len);
+                }
                 Ok(())
             }
             // SAFETY: Same requirements.

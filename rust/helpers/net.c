@@ -2,6 +2,9 @@
 
 #include "../bindings/net.h"
 
+#include "ptp.c"
+#include "xsk.c"
+
 __kext_helper bool kext_helper_netif_running(const struct net_device *dev)
 {
 	return netif_running(dev);
@@ -122,23 +125,6 @@ __kext_helper void kext_helper_netdev_tx_reset_queue(struct netdev_queue *txq)
 	netdev_tx_reset_queue(txq);
 }
 
-__kext_helper void
-kext_helper_netif_napi_add_config(struct net_device *dev, struct napi_struct *napi,
-				  int (*poll)(struct napi_struct *, int), int index)
-{
-	netif_napi_add_config(dev, napi, poll, index);
-}
-
-__kext_helper void kext_helper_netif_napi_set_irq(struct napi_struct *napi, int irq)
-{
-	netif_napi_set_irq(napi, irq);
-}
-
-__kext_helper void kext_helper___netif_napi_del(struct napi_struct *napi)
-{
-	__netif_napi_del(napi);
-}
-
 __kext_helper bool kext_helper_napi_schedule(struct napi_struct *napi)
 {
 	return napi_schedule(napi);
@@ -181,11 +167,6 @@ __kext_helper void kext_helper_skb_reset_mac_header(struct sk_buff *skb)
 	skb_reset_mac_header(skb);
 }
 
-__kext_helper void kext_helper_skb_reset_network_header(struct sk_buff *skb)
-{
-	skb_reset_network_header(skb);
-}
-
 __kext_helper int kext_helper_skb_network_offset(const struct sk_buff *skb)
 {
 	return skb_network_offset(skb);
@@ -224,11 +205,6 @@ __kext_helper bool kext_helper_skb_encapsulation(const struct sk_buff *skb)
 __kext_helper int kext_helper_skb_checksum_start_offset(const struct sk_buff *skb)
 {
 	return skb_checksum_start_offset(skb);
-}
-
-__kext_helper bool kext_helper_skb_is_gso_tcp(const struct sk_buff *skb)
-{
-	return skb_is_gso_tcp(skb);
 }
 
 __kext_helper bool kext_helper_skb_vlan_tag_present(const struct sk_buff *skb)
@@ -272,14 +248,29 @@ __kext_helper u16 kext_helper_skb_csum_offset(const struct sk_buff *skb)
 	return skb->csum_offset;
 }
 
+__kext_helper void kext_helper_skb_set_protocol_field(struct sk_buff *skb, __be16 protocol)
+{
+	skb->protocol = protocol;
+}
+
 __kext_helper __be16 kext_helper_skb_protocol_field(const struct sk_buff *skb)
 {
 	return skb->protocol;
 }
 
-__kext_helper void kext_helper_skb_set_protocol_field(struct sk_buff *skb, __be16 protocol)
+__kext_helper int kext_helper_pskb_trim_rcsum(struct sk_buff *skb, unsigned int len)
 {
-	skb->protocol = protocol;
+	return pskb_trim_rcsum(skb, len);
+}
+
+__kext_helper void kext_helper_skb_metadata_set(struct sk_buff *skb, u8 len)
+{
+	skb_metadata_set(skb, len);
+}
+
+__kext_helper void kext_helper_skb_record_rx_queue(struct sk_buff *skb, u16 queue)
+{
+	skb_record_rx_queue(skb, queue);
 }
 
 __kext_helper void *kext_helper_skb_put_zero(struct sk_buff *skb, unsigned int len)
@@ -291,11 +282,6 @@ __kext_helper void kext_helper_skb_set_csum_complete(struct sk_buff *skb, __wsum
 {
 	skb->csum = sum;
 	skb->ip_summed = CHECKSUM_COMPLETE;
-}
-
-__kext_helper struct page *kext_helper_skb_frag_page(const skb_frag_t *frag)
-{
-	return skb_frag_page(frag);
 }
 
 __kext_helper void *kext_helper_skb_frag_address(const skb_frag_t *frag)
@@ -333,34 +319,6 @@ __kext_helper int kext_helper_dma_mapping_error(struct device *dev, dma_addr_t a
 	return dma_mapping_error(dev, addr);
 }
 
-__kext_helper struct page *kext_helper_virt_to_head_page(const void *data)
-{
-	return virt_to_head_page(data);
-}
-
-__kext_helper netmem_ref kext_helper_page_to_netmem(struct page *page)
-{
-	return page_to_netmem(page);
-}
-
-__kext_helper dma_addr_t kext_helper_page_pool_get_dma_addr(const struct page *page)
-{
-	return page_pool_get_dma_addr(page);
-}
-
-__kext_helper void
-kext_helper_page_pool_put_full_page(struct page_pool *pool, struct page *page, bool direct)
-{
-	page_pool_put_full_page(pool, page, direct);
-}
-
-__kext_helper void
-kext_helper_page_pool_dma_sync_for_cpu(const struct page_pool *pool, const struct page *page,
-				       u32 offset, u32 len)
-{
-	page_pool_dma_sync_for_cpu(pool, page, offset, len);
-}
-
 __kext_helper void
 kext_helper_xdp_init_buff(struct xdp_buff *xdp, u32 frame_size, struct xdp_rxq_info *rxq)
 {
@@ -374,11 +332,27 @@ kext_helper_xdp_prepare_buff(struct xdp_buff *xdp, unsigned char *start, int hea
 	xdp_prepare_buff(xdp, start, headroom, len, meta);
 }
 
+/* xdp_buff_add_frag() would join a fragment to the one before, beyond what XDP can handle. */
 __kext_helper bool
-kext_helper_xdp_buff_add_frag(struct xdp_buff *xdp, netmem_ref netmem, u32 offset, u32 size,
-			      u32 truesize)
+kext_helper_xdp_buff_add_separate_frag(struct xdp_buff *xdp, netmem_ref netmem, u32 offset,
+				       u32 size, u32 truesize)
 {
-	return xdp_buff_add_frag(xdp, netmem, offset, size, truesize);
+	if (!__xdp_buff_add_frag(xdp, netmem, offset, size, truesize, false))
+		return false;
+	if (netmem_is_pfmemalloc(netmem))
+		xdp_buff_set_frag_pfmemalloc(xdp);
+	if (netmem_is_net_iov(netmem))
+		xdp_buff_set_frag_unreadable(xdp);
+	return true;
+}
+
+/* xdp_return_buff() needs the BPF context that only a poll is given. */
+__kext_helper void kext_helper_xdp_return_buff_outside_poll(struct xdp_buff *xdp)
+{
+	struct bpf_net_context own, *context = bpf_net_ctx_set(&own);
+
+	xdp_return_buff(xdp);
+	bpf_net_ctx_clear(context);
 }
 
 __kext_helper bool kext_helper_xdp_buff_has_frags(const struct xdp_buff *xdp)
@@ -444,4 +418,79 @@ __kext_helper u8 *kext_helper_ethtool_rxfh_context_key(struct ethtool_rxfh_conte
 __kext_helper u32 *kext_helper_ethtool_rxfh_context_indir(struct ethtool_rxfh_context *ctx)
 {
 	return ethtool_rxfh_context_indir(ctx);
+}
+
+__kext_helper void kext_helper_netdev_lock(struct net_device *dev)
+{
+	netdev_lock(dev);
+}
+
+__kext_helper void kext_helper_netdev_unlock(struct net_device *dev)
+{
+	netdev_unlock(dev);
+}
+
+__kext_helper void kext_helper_netif_tx_stop_queue(struct netdev_queue *txq)
+{
+	netif_tx_stop_queue(txq);
+}
+
+__kext_helper void
+kext_helper_netif_napi_add_config_locked(struct net_device *dev, struct napi_struct *napi,
+					 int (*poll)(struct napi_struct *, int), int index)
+{
+	netif_napi_add_config_locked(dev, napi, poll, index);
+}
+
+__kext_helper void kext_helper_skb_set_csum_unnecessary(struct sk_buff *skb)
+{
+	skb->ip_summed = CHECKSUM_UNNECESSARY;
+}
+
+__kext_helper void kext_helper_skb_set_encapsulation(struct sk_buff *skb)
+{
+	skb->encapsulation = 1;
+}
+
+__kext_helper void kext_helper_skb_set_inner_protocol(struct sk_buff *skb, __be16 protocol)
+{
+	skb_set_inner_protocol(skb, protocol);
+}
+
+__kext_helper void kext_helper_skb_set_inner_network_header(struct sk_buff *skb, int offset)
+{
+	skb_set_inner_network_header(skb, offset);
+}
+
+__kext_helper void kext_helper_skb_set_inner_transport_header(struct sk_buff *skb, int offset)
+{
+	skb_set_inner_transport_header(skb, offset);
+}
+
+__kext_helper void *kext_helper_netmem_address(netmem_ref netmem)
+{
+	return netmem_address(netmem);
+}
+
+__kext_helper dma_addr_t kext_helper_page_pool_get_dma_addr_netmem(netmem_ref netmem)
+{
+	return page_pool_get_dma_addr_netmem(netmem);
+}
+
+__kext_helper void kext_helper_page_pool_ref_netmem(netmem_ref netmem)
+{
+	page_pool_ref_netmem(netmem);
+}
+
+__kext_helper void
+kext_helper_page_pool_put_full_netmem(struct page_pool *pool, netmem_ref netmem, bool direct)
+{
+	page_pool_put_full_netmem(pool, netmem, direct);
+}
+
+__kext_helper void
+kext_helper_page_pool_dma_sync_netmem_for_cpu(const struct page_pool *pool, netmem_ref netmem,
+					      u32 offset, u32 len)
+{
+	page_pool_dma_sync_netmem_for_cpu(pool, netmem, offset, len);
 }

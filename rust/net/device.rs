@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Three views of a `struct net_device`, each allowing more than the last.
+//! Four views of a `struct net_device`, each allowing more than the last.
 //!
 //! C header: `include/linux/netdevice.h`
 
@@ -247,28 +247,72 @@ impl<T: Driver> Deref for Interface<T> {
     }
 }
 
-/// An interface, with proof that this thread holds the RTNL.
+/// An interface, with proof that this thread holds its instance lock.
 ///
 /// # Invariants
 ///
-/// The thread that has a reference to it holds the RTNL.
+/// The thread that has a reference to it holds that lock.
 #[repr(transparent)]
-pub struct Locked<T: Driver>(Interface<T>, NotThreadSafe);
+pub struct OpsLocked<T: Driver>(Interface<T>, NotThreadSafe);
+
+impl<T: Driver> OpsLocked<T> {
+    /// # Safety
+    ///
+    /// For `'a`, `dev` must belong to a `Registration<T>` and this thread must hold its lock.
+    pub(super) unsafe fn from_raw<'a>(dev: *mut bindings::net_device) -> &'a Self {
+        // SAFETY: The type is transparent, and the caller guarantees the invariants.
+        unsafe { &*dev.cast() }
+    }
+}
+
+impl<T: Driver> Deref for OpsLocked<T> {
+    type Target = Interface<T>;
+
+    fn deref(&self) -> &Interface<T> {
+        &self.0
+    }
+}
+
+/// An interface, with proof that this thread holds the RTNL and its instance lock.
+///
+/// # Invariants
+///
+/// The thread that has a reference to it holds both.
+#[repr(transparent)]
+pub struct Locked<T: Driver>(OpsLocked<T>);
 
 impl<T: Driver> Locked<T> {
     /// # Safety
     ///
-    /// For `'a`, `dev` must belong to a `Registration<T>` and this thread must hold the RTNL.
+    /// For `'a`, `dev` must belong to a `Registration<T>` and this thread must hold both locks.
     pub(super) unsafe fn from_raw<'a>(dev: *mut bindings::net_device) -> &'a Self {
         // SAFETY: The type is transparent, and the caller guarantees the invariants.
         unsafe { &*dev.cast() }
+    }
+
+    /// Takes the instance lock, and runs `f` under it.
+    ///
+    /// # Safety
+    ///
+    /// `dev` must belong to a `Registration<T>`, and this thread must hold the RTNL alone.
+    pub(super) unsafe fn with_lock<R>(
+        dev: *mut bindings::net_device,
+        f: impl FnOnce(&Self) -> R,
+    ) -> R {
+        // SAFETY: Guaranteed by the caller, and the lock is held while `f` runs.
+        unsafe {
+            bindings::netdev_lock(dev);
+            let result = f(Self::from_raw(dev));
+            bindings::netdev_unlock(dev);
+            result
+        }
     }
 
     /// Keeps the stack and user space away from hardware that is being reset, or lets them back.
     pub fn set_present(&self, present: bool) {
         if present {
             let dev = self.as_raw();
-            // SAFETY: The device is valid, and the RTNL is held.
+            // SAFETY: The device is valid, and both locks are held.
             unsafe {
                 bindings::netif_device_attach(dev);
                 // The stack drops changes to the address filters of an absent device. Setting the
@@ -284,9 +328,9 @@ impl<T: Driver> Locked<T> {
 }
 
 impl<T: Driver> Deref for Locked<T> {
-    type Target = Interface<T>;
+    type Target = OpsLocked<T>;
 
-    fn deref(&self) -> &Interface<T> {
+    fn deref(&self) -> &OpsLocked<T> {
         &self.0
     }
 }

@@ -5,10 +5,10 @@
 //! C header: `include/linux/netdevice.h`
 
 use super::{
-    dcb, ethtool, napi,
+    dcb, ethtool, napi, restart,
     skb::SkBuff,
     stats::{LinkStats, RxQueueStats, TxQueueStats},
-    tx, xdp, Features, Interface, Locked, MacAddress, Refusal,
+    timestamp, tx, xdp, Features, Interface, Locked, MacAddress, OpsLocked, Refusal,
 };
 use crate::{bindings, error::EOPNOTSUPP};
 use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
@@ -33,6 +33,16 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// The same, with any that only some devices have. They are asked for once.
     fn ethtool_ops(&self) -> ethtool::Ops<Self> {
         Self::ETHTOOL
+    }
+
+    /// The operations that replace one channel, if the driver has them. With XDP, they also give
+    /// AF_XDP sockets a path without copies.
+    const RESTART: Option<restart::Ops<Self>> = None;
+
+    /// If the hardware can split headers from payload, the longest frame that it need not split.
+    /// That is also the threshold that the interface starts with. It must never change.
+    fn header_split(&self) -> Option<u32> {
+        None
     }
 
     /// The operations of data centre bridging, if this device has it. They are asked for once.
@@ -71,7 +81,7 @@ pub trait Driver: Send + Sync + Sized + 'static {
     }
 
     /// Lets the frames of an 802.1Q VLAN in, or no longer.
-    fn set_vlan(&self, _dev: &Locked<Self>, _id: u16, _member: bool) -> Result {
+    fn set_vlan(&self, _dev: &Interface<Self>, _id: u16, _member: bool) -> Result {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
 
@@ -100,7 +110,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// MTU that do not go together never get this far.
     ///
     /// The stack takes it for granted that a program can be removed, so that cannot be refused.
-    fn set_xdp(&self, _dev: &Locked<Self>, _program: Option<&xdp::Program>) -> Result<(), Refusal> {
+    fn set_xdp(
+        &self,
+        _dev: &OpsLocked<Self>,
+        _program: Option<&xdp::Program>,
+    ) -> Result<(), Refusal> {
         build_error!(VTABLE_DEFAULT_ERROR)
     }
 
@@ -160,8 +174,9 @@ impl AddressList {
 /// # Contract
 ///
 /// The stack calls each with a device that belongs to a `Registration<T>` and with valid arguments,
-/// under the locks that `Documentation/networking/netdevices.rst` names. For a driver that does not
-/// ask for the instance lock, as here, every control operation holds the RTNL.
+/// under the locks that `Documentation/networking/netdevices.rst` names. Every interface asks for
+/// the instance lock. Most control operations then hold both that and the RTNL, and ethtool's hold
+/// the RTNL only if they ask for it.
 pub(super) struct Callbacks<T>(PhantomData<T>);
 
 /// `Some(callback)` if the driver implements the operation.
@@ -193,6 +208,9 @@ impl<T: Driver> Callbacks<T> {
         ndo_select_queue: optional!(T::HAS_SELECT_QUEUE, Self::select_queue),
         ndo_bpf: optional!(T::HAS_SET_XDP, Self::bpf),
         ndo_xdp_xmit: optional!(T::HAS_SET_XDP, Self::xdp_xmit),
+        ndo_xsk_wakeup: optional!(T::HAS_SET_XDP && T::RESTART.is_some(), Self::xsk_wakeup),
+        ndo_hwtstamp_get: Some(timestamp::Callbacks::<T>::get),
+        ndo_hwtstamp_set: Some(timestamp::Callbacks::<T>::set),
         ndo_tx_timeout: optional!(T::HAS_TX_TIMEOUT, Self::tx_timeout),
         ndo_work: optional!(T::HAS_WORK, Self::work),
         ..pin_init::zeroed()
@@ -262,8 +280,7 @@ impl<T: Driver> Callbacks<T> {
         // The stack has checked the range.
         let mtu = mtu as u32;
         let outcome = dev
-            .program()
-            .map_or(Ok(()), |program| program.check_mtu(mtu))
+            .check_mtu(mtu)
             .and_then(|()| dev.driver().change_mtu(dev, mtu));
         if outcome.is_ok() {
             // SAFETY: The device is valid, and the RTNL excludes other writers.
@@ -327,8 +344,8 @@ impl<T: Driver> Callbacks<T> {
         _protocol: bindings::__be16,
         id: u16,
     ) -> c_int {
-        // SAFETY: By the contract.
-        let dev = unsafe { Locked::<T>::from_raw(dev) };
+        // SAFETY: By the contract. Only some callers hold the instance lock.
+        let dev = unsafe { Interface::<T>::from_raw(dev) };
         from_result(|| dev.driver().set_vlan(dev, id, MEMBER).map(|()| 0))
     }
 
@@ -416,7 +433,18 @@ impl<T: Driver> Callbacks<T> {
         request: *mut bindings::netdev_bpf,
     ) -> c_int {
         // SAFETY: By the contract.
-        let (dev, request) = unsafe { (Locked::<T>::from_raw(dev), &*request) };
+        let (dev, request) = unsafe { (OpsLocked::<T>::from_raw(dev), &*request) };
+        if let (bindings::bpf_netdev_command_XDP_SETUP_XSK_POOL, Some(ops)) =
+            (request.command, T::RESTART)
+        {
+            // SAFETY: This is the member that the command uses, and its pool is null or is to be
+            // bound.
+            let outcome = unsafe {
+                let setup = &request.__bindgen_anon_1.xsk;
+                dev.set_socket(&ops, setup.queue_id.into(), NonNull::new(setup.pool))
+            };
+            return from_result(|| outcome.map(|()| 0));
+        }
         if request.command != bindings::bpf_netdev_command_XDP_SETUP_PROG {
             let command = request.command;
             return dev
@@ -466,6 +494,19 @@ impl<T: Driver> Callbacks<T> {
         // SAFETY: By the contract, bottom halves are off.
         let sent = unsafe { dev.transmit_frames(frames, flags != 0) };
         from_result(|| sent)
+    }
+
+    /// # Safety
+    ///
+    /// Only for `ndo_xsk_wakeup`.
+    unsafe extern "C" fn xsk_wakeup(
+        dev: *mut bindings::net_device,
+        queue: u32,
+        _flags: u32,
+    ) -> c_int {
+        // SAFETY: By the contract.
+        let dev = unsafe { Interface::<T>::from_raw(dev) };
+        from_result(|| dev.wake_channel(queue).map(|()| 0))
     }
 
     /// # Safety

@@ -3,8 +3,8 @@
 //! ethtool.
 //!
 //! The operations come in groups, each a trait. A driver names those that it implements in
-//! [`Driver::ETHTOOL`]. All of them run under the RTNL and may sleep, and their C callbacks rely on
-//! the same contract as the device's own, which `driver::Callbacks` states.
+//! [`Driver::ETHTOOL`]. All of them run under the instance lock and may sleep, and their C
+//! callbacks rely on the same contract as the device's own, which `driver::Callbacks` states.
 //!
 //! C header: `include/linux/ethtool.h`
 //!
@@ -41,7 +41,7 @@ pub mod queues;
 pub mod rss;
 pub mod tunables;
 
-use super::Driver;
+use super::{timestamp, Driver};
 use crate::bindings;
 use core::marker::PhantomData;
 
@@ -49,11 +49,13 @@ use core::marker::PhantomData;
 pub struct Ops<T>(bindings::ethtool_ops, PhantomData<T>);
 
 impl<T: Driver> Ops<T> {
-    /// What needs nothing of the driver: the carrier, and software timestamps.
+    /// What needs nothing of the driver: the carrier, and time stamps.
     pub const BASIC: Self = Self(
         bindings::ethtool_ops {
+            // That flushes a pending change of the carrier, whose listeners need the RTNL.
+            op_needs_rtnl: bindings::NET_ETHTOOL_LINK_OP,
             get_link: Some(bindings::ethtool_op_get_link),
-            get_ts_info: Some(bindings::ethtool_op_get_ts_info),
+            get_ts_info: Some(timestamp::Callbacks::<T>::info),
             ..pin_init::zeroed()
         },
         PhantomData,
@@ -66,8 +68,11 @@ impl<T: Driver> Ops<T> {
     }
 
     /// The C table. Its bit fields are set here, since their setters cannot run at compile time.
-    pub(super) fn into_raw(mut self) -> bindings::ethtool_ops {
+    pub(super) fn into_raw(mut self, driver: &T) -> bindings::ethtool_ops {
         rss::set_capabilities(&mut self.0);
+        if driver.header_split().is_some() {
+            self.0.supported_ring_params |= bindings::NET_ETHTOOL_SPLIT_PARAMS;
+        }
         self.0
     }
 }

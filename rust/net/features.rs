@@ -26,6 +26,8 @@ impl Features {
     pub const TSO4: Self = Self::bit(bindings::NETIF_F_TSO_BIT);
     /// Segments TCP over IPv6.
     pub const TSO6: Self = Self::bit(bindings::NETIF_F_TSO6_BIT);
+    /// Segments UDP.
+    pub const UDP_SEGMENTATION: Self = Self::bit(bindings::NETIF_F_GSO_UDP_L4_BIT);
     /// Segments TCP inside tunnels by repeating the outer headers unchanged, which the stack
     /// prepares for that (`GSO_PARTIAL`).
     pub const TUNNEL_TSO: Self =

@@ -2,7 +2,7 @@
 
 //! A self-test for a port that is looped back.
 
-use super::{skb::SkBuff, Driver, Locked};
+use super::{skb::SkBuff, Driver, OpsLocked};
 use crate::{bindings, sync::Completion};
 use core::ptr::NonNull;
 use kernel::{prelude::*, time::Delta, types::Opaque};
@@ -51,7 +51,7 @@ impl PacketHandler {
     }
 }
 
-impl<T: Driver> Locked<T> {
+impl<T: Driver> OpsLocked<T> {
     /// A frame from the interface to itself.
     fn test_frame(&self) -> Result<SkBuff> {
         let address = self.address();

@@ -55,6 +55,7 @@ pub(super) fn register(parent: &mock::Device) -> Result<Registration<Nic>> {
         features: Features::NONE,
         stacked_features: Features::NONE,
         absent_counters: 0,
+        clock: None,
     };
     Registration::new(parent, &config, Ok::<_, Error>(Nic))
 }

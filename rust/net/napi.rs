@@ -7,19 +7,19 @@
 //! # Examples
 //!
 //! ```
+//! use kernel::dma::DmaAddress;
 //! use kext::net::{
 //!     napi::{Handler, Poll, Verdict},
-//!     page_pool::Page,
+//!     xdp::Metadata,
 //! };
 //!
 //! /// The driver's view of its hardware's rings.
 //! trait Rings: Send + 'static {
 //!     /// Takes the completions of up to `max` sent packets, and counts them.
 //!     fn take_sent(&mut self, max: u32) -> u32;
-//!     /// Takes a buffer that holds a whole frame, with the frame's length.
-//!     fn take_received(&mut self) -> Option<(Page, u32)>;
-//!     /// Posts buffers from `alloc` until the ring is full or that fails.
-//!     fn refill(&mut self, alloc: impl FnMut() -> Result<Page>);
+//!     /// Takes the completion of a buffer that holds a whole frame, and gives its length.
+//!     fn take_received(&mut self) -> Option<u32>;
+//!     fn post_buffer(&mut self, address: DmaAddress);
 //!     fn unmask_interrupt(&mut self);
 //! }
 //!
@@ -33,14 +33,15 @@
 //!
 //!         let mut frames = 0;
 //!         while frames < poll.budget() {
-//!             let Some((page, len)) = self.0.take_received() else { break };
+//!             let Some(len) = self.0.take_received() else { break };
 //!             frames += 1;
-//!             let Ok(frame) = poll.start_frame(page, len) else { continue };
-//!             if let Verdict::Pass(packet) = poll.run_xdp(frame) {
+//!             let Ok(()) = poll.take_buffer(len) else { break };
+//!             if let Some((_, Verdict::Pass(packet))) = poll.finish_frame(Metadata::default()) {
 //!                 poll.receive(packet);
 //!             }
 //!         }
-//!         self.0.refill(|| poll.alloc_page());
+//!         // A later poll makes up for what fails now.
+//!         let _ = poll.buffers().and_then(|mut it| it.refill(|to| self.0.post_buffer(to)));
 //!         frames
 //!     }
 //!
@@ -51,9 +52,9 @@
 //! ```
 
 use super::{
-    page_pool::{Page, Pool},
+    rx,
     skb::{Received, SkBuff},
-    tx, xdp, Device,
+    tx, xdp, xsk, Device, Features,
 };
 use crate::{
     bindings, irq,
@@ -99,8 +100,8 @@ pub(super) struct Instance {
 // SAFETY: The structure is not tied to a thread.
 unsafe impl Send for Instance {}
 
-// SAFETY: Scheduling is safe from anywhere, and everything else happens under the RTNL or in a
-// poll.
+// SAFETY: Scheduling is safe from anywhere, and everything else happens under the instance lock or
+// in a poll.
 unsafe impl Sync for Instance {}
 
 impl Instance {
@@ -132,11 +133,11 @@ impl Instance {
     ///
     /// # Safety
     ///
-    /// It must have been added to a device that is still alive, and be disabled.
+    /// It must have been added to a device whose lock is held, and be disabled.
     pub(super) unsafe fn delete(&self) {
         // SAFETY: Guaranteed by the caller.
         let now = unsafe {
-            bindings::__netif_napi_del(self.as_raw());
+            bindings::__netif_napi_del_locked(self.as_raw());
             bindings::get_state_synchronize_rcu()
         };
         self.deleted_at.store(now, Relaxed);
@@ -216,7 +217,8 @@ pub struct Poll<'a> {
     pub(super) dev: &'a Device,
     pub(super) napi: &'a Instance,
     pub(super) budget: c_int,
-    pub(super) pool: &'a mut Pool,
+    pub(super) queue: &'a mut rx::Queue,
+    pub(super) stamps_frames: bool,
     pub(super) program: Option<&'a xdp::Program>,
     pub(super) ring: &'a tx::Ring,
     pub(super) transmitter: &'a UnsafeCell<dyn tx::Transmitter>,
@@ -241,10 +243,17 @@ impl<'a> Poll<'a> {
     }
 
     /// The most packets that [`Poll::reap_sent`] takes now. Without a budget, that is only those
-    /// before the oldest XDP frame.
+    /// before the oldest that is stamped or is not the stack's.
     pub fn reapable(&self) -> u32 {
         // SAFETY: By the type invariant.
         unsafe { self.ring.reapable(self.budget) }
+    }
+
+    /// Reports when a packet that [is stamped](tx::Packet::is_stamped) left. `age` is the number of
+    /// older ones that are not reaped yet.
+    pub fn stamp_sent(&mut self, age: u32, nanoseconds: u64) {
+        // SAFETY: By the type invariant.
+        unsafe { self.ring.stamp(age, nanoseconds, self.budget) };
     }
 
     /// Frees the oldest `count` packets of the transmit ring, which the hardware has finished with.
@@ -252,76 +261,109 @@ impl<'a> Poll<'a> {
     /// Returns whether that woke the queue. Fails if fewer are [reapable](Poll::reapable).
     pub fn reap_sent(&mut self, count: u32) -> Result<bool> {
         // SAFETY: By the type invariant.
-        unsafe { self.ring.reap(count, self.budget) }
-    }
-
-    /// Netpoll, which gives no budget, may have interrupted a user of the pool.
-    fn pool(&mut self) -> Result<&mut Pool> {
-        (self.budget > 0).then_some(&mut *self.pool).ok_or(EAGAIN)
-    }
-
-    /// Allocates a receive buffer.
-    pub fn alloc_page(&mut self) -> Result<Page> {
-        // SAFETY: This is the poll that the pool is linked to.
-        unsafe { self.pool()?.alloc(bindings::NET_GFP_NAPI) }
-    }
-
-    /// Starts a frame with the `len` bytes that the device wrote to `page`.
-    pub fn start_frame(&mut self, page: Page, len: u32) -> Result<xdp::Buff> {
-        xdp::Buff::new(self.pool()?, page, len)
-    }
-
-    /// Adds to `frame` the `len` bytes that the device wrote to `page`.
-    pub fn extend_frame(&mut self, frame: &mut xdp::Buff, page: Page, len: u32) -> Result {
-        frame.append(self.pool()?, page, len)
-    }
-
-    /// Runs the XDP program, if there is one, on a whole frame, and carries out its action.
-    pub fn run_xdp(&mut self, mut frame: xdp::Buff) -> Verdict<'a> {
-        let fragmented = frame.has_fragments();
-        let Ok(raw) = self.pool().and_then(|pool| frame.set_rxq(pool)) else {
-            return Verdict::Failed;
-        };
-        let Some(program) = self.program else {
-            // SAFETY: `raw` is `frame`, bound to this poll's pool.
-            return unsafe { Self::pass(raw) }.finish(frame);
-        };
-        if fragmented && !program.handles_fragments() {
-            return Verdict::Failed;
+        let (woke, of_socket) = unsafe { self.ring.reap(count, self.budget) }?;
+        if let Some((socket, _)) = self.queue.socket().filter(|_| of_socket > 0) {
+            socket.complete(of_socket);
         }
-        // SAFETY: `raw` is `frame`, bound to this poll's pool.
-        unsafe { self.run(program, raw) }.finish(frame)
+        Ok(woke)
+    }
+
+    /// Netpoll, which gives no budget, may have interrupted a user of the pools.
+    fn queue(&mut self) -> Result<&mut rx::Queue> {
+        (self.budget > 0).then_some(&mut *self.queue).ok_or(EAGAIN)
+    }
+
+    /// The buffers of the receive rings, for refilling those.
+    #[inline]
+    pub fn buffers(&mut self) -> Result<rx::Buffers<'_>> {
+        // SAFETY: This is the poll that the pools are linked to, and it has a budget.
+        Ok(unsafe { rx::Buffers::new(self.queue()?, bindings::NET_GFP_NAPI) })
+    }
+
+    /// Whether a ring is too empty for some frames, so that no interrupt can be counted on.
+    #[inline]
+    pub fn is_starved(&self) -> bool {
+        self.queue.is_starved()
+    }
+
+    /// Starts or continues a frame with the `len` bytes that the device wrote to the oldest buffer.
+    /// A length that cannot be, such as zero, makes the frame bad.
+    ///
+    /// Fails, and drops the frame, if no buffer is posted.
+    #[inline]
+    pub fn take_buffer(&mut self, len: u32) -> Result {
+        // SAFETY: This is the queue's poll, and it has a budget.
+        unsafe { self.queue()?.take_buffer(len) }
+    }
+
+    /// The same for the next `len` bytes of the payload buffers.
+    #[inline]
+    pub fn take_payload(&mut self, len: u32) -> Result {
+        let runs_xdp = self.runs_xdp();
+        // SAFETY: This is the queue's poll, and it has a budget.
+        unsafe { self.queue()?.take_payload(len, runs_xdp) }
+    }
+
+    /// Ends the frame, runs the XDP program on it if there is one, and carries out its action.
+    /// Gives the frame's length too, or nothing if it was bad.
+    #[inline]
+    pub fn finish_frame(&mut self, mut metadata: xdp::Metadata) -> Option<(u32, Verdict<'a>)> {
+        let frame = self.queue().ok()?.finish_frame()?;
+        let hashes = self.dev.features().contains(Features::RX_HASH);
+        metadata.hash = metadata.hash.filter(|_| hashes);
+        metadata.timestamp = metadata.timestamp.filter(|_| self.stamps_frames);
+        // SAFETY: The frame is this poll's, and is ours until one of these calls takes it.
+        unsafe {
+            let size = bindings::xdp_get_buff_len(frame);
+            let outcome = match self.program {
+                Some(program) => self.run(program, frame, &metadata),
+                None => self.pass(frame, &metadata),
+            };
+            Some((
+                size,
+                outcome.unwrap_or_else(|verdict| {
+                    bindings::xdp_return_buff(frame);
+                    verdict
+                }),
+            ))
+        }
     }
 
     /// # Safety
     ///
-    /// `frame` must be valid and bound to this poll's pool.
+    /// `frame` must be a whole one from this poll's queue.
     unsafe fn run(
         &mut self,
         program: &xdp::Program,
         frame: *mut bindings::xdp_buff,
+        metadata: &xdp::Metadata,
     ) -> Outcome<'a> {
+        // SAFETY: The frame is valid.
+        if !program.handles_fragments() && unsafe { bindings::xdp_buff_has_frags(frame) } {
+            return Err(Verdict::Failed);
+        }
         let (dev, program) = (self.dev.as_raw(), program.as_raw());
-        // SAFETY: The arguments are valid, and this is the poll of the queue that the frame came in
-        // on, which is what each of these calls asks.
+        // SAFETY: The arguments are valid, the frame has room for its metadata, and this is the
+        // poll of the queue that it came in on, which is what each of these calls asks.
         unsafe {
+            xdp::Metadata::of(frame).write(*metadata);
             let action = bindings::bpf_prog_run_xdp(program, frame);
             match action {
-                bindings::xdp_action_XDP_PASS => return Self::pass(frame),
-                bindings::xdp_action_XDP_DROP => {
-                    bindings::xdp_return_buff(frame);
-                    return Outcome::Consumed(Verdict::Dropped);
-                }
+                bindings::xdp_action_XDP_PASS => return self.pass(frame, metadata),
+                bindings::xdp_action_XDP_DROP => return Err(Verdict::Dropped),
                 bindings::xdp_action_XDP_TX => {
-                    if self.xdp_tx(frame) {
-                        return Outcome::Consumed(Verdict::Transmitted);
+                    if let Some(verdict) = self.xdp_tx(frame) {
+                        if let Verdict::Failed = verdict {
+                            bindings::trace_xdp_exception(dev, program, action);
+                        }
+                        return Ok(verdict);
                     }
                 }
                 bindings::xdp_action_XDP_REDIRECT => {
                     // A broadcast that fails may have queued some copies, which need the flush.
                     self.needs_redirect_flush = true;
                     if bindings::xdp_do_redirect(dev, frame, program) == 0 {
-                        return Outcome::Consumed(Verdict::Redirected);
+                        return Ok(Verdict::Redirected);
                     }
                 }
                 bindings::xdp_action_XDP_ABORTED => {}
@@ -329,65 +371,90 @@ impl<'a> Poll<'a> {
             }
             bindings::trace_xdp_exception(dev, program, action);
         }
-        Outcome::NotConsumed(Verdict::Failed)
+        Err(Verdict::Failed)
     }
 
     /// # Safety
     ///
-    /// `frame` must be valid and bound to the pool of the poll that is running.
-    unsafe fn pass(frame: *mut bindings::xdp_buff) -> Outcome<'a> {
+    /// `frame` must be a whole one from this poll's queue.
+    #[inline]
+    unsafe fn pass(
+        &mut self,
+        frame: *mut bindings::xdp_buff,
+        metadata: &xdp::Metadata,
+    ) -> Outcome<'a> {
         // SAFETY: Guaranteed by the caller.
-        let Some(skb) = NonNull::new(unsafe { bindings::xdp_build_skb_from_buff(frame) }) else {
-            return Outcome::NotConsumed(Verdict::NoMemory);
+        let skb = unsafe {
+            match self.queue.socket() {
+                Some(_) => xsk::copy_to_skb(self.napi.as_raw(), frame),
+                None => bindings::xdp_build_skb_from_buff(frame),
+            }
         };
         // SAFETY: The buffer is new, and its Ethernet header has been pulled.
-        let skb = unsafe { SkBuff::from_raw(skb) };
-        Outcome::Consumed(Verdict::Pass(Received(skb, PhantomData)))
+        let skb = unsafe { SkBuff::from_raw(NonNull::new(skb).ok_or(Verdict::NoMemory)?) };
+        let mut packet = Received(skb, PhantomData);
+        packet.set_metadata(metadata);
+        Ok(Verdict::Pass(packet))
     }
 
-    /// Posts `frame` to the channel's own ring, and returns whether the ring took its pages.
+    /// Posts `frame` to the channel's own ring. Gives nothing if the frame is still the caller's.
     ///
     /// # Safety
     ///
-    /// `frame` must be valid and bound to this poll's pool.
-    unsafe fn xdp_tx(&mut self, frame: *mut bindings::xdp_buff) -> bool {
-        // SAFETY: Guaranteed by the caller.
-        let Some(frame) = NonNull::new(unsafe { bindings::xdp_convert_buff_to_frame(frame) })
-        else {
-            return false;
+    /// `frame` must be a whole one from this poll's queue.
+    unsafe fn xdp_tx(&mut self, frame: *mut bindings::xdp_buff) -> Option<Verdict<'a>> {
+        // SAFETY: Guaranteed by the caller. The result takes over the buffers, or is a copy of
+        // them.
+        let frame = unsafe {
+            xdp::Frame::from_raw(NonNull::new(bindings::xdp_convert_buff_to_frame(frame))?)
         };
-        // SAFETY: The frame takes over the pages, and gives them back below if it is refused.
-        let frame = unsafe { xdp::Frame::from_raw(frame) };
-        let refused = self.with_producer(|producer| producer.post_frame(frame));
         self.needs_doorbell = true;
-        refused.map(xdp::Frame::into_raw).is_none()
+        Some(
+            match self.with_producer(|producer, _| producer.post_frame(frame)) {
+                None => Verdict::Transmitted,
+                Some(_refused) => Verdict::Failed,
+            },
+        )
     }
 
     fn with_producer<R>(
-        &self,
-        f: impl FnOnce(&mut tx::Producer<'_, dyn tx::Transmitter>) -> R,
+        &mut self,
+        f: impl FnOnce(&mut tx::Producer<'_, dyn tx::Transmitter>, &mut rx::Queue) -> R,
     ) -> R {
         // SAFETY: Bottom halves are off in a poll. A channel is only polled while it is installed,
         // and its queue's lock protects the transmitter.
         unsafe {
             tx::with_lock(self.ring.queue(), || {
-                f(&mut tx::Producer::new(self.ring, self.transmitter))
+                f(
+                    &mut tx::Producer::new(self.ring, self.transmitter),
+                    self.queue,
+                )
             })
         }
     }
 
     /// Hands a packet to the stack.
-    pub fn receive(&mut self, packet: Received<'_>) {
+    pub fn receive(&mut self, mut packet: Received<'_>) {
         if self.budget > 0 {
+            packet.trim_padding();
             // SAFETY: This is the instance's poll, and the buffer is given up.
             unsafe { bindings::napi_gro_receive(self.napi.as_raw(), packet.0.into_raw()) };
         }
     }
 
-    /// Sends on what the XDP program has queued during this poll.
+    /// Sends what an AF_XDP socket has, and what the XDP program has queued during this poll.
     pub(super) fn flush(&mut self) {
-        if self.needs_doorbell {
-            self.with_producer(|producer| producer.ring_doorbell());
+        let needs_doorbell = self.needs_doorbell;
+        if needs_doorbell || self.queue().is_ok_and(|queue| queue.socket().is_some()) {
+            self.with_producer(|producer, queue| {
+                if queue
+                    .socket()
+                    .is_some_and(|(socket, _)| socket.send(producer))
+                    || needs_doorbell
+                {
+                    producer.ring_doorbell();
+                }
+            });
         }
         if self.needs_redirect_flush {
             // SAFETY: This is the poll that redirected.
@@ -396,20 +463,5 @@ impl<'a> Poll<'a> {
     }
 }
 
-/// A verdict, and whether the frame's pages went with it.
-enum Outcome<'a> {
-    Consumed(Verdict<'a>),
-    NotConsumed(Verdict<'a>),
-}
-
-impl<'a> Outcome<'a> {
-    fn finish(self, frame: xdp::Buff) -> Verdict<'a> {
-        match self {
-            Self::Consumed(verdict) => {
-                frame.forget();
-                verdict
-            }
-            Self::NotConsumed(verdict) => verdict,
-        }
-    }
-}
+/// A verdict, which is an error if the frame's buffers did not go with it.
+type Outcome<'a> = Result<Verdict<'a>, Verdict<'a>>;

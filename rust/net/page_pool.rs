@@ -1,15 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Receive buffers.
+//! Pools of receive buffers, and what XDP knows of a receive queue.
 //!
-//! A buffer is one page, mapped for the device and laid out for XDP: headroom, [`Page::CAPACITY`]
-//! bytes for the device, and room for a `struct skb_shared_info`.
-//!
-//! C header: `include/net/page_pool/helpers.h`
+//! C headers: `include/net/page_pool/helpers.h`, `include/net/xdp.h`
 
-use super::Device;
+use super::{rx, Device};
 use crate::bindings;
-use core::{mem::ManuallyDrop, ptr::NonNull};
+use core::ptr::NonNull;
 use kernel::{
     dma::DmaAddress,
     error::{from_err_ptr, to_result},
@@ -19,72 +16,14 @@ use kernel::{
     types::Opaque,
 };
 
-/// A receive buffer. Dropping it returns it to its pool.
-///
-/// The device must have finished with it by then, which the type cannot check.
-///
-/// # Invariants
-///
-/// Owns a whole page from `pool`, which is not freed while it has pages out.
-pub struct Page {
-    page: NonNull<bindings::page>,
-    pool: NonNull<bindings::page_pool>,
-}
+pub(super) const PAGE: u32 = PAGE_SIZE as u32;
 
-// SAFETY: A page may be returned to its pool from any CPU.
-unsafe impl Send for Page {}
-
-impl Page {
-    pub(super) const HEADROOM: u32 = bindings::NET_RX_HEADROOM;
-    pub(super) const SIZE: u32 = PAGE_SIZE as u32;
-
-    /// The bytes that the device may write.
-    pub const CAPACITY: u32 = Self::SIZE - Self::HEADROOM - bindings::NET_RX_TAILROOM;
-
-    /// Where the device is to write.
-    pub fn dma_address(&self) -> DmaAddress {
-        // SAFETY: The page belongs to a pool.
-        let start = unsafe { bindings::page_pool_get_dma_addr(self.page.as_ptr()) };
-        start + DmaAddress::from(Self::HEADROOM)
-    }
-
-    pub(super) fn as_raw(&self) -> *mut bindings::page {
-        self.page.as_ptr()
-    }
-
-    pub(super) fn into_raw(self) -> *mut bindings::page {
-        ManuallyDrop::new(self).as_raw()
-    }
-}
-
-impl Drop for Page {
-    fn drop(&mut self) {
-        // SAFETY: The page is owned and from this pool.
-        unsafe { put_page(self.pool.as_ptr(), self.as_raw()) };
-    }
-}
-
-/// Returns a page to its pool, from any CPU.
-///
-/// A pool recycles without a lock on the CPU of its poll, and else turns bottom halves on again. So
-/// in an interrupt, or with interrupts off, the page is leaked.
-///
-/// # Safety
-///
-/// The caller must give up a whole page from `pool`.
-pub(super) unsafe fn put_page(pool: *mut bindings::page_pool, page: *mut bindings::page) {
-    // SAFETY: These only read the state of this CPU.
-    if unsafe { bindings::in_hardirq() || bindings::irqs_disabled() } {
-        pr_warn!("leaking a receive buffer that was dropped with interrupts off\n");
-        return;
-    }
-    // SAFETY: The caller owned the page, and no user of the pool's cache has been interrupted.
-    unsafe { bindings::page_pool_put_full_page(pool, page, false) };
-}
+/// A buffer of a pool: pages, or a provider's memory that the CPU may be unable to read.
+pub(super) type Memory = bindings::netmem_ref;
 
 /// Works around a bug in the page pool, which locks its `dma_mapped` array with bottom halves off
 /// and does not say so in the array's `flags`. Short of memory, the array then sleeps with them off
-/// in any allocation that may block, such as that of `Builder::alloc_page`.
+/// in any allocation that may block, such as those that first fill a ring.
 fn declare_bh_lock(flags: &mut bindings::gfp_t) {
     assert_linux_series!(
         [(7, 2), (7, 3)],
@@ -96,24 +35,42 @@ fn declare_bh_lock(flags: &mut bindings::gfp_t) {
     }
 }
 
-/// The memory of one receive queue: its page pool, and what XDP knows of the queue.
+/// What a pool's buffers are for.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    /// The start of a frame, in a page that is laid out for XDP.
+    Frames,
+    /// Payload, in a page, or in the memory of the queue's provider if it has one.
+    Payload,
+    /// Payload, in two to this power of pages.
+    LargePayload(u8),
+}
+
+/// A page pool.
 ///
 /// # Invariants
 ///
 /// `pool` is valid. While it is linked to a NAPI instance, only that instance's poll allocates.
 pub(super) struct Pool {
     pool: NonNull<bindings::page_pool>,
-    info: Pin<KBox<Opaque<bindings::xdp_rxq_info>>>,
     _dev: ARef<Device>,
 }
 
-// SAFETY: Neither structure is tied to a thread.
+// SAFETY: A pool is not tied to a thread.
 unsafe impl Send for Pool {}
 
 impl Pool {
     /// Makes the pool for a ring of `size` buffers.
-    pub(super) fn new(dev: &Device, queue: u32, size: u32) -> Result<Self> {
-        let info = KBox::pin(Opaque::zeroed(), GFP_KERNEL)?;
+    ///
+    /// # Safety
+    ///
+    /// The device must be registered, have this receive queue, and be ops locked.
+    pub(super) unsafe fn new(
+        dev: &Device,
+        queue: u32,
+        size: u32,
+        purpose: Purpose,
+    ) -> Result<Self> {
         let mut params = bindings::page_pool_params::default();
         // SAFETY: The members of each union are the same fields, and are zeroed.
         let (fast, slow) = unsafe {
@@ -122,39 +79,30 @@ impl Pool {
                 &mut params.__bindgen_anon_2.slow,
             )
         };
-        fast.pool_size = size;
+        // Zero would stand for a large default.
+        fast.pool_size = size.max(1);
         fast.nid = bindings::NUMA_NO_NODE;
         fast.dev = dev.raw_parent();
         fast.dma_dir = crate::series::DMA_FROM_DEVICE;
-        (fast.offset, fast.max_len) = (Page::HEADROOM, Page::CAPACITY);
+        fast.max_len = PAGE;
         (slow.netdev, slow.queue_idx) = (dev.as_raw(), queue);
         slow.flags = bindings::NET_PP_MAP_AND_SYNC;
+        match purpose {
+            Purpose::Frames => (fast.offset, fast.max_len) = (rx::HEADROOM, rx::PAGE_CAPACITY),
+            Purpose::Payload => slow.flags |= bindings::NET_PP_ALLOW_UNREADABLE,
+            Purpose::LargePayload(order) => {
+                (fast.order, fast.max_len) = (order.into(), PAGE << order);
+            }
+        }
         // SAFETY: The parameters are valid, and `_dev` keeps the parent bound until the pool has
         // been destroyed, which unmaps even the pages that are still out.
         let pool = from_err_ptr(unsafe { bindings::page_pool_create(&params) })?;
         let this = Self {
             pool: NonNull::new(pool).ok_or(ENOMEM)?,
-            info,
             _dev: dev.into(),
         };
         // SAFETY: The pool is valid, and nothing else uses it yet.
         declare_bh_lock(unsafe { &mut (*pool).dma_mapped.xa_flags });
-        // SAFETY: `info` is zeroed and pinned, and is unregistered before the pool and the device
-        // go.
-        unsafe {
-            to_result(bindings::__xdp_rxq_info_reg(
-                this.info(),
-                dev.as_raw(),
-                queue,
-                0,
-                Page::SIZE,
-            ))?;
-            to_result(bindings::xdp_rxq_info_reg_mem_model(
-                this.info(),
-                bindings::xdp_mem_type_MEM_TYPE_PAGE_POOL,
-                pool.cast(),
-            ))?;
-        }
         Ok(this)
     }
 
@@ -162,41 +110,106 @@ impl Pool {
         self.pool.as_ptr()
     }
 
-    pub(super) fn info(&self) -> *mut bindings::xdp_rxq_info {
-        self.info.get()
+    /// Allocates a buffer, and gives its DMA address too.
+    ///
+    /// # Safety
+    ///
+    /// The pool must not be linked to a NAPI instance, unless that instance's poll is the caller.
+    #[inline]
+    pub(super) unsafe fn alloc(&mut self, flags: bindings::gfp_t) -> Result<(Memory, DmaAddress)> {
+        // SAFETY: The pool is valid, and the caller has its cache to itself.
+        match unsafe { bindings::page_pool_alloc_netmems(self.as_raw(), flags) } {
+            0 => Err(ENOMEM),
+            // SAFETY: The buffer belongs to a pool.
+            memory => Ok((memory, unsafe {
+                bindings::page_pool_get_dma_addr_netmem(memory)
+            })),
+        }
+    }
+
+    /// Makes the `len` bytes at `offset` of what the device may write visible to the CPU.
+    ///
+    /// # Safety
+    ///
+    /// The buffer must be this pool's, and hold those bytes.
+    #[inline]
+    pub(super) unsafe fn sync_for_cpu(&self, memory: Memory, offset: u32, len: u32) {
+        // SAFETY: Guaranteed by the caller.
+        unsafe { bindings::page_pool_dma_sync_netmem_for_cpu(self.as_raw(), memory, offset, len) };
     }
 
     /// # Safety
     ///
-    /// The pool must not be linked to a NAPI instance, unless that instance's poll is the caller.
-    pub(super) unsafe fn alloc(&mut self, flags: bindings::gfp_t) -> Result<Page> {
-        // SAFETY: The pool is valid, and the caller has its cache to itself.
-        let page = unsafe { bindings::page_pool_alloc_pages(self.as_raw(), flags) };
-        Ok(Page {
-            page: NonNull::new(page).ok_or(ENOMEM)?,
-            pool: self.pool,
-        })
-    }
-
-    /// Makes the `len` bytes that the device wrote to `page` visible to the CPU.
-    ///
-    /// Fails if they do not fit, or if the page is another pool's.
-    pub(super) fn sync_for_cpu(&self, page: &Page, len: u32) -> Result {
-        if page.pool != self.pool || len > Page::CAPACITY {
-            return Err(EINVAL);
-        }
-        // SAFETY: The page is from this live pool, and the range lies in its mapping.
-        unsafe { bindings::page_pool_dma_sync_for_cpu(self.as_raw(), page.as_raw(), 0, len) };
-        Ok(())
+    /// The caller must give up a reference to a buffer of this pool, with interrupts on.
+    pub(super) unsafe fn put(&self, memory: Memory) {
+        // SAFETY: Guaranteed by the caller.
+        unsafe { bindings::page_pool_put_full_netmem(self.as_raw(), memory, false) };
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        // SAFETY: `info` is registered or zeroed, and the pool is valid and no longer polled.
+        // SAFETY: The pool is valid and no longer polled.
+        unsafe { bindings::page_pool_destroy(self.as_raw()) };
+    }
+}
+
+/// What XDP knows of a receive queue.
+///
+/// # Invariants
+///
+/// The structure is registered or zeroed.
+pub(super) struct QueueInfo {
+    raw: Pin<KBox<Opaque<bindings::xdp_rxq_info>>>,
+    _dev: ARef<Device>,
+}
+
+// SAFETY: The structure is not tied to a thread.
+unsafe impl Send for QueueInfo {}
+
+impl QueueInfo {
+    /// Describes a queue whose frames come from `pool` or, without one, from an AF_XDP socket.
+    pub(super) fn new(dev: &Device, queue: u32, pool: Option<&Pool>) -> Result<Self> {
+        let this = Self {
+            raw: KBox::pin(Opaque::zeroed(), GFP_KERNEL)?,
+            _dev: dev.into(),
+        };
+        let (kind, allocator, fragment_size) = match pool {
+            Some(pool) => (
+                bindings::xdp_mem_type_MEM_TYPE_PAGE_POOL,
+                pool.as_raw().cast(),
+                PAGE,
+            ),
+            None => (
+                bindings::xdp_mem_type_MEM_TYPE_XSK_BUFF_POOL,
+                core::ptr::null_mut(),
+                0,
+            ),
+        };
+        let (raw, dev) = (this.as_raw(), dev.as_raw());
+        // SAFETY: The structure is zeroed and pinned, and is unregistered before the device goes.
+        // It takes a reference of its own to the pool.
         unsafe {
-            bindings::xdp_rxq_info_unreg(self.info());
-            bindings::page_pool_destroy(self.as_raw());
+            to_result(bindings::__xdp_rxq_info_reg(
+                raw,
+                dev,
+                queue,
+                0,
+                fragment_size,
+            ))?;
+            to_result(bindings::xdp_rxq_info_reg_mem_model(raw, kind, allocator))?;
         }
+        Ok(this)
+    }
+
+    pub(super) fn as_raw(&self) -> *mut bindings::xdp_rxq_info {
+        self.raw.get()
+    }
+}
+
+impl Drop for QueueInfo {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant.
+        unsafe { bindings::xdp_rxq_info_unreg(self.as_raw()) };
     }
 }

@@ -2,7 +2,9 @@
 
 //! Creating an interface, and taking it away again.
 
-use super::{channel, driver, stats, Device, Driver, Features, Interface, Locked, MacAddress};
+use super::{
+    channel, driver, stats, timestamp, xdp, Device, Driver, Features, Interface, Locked, MacAddress,
+};
 use crate::{
     binding::{Binding, Registered},
     bindings,
@@ -37,6 +39,8 @@ pub struct Config {
     pub stacked_features: Features,
     /// How many of its driver's ethtool counters it lacks, from the last one back.
     pub absent_counters: usize,
+    /// The index of the PTP clock with which its hardware stamps frames, if it does.
+    pub clock: Option<c_int>,
 }
 
 /// What the private area of a `struct net_device` points to.
@@ -47,6 +51,8 @@ pub(super) struct Private<T: Driver> {
     #[pin]
     pub(super) driver: T,
     ethtool_ops: bindings::ethtool_ops,
+    metadata_ops: bindings::xdp_metadata_ops,
+    pub(super) timestamps: timestamp::Settings,
     /// As in [`Config`]. It never changes, since the core sizes buffers by it.
     pub(super) absent_counters: usize,
 }
@@ -74,11 +80,13 @@ impl<T: Driver> Guard<T> {
                 channels <- channel::Set::new(tx_queues),
                 driver <- driver,
                 ethtool_ops: pin_init::zeroed(),
+                metadata_ops: xdp::Metadata::ops(config),
+                timestamps: timestamp::Settings::new(config.clock),
                 absent_counters: config.absent_counters,
             }),
             GFP_KERNEL,
         )?;
-        let ethtool_ops = private.driver.ethtool_ops().into_raw();
+        let ethtool_ops = private.driver.ethtool_ops().into_raw(&private.driver);
         *private.as_mut().project().ethtool_ops = ethtool_ops;
         let private_size = size_of::<*const Private<T>>() as c_int;
         // SAFETY: The function checks its arguments.
@@ -112,6 +120,18 @@ impl<T: Driver> Guard<T> {
         dev.gso_partial_features = config.features.0 & bindings::NET_FEATURES_TUNNELS;
         if T::HAS_SET_XDP {
             dev.xdp_features = bindings::NET_XDP_FEATURES;
+            dev.xdp_metadata_ops = &self.private.metadata_ops;
+        }
+        dev.request_ops_lock = true;
+        if let Some(ops) = T::RESTART {
+            dev.queue_mgmt_ops = ops.table;
+            if T::HAS_SET_XDP {
+                dev.xdp_features |= bindings::netdev_xdp_act_NETDEV_XDP_ACT_XSK_ZEROCOPY;
+            }
+        }
+        if let Some(split) = self.private.driver.header_split() {
+            // SAFETY: An allocated device has its configuration.
+            unsafe { (*dev.cfg).hds_thresh = split };
         }
         // SAFETY: The device is valid, and the address has the length that it expects.
         unsafe {
@@ -198,12 +218,12 @@ impl<T: Driver> Registration<T> {
         })
     }
 
-    /// Takes the RTNL, and runs `f` under it.
+    /// Takes the RTNL and the instance lock, and runs `f` under them.
     pub fn with_rtnl<R>(&self, f: impl FnOnce(&Locked<T>) -> R) -> R {
         // SAFETY: The lock is released below.
         unsafe { bindings::rtnl_lock() };
         // SAFETY: The device is this registration's, and the RTNL is held while `f` runs.
-        let result = f(unsafe { Locked::from_raw(self.dev.as_raw()) });
+        let result = unsafe { Locked::with_lock(self.dev.as_raw(), f) };
         // SAFETY: The lock was taken above.
         unsafe { bindings::rtnl_unlock() };
         result

@@ -4,7 +4,7 @@
 //!
 //! C header: `include/linux/skbuff.h`
 
-use super::Device;
+use super::{xdp::Metadata, Device};
 use crate::bindings;
 use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
 use kernel::{error::to_result, prelude::*};
@@ -31,7 +31,7 @@ pub struct Checksum {
     pub offset: u16,
 }
 
-/// How a TCP packet is to be cut into frames. In a tunnel, the headers are the inner ones.
+/// How a TCP or UDP packet is to be cut into frames. In a tunnel, the headers are the inner ones.
 #[derive(Clone, Copy)]
 pub struct Segmentation {
     /// The payload of each frame but the last.
@@ -40,12 +40,48 @@ pub struct Segmentation {
     pub segments: u16,
     /// Whether the IP header is IPv6.
     pub ipv6: bool,
+    /// Whether the packet is UDP.
+    pub udp: bool,
+    /// Whether it is in a tunnel.
+    pub encapsulated: bool,
     /// Where the IP header starts.
     pub network_offset: u32,
-    /// Where the TCP header starts.
+    /// Where the TCP or UDP header starts.
     pub transport_offset: u32,
     /// Where the payload starts.
     pub header_len: u32,
+}
+
+/// The checked TCP segments that the hardware has made a packet of. It has set the packet's lengths
+/// and IP checksums, and put the sum of the pseudo-header in place of the TCP checksum.
+#[derive(Clone, Copy)]
+pub struct Coalesced {
+    /// The payload of each segment but the last.
+    pub segment_size: u16,
+    /// The number of segments.
+    pub segments: u16,
+    /// Where in the frame their IP header starts.
+    pub network_offset: u16,
+    /// Where their TCP header starts.
+    pub transport_offset: u16,
+    /// Whether they all had the same IPv4 id.
+    pub fixed_id: bool,
+    /// The IP tunnel that they came through, if any.
+    pub tunnel: Option<Tunnel>,
+}
+
+/// The outer IP header of [`Coalesced`] segments.
+#[derive(Clone, Copy)]
+pub struct Tunnel {
+    /// Whether it is IPv6.
+    pub ipv6: bool,
+    /// Whether it had the same IPv4 id in all of them.
+    pub fixed_id: bool,
+}
+
+/// Whether the IP header that starts with this byte is IPv6.
+fn is_ipv6([first]: [u8; 1]) -> bool {
+    first >> 4 == 6
 }
 
 impl SkBuff {
@@ -110,6 +146,19 @@ impl SkBuff {
         unsafe { bindings::skb_shinfo(self.as_raw()) }
     }
 
+    /// Says whether its sender wants a hardware time stamp, and notes that one will come.
+    pub(super) fn claim_timestamp(&self) -> bool {
+        // SAFETY: The buffer is valid, and the driver that sends it may change these flags.
+        unsafe {
+            let flags = &raw mut (*self.shared_info()).tx_flags;
+            let is_wanted = *flags & bindings::NET_SKBTX_HW_TSTAMP != 0;
+            if is_wanted {
+                *flags |= bindings::NET_SKBTX_IN_PROGRESS;
+            }
+            is_wanted
+        }
+    }
+
     /// The checksum that is left to the hardware, if one is.
     pub fn checksum(&self) -> Option<Checksum> {
         let skb = self.as_raw();
@@ -122,31 +171,47 @@ impl SkBuff {
         }
     }
 
-    /// The TCP segmentation that is left to the hardware, if any is.
+    /// The segmentation that is left to the hardware, if any is.
+    #[inline]
     pub fn segmentation(&self) -> Option<Segmentation> {
+        const UDP_HEADER: c_int = 8;
+
         let (skb, shared) = (self.as_raw(), self.shared_info());
-        // SAFETY: The buffer is valid. The stack has put the headers of a TCP packet that is to be
+        // SAFETY: The buffer is valid. The stack has put the headers of a packet that is to be
         // segmented in the linear part, and set their offsets.
         unsafe {
-            if (*shared).gso_size == 0 || !bindings::skb_is_gso_tcp(skb) {
+            let is = |kind| (*shared).gso_type & kind as c_uint != 0;
+            let udp = is(bindings::SKB_GSO_UDP_L4);
+            if (*shared).gso_size == 0
+                || !(udp || is(bindings::SKB_GSO_TCPV4 | bindings::SKB_GSO_TCPV6))
+            {
                 return None;
             }
-            let (network, transport, headers) = match bindings::skb_encapsulation(skb) {
+            let encapsulated = bindings::skb_encapsulation(skb);
+            let (network, transport) = match encapsulated {
                 true => (
                     bindings::skb_inner_network_offset(skb),
                     bindings::skb_inner_transport_offset(skb),
-                    bindings::skb_inner_tcp_all_headers(skb),
                 ),
                 false => (
                     bindings::skb_network_offset(skb),
                     bindings::skb_transport_offset(skb),
-                    bindings::skb_tcp_all_headers(skb),
                 ),
+            };
+            let headers = match (udp, encapsulated) {
+                (true, _) => transport + UDP_HEADER,
+                (false, true) => bindings::skb_inner_tcp_all_headers(skb),
+                (false, false) => bindings::skb_tcp_all_headers(skb),
             };
             Some(Segmentation {
                 segment_size: (*shared).gso_size,
                 segments: (*shared).gso_segs,
-                ipv6: (*shared).gso_type & bindings::SKB_GSO_TCPV6 as c_uint != 0,
+                ipv6: match udp {
+                    true => self.read(network as u16).is_some_and(is_ipv6),
+                    false => is(bindings::SKB_GSO_TCPV6),
+                },
+                udp,
+                encapsulated,
                 network_offset: network as u32,
                 transport_offset: transport as u32,
                 header_len: headers as u32,
@@ -178,22 +243,60 @@ impl Drop for SkBuff {
 pub struct Received<'a>(pub(super) SkBuff, pub(super) PhantomData<&'a Device>);
 
 impl Received<'_> {
-    /// Records the flow hash, and whether ports went into it.
-    pub fn set_hash(&mut self, hash: u32, covers_ports: bool) {
-        let kind = if covers_ports {
-            bindings::pkt_hash_types_PKT_HASH_TYPE_L4
-        } else {
-            bindings::pkt_hash_types_PKT_HASH_TYPE_L3
-        };
+    /// Records what `metadata` has.
+    #[inline]
+    pub(super) fn set_metadata(&mut self, metadata: &Metadata) {
+        let skb = self.0.as_raw();
         // SAFETY: The buffer is valid and not shared.
-        unsafe { bindings::skb_set_hash(self.0.as_raw(), hash, kind) };
+        unsafe {
+            if let Some(hash) = metadata.hash {
+                let kind = match hash.covers_ports {
+                    true => bindings::pkt_hash_types_PKT_HASH_TYPE_L4,
+                    false => bindings::pkt_hash_types_PKT_HASH_TYPE_L3,
+                };
+                bindings::skb_set_hash(skb, hash.value, kind);
+            }
+            if let Some(control) = metadata.vlan_tag {
+                bindings::__vlan_hwaccel_put_tag(skb, Metadata::VLAN_PROTOCOL, control);
+            }
+            if let Some(time) = metadata.timestamp {
+                (*self.0.shared_info())
+                    .__bindgen_anon_1
+                    .hwtstamps
+                    .__bindgen_anon_1
+                    .hwtstamp = time.get() as i64;
+            }
+        }
     }
 
-    /// Records the control field of an 802.1Q tag that the hardware stripped.
-    pub fn set_vlan_tag(&mut self, control: u16) {
-        let protocol = (bindings::ETH_P_8021Q as u16).to_be();
+    /// Takes the padding off a short TCP packet. IPv4 would do that too, but only after GRO has
+    /// passed the packet over for it.
+    #[inline]
+    pub(super) fn trim_padding(&mut self) {
+        const TCP: u8 = 6;
+        const HEADERS: u32 = 40;
+
+        let (skb, size) = (self.0.as_raw(), self.0.size());
+        // SAFETY: The buffer is valid.
+        let protocol = || u16::from_be(unsafe { bindings::skb_protocol_field(skb) });
+        if size > bindings::ETH_ZLEN - bindings::ETH_HLEN
+            || u32::from(protocol()) != bindings::ETH_P_IP
+        {
+            return;
+        }
+        if let Some([_, _, high, low, _, _, _, _, _, TCP]) = self.0.read(0) {
+            let len = u16::from_be_bytes([high, low]).into();
+            if (HEADERS..size).contains(&len) {
+                // SAFETY: The buffer is valid and not shared. After a failure it is as it was.
+                unsafe { bindings::pskb_trim_rcsum(skb, len) };
+            }
+        }
+    }
+
+    /// Records that the hardware has found the TCP or UDP checksum right.
+    pub fn set_verified(&mut self) {
         // SAFETY: The buffer is valid and not shared.
-        unsafe { bindings::__vlan_hwaccel_put_tag(self.0.as_raw(), protocol, control) };
+        unsafe { bindings::skb_set_csum_unnecessary(self.0.as_raw()) };
     }
 
     /// Records the ones' complement sum of the big-endian words after the Ethernet header.
@@ -202,35 +305,59 @@ impl Received<'_> {
         unsafe { bindings::skb_set_csum_complete(self.0.as_raw(), sum.to_be().into()) };
     }
 
-    /// Records that the hardware made the packet of `segments` checked TCP segments, so that the
-    /// stack can cut it up again. Fails unless it is TCP directly over IP.
-    pub fn set_coalesced(&mut self, segments: u16, segment_size: u16) -> Result {
-        const TCP_CHECKSUM_OFFSET: u16 = 16;
+    /// Records what the hardware has made the packet of, so that the stack can cut it up again.
+    /// Fails unless the headers lie in the first buffer.
+    pub fn set_coalesced(&mut self, made_of: &Coalesced) -> Result {
+        const IPV4_HEADER: u16 = 20;
+        const TCP_HEADER: usize = 20;
+        const TCP_FLAGS: usize = 13;
+        const TCP_CHECKSUM: u16 = 16;
+        const CWR: u8 = 0x80;
 
-        let skb = self.0.as_raw();
-        if segment_size == 0 || u32::from(segment_size) == bindings::GSO_BY_FRAGS {
-            return Err(EINVAL);
-        }
-        // SAFETY: The buffer is valid and not shared, and its data starts at the network header.
-        // `skb_checksum_setup` checks the headers that it parses, which may also be UDP's.
-        let checksum_offset = unsafe {
-            bindings::skb_reset_network_header(skb);
-            to_result(bindings::skb_checksum_setup(skb, true))?;
-            bindings::skb_csum_offset(skb)
+        let after_ethernet =
+            |offset: u16| offset.checked_sub(bindings::ETH_HLEN as u16).ok_or(EINVAL);
+        let network = after_ethernet(made_of.network_offset)?;
+        let transport = after_ethernet(made_of.transport_offset)?;
+        let (skb, (data, len)) = (self.0.as_raw(), self.0.head());
+        // SAFETY: The linear part has `len` bytes, and the buffer is not shared.
+        let linear = unsafe { core::slice::from_raw_parts(data.cast::<u8>(), len as usize) };
+        let tcp = linear
+            .get(transport.into()..)
+            .and_then(<[u8]>::first_chunk::<TCP_HEADER>);
+        let is_sound = network.saturating_add(IPV4_HEADER) <= transport
+            && !matches!(made_of.segment_size.into(), 0 | bindings::GSO_BY_FRAGS);
+        let tcp = tcp.filter(|_| is_sound).ok_or(EINVAL)?;
+
+        let (mut kind, protocol) = match is_ipv6([linear[usize::from(network)]]) {
+            true => (bindings::SKB_GSO_TCPV6, bindings::ETH_P_IPV6),
+            false => (bindings::SKB_GSO_TCPV4, bindings::ETH_P_IP),
         };
-        if checksum_offset != TCP_CHECKSUM_OFFSET {
-            return Err(EINVAL);
+        let mut add = |flag, applies| kind |= if applies { flag } else { 0 };
+        // All segments had the flag, so segmenting must not keep it to the first.
+        add(bindings::SKB_GSO_TCP_ACCECN, tcp[TCP_FLAGS] & CWR != 0);
+        if let Some(tunnel) = made_of.tunnel {
+            add(bindings::SKB_GSO_IPXIP4, !tunnel.ipv6);
+            add(bindings::SKB_GSO_IPXIP6, tunnel.ipv6);
+            add(bindings::SKB_GSO_TCP_FIXEDID, tunnel.fixed_id);
+            add(bindings::SKB_GSO_TCP_FIXEDID_INNER, made_of.fixed_id);
+        } else {
+            add(bindings::SKB_GSO_TCP_FIXEDID, made_of.fixed_id);
         }
-        // The call above may have moved the shared area.
-        let shared = self.0.shared_info();
-        // SAFETY: The buffer is valid and not shared.
+        // SAFETY: The buffer is valid and not shared, and both headers lie in its linear part.
         unsafe {
-            (*shared).gso_size = segment_size;
-            (*shared).gso_segs = segments;
-            (*shared).gso_type = match u32::from(u16::from_be(bindings::skb_protocol_field(skb))) {
-                bindings::ETH_P_IP => bindings::SKB_GSO_TCPV4,
-                _ => bindings::SKB_GSO_TCPV6,
-            } as c_uint;
+            if !bindings::skb_partial_csum_set(skb, transport, TCP_CHECKSUM) {
+                return Err(EINVAL);
+            }
+            if made_of.tunnel.is_some() {
+                bindings::skb_set_encapsulation(skb);
+                bindings::skb_set_inner_protocol(skb, (protocol as u16).to_be());
+                bindings::skb_set_inner_network_header(skb, network.into());
+                bindings::skb_set_inner_transport_header(skb, transport.into());
+            }
+            let shared = self.0.shared_info();
+            (*shared).gso_size = made_of.segment_size;
+            (*shared).gso_segs = made_of.segments;
+            (*shared).gso_type = kind as c_uint;
         }
         Ok(())
     }

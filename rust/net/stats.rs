@@ -107,6 +107,8 @@ counters! {
         alloc_failures => alloc_fail,
         /// Packets that came with their sum.
         checksum_complete => csum_complete,
+        /// Packets whose checksum the hardware found right.
+        checksum_verified => csum_unnecessary,
         /// Packets that the stack had to sum.
         checksum_none => csum_none,
         /// Packets that the hardware coalesced.

@@ -1,16 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! XDP programs, and the two forms of a packet that has no socket buffer.
+//! XDP programs, what they can learn of a frame, and the frames that they send.
 //!
 //! C header: `include/net/xdp.h`
 
 use super::{
-    page_pool::{put_page, Page, Pool},
-    Refusal,
+    page_pool::{Memory, QueueInfo, PAGE},
+    rx, Config, Features, Refusal,
 };
 use crate::bindings;
-use core::{iter, mem::ManuallyDrop, ptr::NonNull, slice};
+use core::{
+    iter,
+    mem::{offset_of, ManuallyDrop},
+    num::NonZeroU64,
+    ptr::{self, NonNull},
+    slice,
+};
 use kernel::{prelude::*, sync::aref::AlwaysRefCounted, types::Opaque};
+
+/// An Ethernet header with two VLAN tags.
+pub(super) const LINK_HEADERS: u32 = bindings::ETH_HLEN + 8;
 
 /// An XDP program.
 ///
@@ -52,9 +61,7 @@ impl Program {
 
     /// Refuses an MTU whose frames the program could not be given.
     pub(super) fn check_mtu(&self, mtu: u32) -> Result<(), Refusal> {
-        /// An Ethernet header with two VLAN tags.
-        const HEADERS: u32 = bindings::ETH_HLEN + 8;
-        if !self.handles_fragments() && mtu > Page::CAPACITY - HEADERS {
+        if !self.handles_fragments() && mtu > rx::PAGE_CAPACITY - LINK_HEADERS {
             let reason = c"the MTU is too large for an XDP program without multi-buffer support";
             return Err(Refusal::new(EINVAL, reason));
         }
@@ -62,102 +69,139 @@ impl Program {
     }
 }
 
-/// A received frame, in the buffers that the device wrote it to.
-///
-/// # Invariants
-///
-/// `raw` describes pages from `pool` and owns them. Its `rxq` may be stale.
-pub struct Buff {
-    raw: bindings::xdp_buff,
-    pool: *mut bindings::page_pool,
+/// A received frame's flow hash.
+#[derive(Clone, Copy)]
+pub struct Hash {
+    /// Its value.
+    pub value: u32,
+    /// Whether the addresses are IPv6.
+    pub ipv6: bool,
+    /// Whether ports went into it.
+    pub covers_ports: bool,
 }
 
-// SAFETY: The pages may be returned to their pool from any CPU.
-unsafe impl Send for Buff {}
+/// What the hardware says of a received frame, for an XDP program and for the stack.
+#[derive(Clone, Copy, Default)]
+pub struct Metadata {
+    /// When it came in, in nanoseconds of the interface's clock.
+    pub timestamp: Option<NonZeroU64>,
+    /// Its flow hash.
+    pub hash: Option<Hash>,
+    /// The control field of an 802.1Q tag that the hardware stripped.
+    pub vlan_tag: Option<u16>,
+}
 
-impl Buff {
-    pub(super) fn new(pool: &Pool, page: Page, len: u32) -> Result<Self> {
-        // The stack and XDP programs take an Ethernet header for granted.
-        if len < bindings::ETH_HLEN {
-            return Err(EINVAL);
+/// A frame in pages, laid out like the start of one in an AF_XDP socket's buffer.
+#[repr(C)]
+pub(super) struct Context {
+    raw: bindings::xdp_buff,
+    metadata: Metadata,
+}
+
+static_assert!(offset_of!(Context, metadata) == bindings::NET_XSK_PRIVATE_START as usize);
+static_assert!(size_of::<Context>() <= bindings::NET_XSK_PRIVATE_END as usize);
+
+impl Context {
+    pub(super) fn new() -> Self {
+        Self {
+            raw: pin_init::zeroed(),
+            metadata: Metadata::default(),
         }
-        pool.sync_for_cpu(&page, len)?;
-        let mut raw: bindings::xdp_buff = pin_init::zeroed();
-        // SAFETY: The page is owned and in low memory, and holds `len` bytes after the headroom.
+    }
+
+    pub(super) fn as_raw(&mut self) -> *mut bindings::xdp_buff {
+        ptr::from_mut(self).cast()
+    }
+
+    /// Makes it a frame of the `len` bytes that the device wrote to `page`.
+    ///
+    /// # Safety
+    ///
+    /// `page` must be from the pool of `queue`, and hold as many bytes after its headroom.
+    #[inline]
+    pub(super) unsafe fn start(&mut self, queue: &QueueInfo, page: Memory, len: u32) {
+        // SAFETY: Guaranteed by the caller. Such a pool's pages are in low memory.
         unsafe {
-            let start = bindings::page_address(page.into_raw()).cast();
-            bindings::xdp_init_buff(&mut raw, Page::SIZE, pool.info());
-            bindings::xdp_prepare_buff(
-                &mut raw,
-                start,
-                Page::HEADROOM as c_int,
-                len as c_int,
-                true,
-            );
+            let (raw, start) = (self.as_raw(), bindings::netmem_address(page).cast());
+            bindings::xdp_init_buff(raw, PAGE, queue.as_raw());
+            bindings::xdp_prepare_buff(raw, start, rx::HEADROOM as c_int, len as c_int, true);
         }
-        Ok(Self {
-            raw,
-            pool: pool.as_raw(),
+    }
+}
+
+/// A program that is bound to an interface calls these only with a frame of that interface's poll,
+/// and with valid pointers.
+impl Metadata {
+    pub(super) const VLAN_PROTOCOL: u16 = (bindings::ETH_P_8021Q as u16).to_be();
+
+    /// The functions for what an interface's hardware can tell.
+    pub(super) fn ops(config: &Config) -> bindings::xdp_metadata_ops {
+        let has = |feature| config.features.contains(feature);
+        bindings::xdp_metadata_ops {
+            xmo_rx_timestamp: config.clock.and(Some(Self::timestamp)),
+            xmo_rx_hash: has(Features::RX_HASH).then_some(Self::hash),
+            xmo_rx_vlan_tag: has(Features::VLAN_STRIP).then_some(Self::vlan_tag),
+        }
+    }
+
+    /// Where the metadata of a frame from a receive queue is.
+    pub(super) fn of<F>(frame: *const F) -> *mut Self {
+        frame
+            .wrapping_byte_add(offset_of!(Context, metadata))
+            .cast_mut()
+            .cast()
+    }
+
+    fn status(written: Option<()>) -> c_int {
+        written.map_or(-(bindings::ENODATA as c_int), |()| 0)
+    }
+
+    /// # Safety
+    ///
+    /// Only for `xmo_rx_timestamp`.
+    unsafe extern "C" fn timestamp(frame: *const bindings::xdp_md, out: *mut u64) -> c_int {
+        // SAFETY: By the contract.
+        Self::status(unsafe { (*Self::of(frame)).timestamp.map(|time| *out = time.get()) })
+    }
+
+    /// # Safety
+    ///
+    /// Only for `xmo_rx_hash`.
+    unsafe extern "C" fn hash(
+        frame: *const bindings::xdp_md,
+        value: *mut u32,
+        kind: *mut bindings::xdp_rss_hash_type,
+    ) -> c_int {
+        let kind_of = |hash: Hash| {
+            let network = match hash.ipv6 {
+                true => bindings::xdp_rss_hash_type_XDP_RSS_L3_IPV6,
+                false => bindings::xdp_rss_hash_type_XDP_RSS_L3_IPV4,
+            };
+            match hash.covers_ports {
+                true => network | bindings::xdp_rss_hash_type_XDP_RSS_L4,
+                false => network,
+            }
+        };
+        // SAFETY: By the contract.
+        Self::status(unsafe {
+            let hash = (*Self::of(frame)).hash;
+            hash.map(|hash| (*value, *kind) = (hash.value, kind_of(hash)))
         })
     }
 
-    /// The C structure, valid while `pool` is borrowed. Fails if the frame is another pool's.
-    pub(super) fn set_rxq(&mut self, pool: &Pool) -> Result<*mut bindings::xdp_buff> {
-        if self.pool != pool.as_raw() {
-            return Err(EINVAL);
-        }
-        self.raw.rxq = pool.info();
-        Ok(&mut self.raw)
-    }
-
-    pub(super) fn append(&mut self, pool: &Pool, page: Page, len: u32) -> Result {
-        pool.sync_for_cpu(&page, len)?;
-        let raw = self.set_rxq(pool)?;
-        // SAFETY: The frame is valid, and the page is owned, holds `len` bytes after the headroom
-        // and is not yet part of the frame.
-        let added = unsafe {
-            let memory = bindings::page_to_netmem(page.as_raw());
-            bindings::xdp_buff_add_frag(raw, memory, Page::HEADROOM, len, Page::SIZE)
-        };
-        if !added {
-            return Err(EMSGSIZE);
-        }
-        page.into_raw();
-        Ok(())
-    }
-
-    /// The frame's length in bytes.
-    pub fn size(&self) -> u32 {
-        // SAFETY: The frame is valid.
-        unsafe { bindings::xdp_get_buff_len(&self.raw) }
-    }
-
-    pub(super) fn has_fragments(&self) -> bool {
-        // SAFETY: The frame is valid.
-        unsafe { bindings::xdp_buff_has_frags(&self.raw) }
-    }
-
-    /// Gives up the pages, which something else now owns.
-    pub(super) fn forget(self) {
-        core::mem::forget(self);
-    }
-}
-
-impl Drop for Buff {
-    // Unlike `xdp_return_buff`, this may run outside the queue's poll.
-    fn drop(&mut self) {
-        // SAFETY: The frame owns its pages, all from `pool`. The list of fragments lies in the
-        // first page, which goes last.
-        unsafe {
-            if self.has_fragments() {
-                for fragment in fragments(bindings::xdp_get_shared_info_from_buff(&self.raw)) {
-                    let page = bindings::skb_frag_page(fragment);
-                    put_page(self.pool, page);
-                }
-            }
-            let first = bindings::virt_to_head_page(self.raw.data);
-            put_page(self.pool, first);
-        }
+    /// # Safety
+    ///
+    /// Only for `xmo_rx_vlan_tag`.
+    unsafe extern "C" fn vlan_tag(
+        frame: *const bindings::xdp_md,
+        protocol: *mut bindings::__be16,
+        control: *mut u16,
+    ) -> c_int {
+        // SAFETY: By the contract.
+        Self::status(unsafe {
+            let tag = (*Self::of(frame)).vlan_tag;
+            tag.map(|tag| (*protocol, *control) = (Self::VLAN_PROTOCOL, tag))
+        })
     }
 }
 
@@ -243,74 +287,5 @@ impl Drop for Frame {
     fn drop(&mut self) {
         // SAFETY: The frame is owned.
         unsafe { bindings::xdp_return_frame(self.0.as_ptr()) };
-    }
-}
-
-#[cfg(kext_kunit)]
-#[kunit_tests(kext_net_xdp)]
-mod tests {
-    use super::*;
-    use crate::{
-        mock,
-        net::{mock as net_mock, skb::MAX_BUFFERS},
-    };
-
-    /// Gives `f` two pools of one interface.
-    fn with_pools(f: impl FnOnce(&mut Pool, &mut Pool) -> Result) -> Result {
-        let parent = mock::Device::new()?;
-        let dev = net_mock::register(&parent)?;
-        let (mut first, mut second) = (Pool::new(&dev, 0, 64)?, Pool::new(&dev, 1, 64)?);
-        f(&mut first, &mut second)
-    }
-
-    fn page(pool: &mut Pool) -> Result<Page> {
-        // SAFETY: No pool here is linked to a NAPI instance.
-        unsafe { pool.alloc(bindings::NET_GFP_PREFILL) }
-    }
-
-    fn frame(pool: &mut Pool, len: u32) -> Result<Buff> {
-        let page = page(pool)?;
-        Buff::new(pool, page, len)
-    }
-
-    #[test]
-    fn a_frame_has_a_header_and_fits_its_page() -> Result {
-        with_pools(|pool, _| {
-            for len in [bindings::ETH_HLEN, Page::CAPACITY] {
-                assert_eq!(frame(pool, len)?.size(), len);
-            }
-            for len in [0, bindings::ETH_HLEN - 1, Page::CAPACITY + 1, u32::MAX] {
-                assert_eq!(frame(pool, len).err(), Some(EINVAL));
-            }
-            Ok(())
-        })
-    }
-
-    #[test]
-    fn a_frame_has_the_pages_of_one_pool() -> Result {
-        with_pools(|pool, other| {
-            assert_eq!(Buff::new(pool, page(other)?, 60).err(), Some(EINVAL));
-            let mut frame = frame(pool, 60)?;
-            assert_eq!(frame.append(pool, page(other)?, 60), Err(EINVAL));
-            let foreign = page(other)?;
-            assert_eq!(frame.append(other, foreign, 60), Err(EINVAL));
-            assert_eq!(frame.size(), 60);
-            Ok(())
-        })
-    }
-
-    #[test]
-    fn a_frame_takes_as_many_fragments_as_a_socket_buffer() -> Result {
-        with_pools(|pool, _| {
-            let mut frame = frame(pool, 100)?;
-            let mut append =
-                |frame: &mut Buff| page(pool).and_then(|page| frame.append(pool, page, 100));
-            for _ in 1..MAX_BUFFERS {
-                append(&mut frame)?;
-            }
-            assert_eq!(append(&mut frame), Err(EMSGSIZE));
-            assert_eq!(frame.size() as usize, 100 * MAX_BUFFERS);
-            Ok(())
-        })
     }
 }

@@ -260,7 +260,17 @@ unsafe extern "C" fn create_cq<D: Driver>(
         // SAFETY: The core passes valid attributes, and a queue whose device is set.
         let (attributes, device) = unsafe { (&*attributes, device::shared::<D>((*raw).device)) };
         let (dev, entries, vector) = (device.dev(), attributes.cqe, attributes.comp_vector);
-        if attributes.flags != 0 {
+        device.check_limit("cqe", entries, device.limits.cq_entries)?;
+        let vectors = u32::from(device.limits.completion_vectors.get());
+        device.check_limit("comp_vector", vector, vectors - 1)?;
+        // SAFETY: The call works on `raw`.
+        let user = unsafe { udata.user() }?;
+        // Only a provider can read time stamps, and its ring tells the driver that it wants them.
+        let offered = match user.is_some() && device.limits.clock_khz != 0 {
+            true => bindings::ib_uverbs_ex_create_cq_flags_IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION,
+            false => 0,
+        };
+        if attributes.flags & !offered != 0 {
             return Err(refuse!(
                 dev,
                 EOPNOTSUPP,
@@ -268,11 +278,6 @@ unsafe extern "C" fn create_cq<D: Driver>(
                 attributes.flags
             ));
         }
-        device.check_limit("cqe", entries, device.limits.cq_entries)?;
-        let vectors = u32::from(device.limits.completion_vectors.get());
-        device.check_limit("comp_vector", vector, vectors - 1)?;
-        // SAFETY: The call works on `raw`.
-        let user = unsafe { udata.user() }?;
         let shared = Shared::new(user.is_some())?;
         let attach = || {
             let task = shared.clone();

@@ -5,7 +5,7 @@
 use super::{card::ALL_QUEUES, wait, Card};
 use core::ops::Range;
 use kernel::{prelude::*, time::Delta};
-use kext::{net::page_pool::Page, pci::SharedRegisters};
+use kext::{net::rx::PAGE_CAPACITY, pci::SharedRegisters};
 use scenic_abi::{
     mmio::{Reader, Value, Writer},
     opennic::{
@@ -20,7 +20,7 @@ pub(crate) const MIN_RING: u32 = 64;
 /// The entries in the largest.
 pub(crate) const MAX_RING: u32 = 16384;
 /// The size of every receive buffer, which stands in each entry of that table.
-pub(crate) const BUFFER_SIZE: u32 = Page::CAPACITY;
+pub(crate) const BUFFER_SIZE: u32 = PAGE_CAPACITY;
 /// The delays that a receive interrupt can have, in microseconds.
 pub(crate) const DELAYS: [u8; TABLE_SIZE] = [
     1, 2, 4, 8, 12, 16, 20, 24, 32, 48, 64, 96, 128, 160, 200, 250,

@@ -16,7 +16,7 @@ use kext::net::{
     dim::Dim,
     ethtool::queues::Rings,
     napi::{Handler, Poll, Trigger},
-    Channel, Locked,
+    Channel, OpsLocked,
 };
 use scenic_abi::opennic::qdma::Consumer;
 
@@ -30,7 +30,7 @@ pub(super) struct Handles {
 
 /// Allocates `count` channels. The card knows nothing of them yet.
 pub(super) fn build(
-    dev: &Locked<Nic>,
+    dev: &OpsLocked<Nic>,
     count: u8,
     rings: Rings,
 ) -> Result<(KVec<Channel<Nic>>, Handles)> {
@@ -45,7 +45,7 @@ pub(super) fn build(
         let adaptive_delay = Arc::new(RxDelay::new(), GFP_KERNEL)?;
         let mut builder = Builder::new(dev, index.into(), queue.buffers(), rings.tx)?;
         let napi = ChannelNapi {
-            receiver: Receiver::new(&queue, &restart, || builder.alloc_page())?,
+            receiver: Receiver::new(&queue, &restart, builder.buffers())?,
             reaper: Reaper::default(),
             dim: Dim::new(&port.card.binding, Adaptive(adaptive_delay.clone()))?,
             adaptive_delay,

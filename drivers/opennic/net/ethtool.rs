@@ -12,9 +12,9 @@ use kext::net::{
     ethtool::{
         link::{Fec, Link, MacStats, PortStats},
         queues::{Coalescing, Queues, Rings},
-        rss::{Class, Fields, Rss},
+        rss::{Class, Fields, Rss, Transform, Update},
     },
-    Locked, Refusal,
+    Locked, OpsLocked, Refusal,
 };
 use scenic_abi::opennic::cmac::Counter;
 
@@ -36,7 +36,7 @@ impl Link for Nic {
         }
     }
 
-    fn set_fec(&self, dev: &Locked<Self>, fec: Fec) -> Result {
+    fn set_fec(&self, dev: &OpsLocked<Self>, fec: Fec) -> Result {
         let mut state = self.0.state.lock();
         if (state.fec == Fec::Off) == (fec == Fec::Off) {
             state.fec = fec;
@@ -131,7 +131,11 @@ impl Queues for Nic {
         self.0.moderation.get()
     }
 
-    fn set_coalescing(&self, _dev: &Locked<Self>, coalescing: Coalescing) -> Result<(), Refusal> {
+    fn set_coalescing(
+        &self,
+        _dev: &OpsLocked<Self>,
+        coalescing: Coalescing,
+    ) -> Result<(), Refusal> {
         self.0.moderation.set(coalescing)
     }
 }
@@ -141,7 +145,7 @@ impl Rss for Nic {
     const TABLE_SIZE: u16 = TABLE_SIZE as u16;
     const IS_TOEPLITZ: bool = false;
 
-    fn read_rss(&self, _context: u32, key: &mut [u8], table: &mut [u32]) -> Result {
+    fn read_rss(&self, _context: u32, key: &mut [u8], table: &mut [u32]) -> Result<Transform> {
         let steering = &self.0.state.lock().steering;
         key.iter_mut()
             .zip(steering.key)
@@ -150,15 +154,14 @@ impl Rss for Nic {
             .iter_mut()
             .zip(steering.table)
             .for_each(|(to, from)| *to = from.into());
-        Ok(())
+        Ok(Transform::None)
     }
 
     fn write_rss(
         &self,
-        _dev: &Locked<Self>,
+        _dev: &OpsLocked<Self>,
         _context: u32,
-        key: Option<&[u8]>,
-        table: Option<&[u32]>,
+        Update { key, table, .. }: Update<'_>,
     ) -> Result<(), Refusal> {
         let state = &mut *self.0.state.lock();
         let steering = &mut state.steering;
@@ -182,9 +185,9 @@ impl Rss for Nic {
     /// The shell parses only IPv4.
     fn hash_fields(&self, _context: u32, class: Class) -> Result<Fields> {
         Ok(match class {
-            Class::Tcp4 | Class::Udp4 => [true; 4],
-            Class::Ipv4 => [true, true, false, false],
-            Class::Ipv6 | Class::Tcp6 | Class::Udp6 => [false; 4],
+            Class::Tcp4 | Class::Udp4 => [true, true, true, true, false],
+            Class::Ipv4 => [true, true, false, false, false],
+            Class::Ipv6 | Class::Tcp6 | Class::Udp6 => [false; 5],
         })
     }
 }

@@ -18,14 +18,14 @@ use kext::net::{
     ethtool::{link::Fec, queues::Rings, Ops},
     stats::{LinkStats, RxQueueStats, TxQueueStats},
     xdp::Program,
-    Device, Driver, Interface, Locked, MacAddress, Refusal,
+    Device, Driver, Interface, Locked, MacAddress, OpsLocked, Refusal,
 };
 
 pub(crate) struct Nic(pub(super) Arc<Port>);
 
 impl Nic {
     /// Starts a port that is stopped. After a failure it stays so.
-    pub(super) fn start(&self, dev: &Locked<Self>, state: &mut State) -> Result {
+    pub(super) fn start(&self, dev: &OpsLocked<Self>, state: &mut State) -> Result {
         let port = &self.0;
         let mode = Mode {
             rs_fec: state.fec != Fec::Off,
@@ -34,19 +34,23 @@ impl Nic {
         port.clear_fault();
         datapath::start(&port.card, mode)?;
         state.counters.port_was_reset();
-        state.running = Some(Running {
+        let running = state.running.insert(Running {
             dev: ARef::<Device>::from(&***dev),
             channels: Handles::default(),
             sampled_at: Instant::now(),
         });
-        self.reconfigure(dev, state, dev.queues().try_into()?, state.rings)
-            .inspect_err(|_| self.halt(dev, state))?;
+        let mut run = || {
+            let (channels, handles) = channel::build(dev, dev.queues().try_into()?, state.rings)?;
+            dev.restart_channels(channels, || self.switch(running, handles))
+        };
+        run().inspect_err(|_| self.halt(dev, state))?;
+        state.steering.apply(&port.card);
         port.monitor.schedule();
         Ok(())
     }
 
     /// Stops the port, if it runs.
-    pub(super) fn halt(&self, dev: &Locked<Self>, state: &mut State) {
+    pub(super) fn halt(&self, dev: &OpsLocked<Self>, state: &mut State) {
         let port = &self.0;
         port.sample_counters(state);
         state.short_of_memory = None;
@@ -74,15 +78,7 @@ impl Nic {
         }
         if let Some(running) = &mut state.running {
             let (channels, handles) = channel::build(dev, count, rings)?;
-            let mut is_lost = false;
-            let switched = dev.start_channels(channels, || {
-                self.switch(running, handles)
-                    .inspect_err(|_| is_lost = true)
-            });
-            if is_lost {
-                self.0.report(Fault::Queues);
-            }
-            switched?;
+            dev.start_channels(channels, || self.switch(running, handles))?;
             steering.apply(&self.0.card);
         } else {
             dev.set_queues(count.into(), 0)?;
@@ -100,6 +96,7 @@ impl Nic {
         if switched.is_err() {
             // The card may know the buffers of either set, and one of them is about to be freed.
             datapath::stop(card, &next.queues, true);
+            port.report(Fault::Queues);
             return switched;
         }
         for (index, trigger) in (0..).zip(&next.triggers) {
@@ -112,7 +109,7 @@ impl Nic {
     /// Runs `f` on the stopped port, and then starts it again if it ran.
     pub(super) fn while_stopped(
         &self,
-        dev: &Locked<Self>,
+        dev: &OpsLocked<Self>,
         f: impl FnOnce(&mut State) -> Result,
     ) -> Result {
         let state = &mut *self.0.state.lock();
@@ -126,7 +123,7 @@ impl Nic {
     }
 
     /// Like [`Nic::start`], where no user waits for the result. A lack of memory is retried.
-    fn start_again(&self, dev: &Locked<Self>, state: &mut State) -> Result {
+    fn start_again(&self, dev: &OpsLocked<Self>, state: &mut State) -> Result {
         let started = self.start(dev, state);
         match started {
             Ok(()) => {}
@@ -196,7 +193,7 @@ impl Driver for Nic {
     }
 
     /// The buffers are always laid out for XDP.
-    fn set_xdp(&self, _dev: &Locked<Self>, _program: Option<&Program>) -> Result<(), Refusal> {
+    fn set_xdp(&self, _dev: &OpsLocked<Self>, _program: Option<&Program>) -> Result<(), Refusal> {
         Ok(())
     }
 

@@ -20,8 +20,8 @@ use kernel::{
 };
 use kext::net::{
     napi::{Poll, Verdict},
-    page_pool::Page,
-    xdp::Buff,
+    rx::Buffers,
+    xdp::Metadata,
 };
 use scenic_abi::opennic::{
     cmac::MAX_FRAME,
@@ -61,8 +61,7 @@ pub(super) enum Progress {
 pub(super) struct Receiver {
     queue: Arc<Queue>,
     restart: Arc<RestartRequest>,
-    /// The buffer at each position of the ring of descriptors.
-    pages: KVVec<Option<Page>>,
+    /// The position of the oldest buffer in the ring of descriptors.
     oldest: u32,
     posted: u32,
     cursor: Cursor,
@@ -75,22 +74,17 @@ impl Receiver {
     pub(super) fn new(
         queue: &Arc<Queue>,
         restart: &Arc<RestartRequest>,
-        alloc: impl FnMut() -> Result<Page>,
+        buffers: Buffers<'_>,
     ) -> Result<Self> {
-        let mut pages = KVVec::with_capacity(queue.rx.positions() as usize, GFP_KERNEL)?;
-        for _ in 0..queue.rx.positions() {
-            pages.push(None, GFP_KERNEL)?;
-        }
         let mut this = Self {
             queue: queue.clone(),
             restart: restart.clone(),
-            pages,
             oldest: 0,
             posted: 0,
             cursor: Cursor::START,
             has_stopped: false,
         };
-        this.refill(alloc)?;
+        this.refill(buffers)?;
         Ok(this)
     }
 
@@ -98,41 +92,32 @@ impl Receiver {
         self.queue.rx.advance(self.oldest, self.posted)
     }
 
-    fn refill(&mut self, mut alloc: impl FnMut() -> Result<Page>) -> Result {
-        while self.posted < self.queue.buffers() {
-            let (position, page) = (self.producer(), alloc()?);
-            let entry = self.pages.get_mut(position as usize).ok_or(EINVAL)?;
-            self.queue.rx.write(position, &page.dma_address())?;
-            *entry = Some(page);
+    fn refill(&mut self, mut buffers: Buffers<'_>) -> Result {
+        buffers.refill(|address| {
+            // This cannot fail, since the position lies within the ring.
+            let _ = self.queue.rx.write(self.producer(), &address);
             self.posted += 1;
-        }
-        Ok(())
+        })
     }
 
-    fn take_page(&mut self) -> Option<Page> {
-        let page = self.pages.get_mut(self.oldest as usize)?.take()?;
-        self.oldest = self.queue.rx.advance(self.oldest, 1);
-        self.posted -= 1;
-        Some(page)
-    }
-
-    /// Takes the buffers of a frame, or gives `None` if there can be no such frame.
-    fn take_frame(&mut self, poll: &mut Poll<'_>, completion: Completion) -> Option<Buff> {
+    /// Takes the buffers of a frame and gives its length, unless there can be no such frame.
+    fn take_frame<'a>(
+        &mut self,
+        poll: &mut Poll<'a>,
+        completion: Completion,
+    ) -> Option<(u32, Verdict<'a>)> {
         let is_ours = completion.queue() == self.queue.card.queue(self.queue.index);
         if completion.error() || !is_ours || !(MIN_FRAME..=MAX_FRAME).contains(&completion.length())
         {
             return None;
         }
         let length = u32::from(completion.length());
-        let mut frame = poll
-            .start_frame(self.take_page()?, length.min(BUFFER_SIZE))
-            .ok()?;
-        for offset in (BUFFER_SIZE..length).step_by(BUFFER_SIZE as usize) {
-            let part = (length - offset).min(BUFFER_SIZE);
-            poll.extend_frame(&mut frame, self.take_page()?, part)
-                .ok()?;
+        for offset in (0..length).step_by(BUFFER_SIZE as usize) {
+            poll.take_buffer((length - offset).min(BUFFER_SIZE)).ok()?;
+            self.oldest = self.queue.rx.advance(self.oldest, 1);
+            self.posted -= 1;
         }
-        Some(frame)
+        poll.finish_frame(Metadata::default())
     }
 
     /// Receives frames within the poll's budget, and returns how many.
@@ -152,7 +137,7 @@ impl Receiver {
             };
             frames += 1;
             match self.take_frame(poll, completion) {
-                Some(frame) => deliver(poll, frame, stats),
+                Some((size, verdict)) => deliver(poll, size, verdict, stats),
                 None => {
                     self.has_stopped = true;
                     stats.bad_completions.increment();
@@ -164,10 +149,9 @@ impl Receiver {
 
     /// Moves the buffers to the start of the ring. The card may still be reading it, and finds only
     /// buffers that stay posted.
-    fn request_restart(&mut self) -> Result {
-        self.pages.rotate_left(self.oldest as usize);
-        for (position, page) in (0..).zip(self.pages.iter().flatten()) {
-            self.queue.rx.write(position, &page.dma_address())?;
+    fn request_restart(&mut self, buffers: Buffers<'_>) -> Result {
+        for (position, address) in (0..).zip(buffers.posted()) {
+            self.queue.rx.write(position, &address)?;
         }
         (self.oldest, self.cursor, self.has_stopped) = (0, Cursor::START, false);
         self.restart.0.store(true, Release);
@@ -185,12 +169,15 @@ impl Receiver {
             return Ok(Progress::Frames(0));
         }
         let frames = self.receive(poll, stats)?;
-        let (posted, is_full) = (self.posted, self.refill(|| poll.alloc_page()).is_ok());
+        let (posted, is_full) = (self.posted, self.refill(poll.buffers()?).is_ok());
         if !is_full {
             stats.alloc_failures.increment();
         }
         match (self.has_stopped, is_full) {
-            (true, true) => return self.request_restart().map(|()| Progress::Stopped(frames)),
+            (true, true) => {
+                self.request_restart(poll.buffers()?)?;
+                return Ok(Progress::Stopped(frames));
+            }
             (true, false) => return Ok(Progress::Starved),
             (false, _) if self.posted == posted => {}
             (false, _) => {
@@ -215,10 +202,10 @@ impl Receiver {
     }
 }
 
-fn deliver(poll: &mut Poll<'_>, frame: Buff, stats: &NapiStats) {
+fn deliver(poll: &mut Poll<'_>, size: u32, verdict: Verdict<'_>, stats: &NapiStats) {
     stats.packets.increment();
-    stats.bytes.add(frame.size());
-    match poll.run_xdp(frame) {
+    stats.bytes.add(size);
+    match verdict {
         Verdict::Pass(packet) => poll.receive(packet),
         Verdict::Dropped => stats.xdp_dropped.increment(),
         Verdict::Transmitted => stats.xdp_tx.increment(),

@@ -12,7 +12,7 @@ use crate::hw::{
 use kernel::prelude::*;
 use kext::{
     error::{ENETDOWN, ENOLINK},
-    net::{ethtool::diagnostics::Test, Locked},
+    net::{ethtool::diagnostics::Test, OpsLocked},
 };
 
 /// Every length up to this is tried.
@@ -53,11 +53,11 @@ pub(super) const TESTS: &[Test<Nic>] = &[
     },
 ];
 
-fn offline(dev: &Locked<Nic>, test: fn(&Port) -> Result) -> Result {
+fn offline(dev: &OpsLocked<Nic>, test: fn(&Port) -> Result) -> Result {
     dev.driver().while_stopped(dev, |_| test(&dev.driver().0))
 }
 
-fn registers(dev: &Locked<Nic>) -> Result {
+fn registers(dev: &OpsLocked<Nic>) -> Result {
     let card = &dev.driver().0.card;
     if !card.is_alive() || !card.port.exists(&card.shell) {
         dev_err!(
@@ -69,7 +69,7 @@ fn registers(dev: &Locked<Nic>) -> Result {
     Ok(())
 }
 
-fn link(dev: &Locked<Nic>) -> Result {
+fn link(dev: &OpsLocked<Nic>) -> Result {
     let (error, cause) = match (dev.has_carrier(), dev.is_running()) {
         (true, _) => return Ok(()),
         (false, true) => (

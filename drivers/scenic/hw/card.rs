@@ -32,7 +32,7 @@ use kext::{
 use scenic_abi::{
     doorbell::RECORDS_PER_PAGE,
     eqe::Eqe,
-    registers::{Capabilities, Features, DOORBELL_BAR, PUSH_BAR},
+    registers::{typed::WAKE, Capabilities, Features, DOORBELL_BAR, PUSH_BAR},
 };
 
 /// The entries of an EQ. The card holds events back while it is full.
@@ -271,6 +271,14 @@ impl Card {
                 "the card lacks {}",
                 what
             )),
+        }
+    }
+
+    /// Has a card that polls its doorbells look at them now. Works in any context.
+    #[inline]
+    pub(crate) fn wake(&self) {
+        if self.has(Features::WAKE) {
+            self.registers.write(WAKE, 0);
         }
     }
 

@@ -20,6 +20,7 @@ use scenic_abi::{
     command::{
         qp::{CreateQp, DestroyQp, QpFlags, QpType, FIRST_ETHERNET_QP, FIRST_RDMA_QP, GSI_QP},
         queue::{CreateCq, CreateSrq, DestroyCq, DestroySrq, ModerateCq, Moderation, ResizeCq},
+        split::AttachPayloadRing,
         Command,
     },
     memory::CacheHint,
@@ -336,6 +337,13 @@ impl Qp {
 
     pub(crate) fn command<C: Command>(&self, command: &C) -> Result<C::Reply, CommandError> {
         self.queue.command(command)
+    }
+
+    /// Gives an Ethernet QP a payload ring, which must outlast it.
+    pub(crate) fn attach_payload_ring(&self, ring: &dyn RingMemory) -> Result {
+        let argument = RingArgument::new(self.card(), ring)?;
+        let ring = argument.descriptor;
+        Ok(self.command(&AttachPayloadRing { ring })?)
     }
 
     /// Takes it off the card before it is dropped. It keeps its number.

@@ -9,6 +9,7 @@ use scenic_abi::{
     encode::Entry,
     memory::{RingDescriptor, ADDRESSES_PER_LIST_PAGE, LIST_LINK_OFFSET, PEER_PAGE},
     ring::{stamp, Geometry},
+    wqe::BLOCK_SIZE,
     Layout, PAGE_SIZE,
 };
 
@@ -145,14 +146,16 @@ impl Ring {
     pub(crate) fn entry(&self, index: u32) -> RingEntry<'_> {
         RingEntry {
             buffer: &self.buffer,
-            start: self.geometry.offset(index),
+            // As in `poll`.
+            start: self.geometry.offset(index) / BLOCK_SIZE * BLOCK_SIZE,
         }
     }
 
     /// Copies out the CQE or EQE with this index, if the card has written it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll<T: Layout>(&self, index: u32) -> Option<T> {
-        let entry = self.geometry.offset(index);
+        // The rounding changes nothing, but shows the compiler that the entry is aligned.
+        let entry = self.geometry.offset(index) / size_of::<T>() * size_of::<T>();
         let last_word = entry + size_of::<T>().checked_sub(size_of::<u32>())?;
         if self.buffer.read::<u32>(last_word).ok()? != stamp(index) {
             return None;

@@ -11,16 +11,17 @@ use super::{
     descriptor_ring::DescriptorRing,
     moderation::{Adaptive, Cqs, ModerationConfig},
     napi::ChannelNapi,
+    payload_ring::PayloadRing,
     priority_queues::PriorityQueues,
-    rx::{RxQueue, BUFFER_SIZE},
+    rx::RxQueue,
     tx::TxQueue,
     Nic,
 };
 use crate::hw::{Card, EventHandler, Qp, QpSpec};
 use kernel::{prelude::*, sync::Arc};
 use kext::net::{
-    channel::Builder, dim::Dim, ethtool::queues::Rings, napi::Trigger, skb::MAX_BUFFERS, Channel,
-    Locked,
+    channel::Builder, dim::Dim, ethtool::queues::Rings, napi::Trigger, restart::Restart,
+    skb::MAX_BUFFERS, Channel, Locked, OpsLocked,
 };
 use scenic_abi::{
     command::{
@@ -30,7 +31,7 @@ use scenic_abi::{
     cqe::CompletionKind,
     encode::WorkQueue,
     eqe::EventKind,
-    registers::Capabilities,
+    registers::{Capabilities, Features},
 };
 
 /// The smallest ring. It has room for three frames of the most buffers.
@@ -44,6 +45,13 @@ pub(super) fn max_ring(caps: &Capabilities) -> u32 {
         .min(caps.completion_depth)
         .max(1)
         .ilog2()
+}
+
+/// The pages for payload in each of `count` channels. They share four times the size of a receive
+/// ring, since a link brings only so much, but each has enough for the rate that one CPU can take.
+fn payload_pages(caps: &Capabilities, count: u32, rings: Rings) -> u32 {
+    let share = (4 * rings.rx).checked_div(count).unwrap_or(0);
+    share.max(rings.rx / 4).max(MIN_RING).min(max_ring(caps))
 }
 
 struct Interrupt {
@@ -61,16 +69,18 @@ impl EventHandler for Interrupt {
 }
 
 /// A channel that is ready to run.
-struct NewChannel {
+pub(super) struct NewChannel {
     channel: Channel<Nic>,
-    qp: u32,
+    index: u32,
+    /// As [`SetChannels`] names it.
+    qp: u16,
     cqs: Arc<Cqs>,
 }
 
-/// Builds a channel or, if `rings` has no receive entries, a dedicated queue.
+/// Builds channel `index` of `count` or, if `rings` has no receive entries, a dedicated queue.
 fn build(
-    dev: &Locked<Nic>,
-    index: u32,
+    dev: &OpsLocked<Nic>,
+    (index, count): (u32, u32),
     priority: u8,
     rings: Rings,
     config: &ModerationConfig,
@@ -109,12 +119,18 @@ fn build(
     let sends = WorkQueue::for_sends(QpType::Ethernet, rings.tx, MAX_BUFFERS as u32, 0);
     let send_ring = DescriptorRing::new(card, sends, &doorbell)?;
     let receive_ring = DescriptorRing::new(card, WorkQueue::for_receives(receives, 1), &doorbell)?;
+    let pages = payload_pages(card.caps(), count, rings);
+    let splits =
+        rings.rx > 0 && card.has(Features::HEADER_SPLIT) && builder.add_payload(dev, pages)?;
+    let payload = splits
+        .then(|| PayloadRing::new(card, pages, &doorbell))
+        .transpose()?;
     let spec = QpSpec {
         qp_type: QpType::Ethernet,
         gsi: false,
         flags: QpFlags::PRIVILEGED,
         priority,
-        buffer_size: BUFFER_SIZE,
+        buffer_size: builder.buffers().size().try_into()?,
         pd: 0,
         send_ring: Some(send_ring.memory()),
         receive_ring: Some(receive_ring.memory()),
@@ -126,9 +142,11 @@ fn build(
     };
     let mut napi = ChannelNapi {
         qp: Qp::create(card, spec)?,
-        rx: (rings.rx > 0)
-            .then(|| RxQueue::new(receive_ring, received))
-            .transpose()?,
+        rx: (rings.rx > 0).then(|| RxQueue {
+            ring: receive_ring,
+            payload,
+            completions: received,
+        }),
         sent,
         send_depth: rings.tx,
         dim: Dim::new(card.binding(), Adaptive(cqs.clone()))?,
@@ -137,26 +155,77 @@ fn build(
         card: card.clone(),
     };
     if let Some(rx) = &mut napi.rx {
-        rx.refill(|| builder.alloc_page())?;
+        if let Some(payload) = &rx.payload {
+            napi.qp.attach_payload_ring(&*payload.memory())?;
+        }
+        rx.refill(builder.buffers())?;
     }
 
     let tx = TxQueue {
         ring: send_ring,
+        card: card.clone(),
+        was_idle: false,
         stats: stats.clone(),
     };
     Ok(NewChannel {
-        qp: napi.qp.number(),
+        index,
+        qp: napi
+            .qp
+            .number()
+            .wrapping_sub(FIRST_ETHERNET_QP)
+            .try_into()?,
         channel: builder.build(tx, napi, vector.irq())?,
         cqs,
     })
 }
 
-/// What channels are built with, and the CQs of those that run.
+/// Gives the card's `count` channels to the first of `qps`.
+fn steer(dev: &OpsLocked<Nic>, count: u32, qps: impl Iterator<Item = u16>) -> Result {
+    let mut map = SetChannels {
+        count,
+        ..Default::default()
+    };
+    for (entry, qp) in map.qps.iter_mut().zip(qps.take(count as usize)) {
+        *entry = qp;
+    }
+    Ok(dev.driver().card.command(0, &map)?)
+}
+
+impl Restart for Nic {
+    type Prepared = NewChannel;
+
+    fn prepare(&self, dev: &OpsLocked<Self>, index: u32) -> Result<NewChannel> {
+        let channels = &self.state.lock().channels;
+        build(
+            dev,
+            (index, dev.queues()),
+            channels.priority_queues.default,
+            channels.rings,
+            &channels.moderation,
+        )
+    }
+
+    fn switch(&self, dev: &OpsLocked<Self>, new: NewChannel) -> Result {
+        let running = &mut self.state.lock().channels.running;
+        let qps = (0..)
+            .zip(&*running)
+            .map(|(index, &(qp, _))| if index == new.index { new.qp } else { qp });
+        dev.replace_channel(new.channel, || steer(dev, dev.queues(), qps))?;
+        *running.get_mut(new.index as usize).ok_or(EINVAL)? = (new.qp, new.cqs);
+        Ok(())
+    }
+
+    fn recover(&self) {
+        self.card.report_fault(c"a channel could not be replaced");
+    }
+}
+
+/// What channels are built with, and the QPs and CQs of those that run.
 pub(super) struct Channels {
     rings: Rings,
     priority_queues: PriorityQueues,
     moderation: ModerationConfig,
-    running: KVec<Arc<Cqs>>,
+    running: KVec<(u16, Arc<Cqs>)>,
 }
 
 impl Channels {
@@ -184,24 +253,19 @@ impl Channels {
     /// that ran still do.
     pub(super) fn start(&mut self, dev: &Locked<Nic>, count: u32, rings: Rings) -> Result {
         let (mut channels, mut running) = (KVec::new(), KVec::new());
-        let mut add = |index, priority, rings| -> Result<u32> {
-            let built = build(dev, index, priority, rings, &self.moderation)?;
+        let mut add = |index, priority, rings| -> Result {
+            let built = build(dev, (index, count), priority, rings, &self.moderation)?;
             channels.push(built.channel, GFP_KERNEL)?;
-            running.push(built.cqs, GFP_KERNEL)?;
-            Ok(built.qp)
+            Ok(running.push((built.qp, built.cqs), GFP_KERNEL)?)
         };
-        let mut map = SetChannels {
-            count,
-            ..Default::default()
-        };
-        for (index, qp) in (0..count).zip(&mut map.qps) {
-            let number = add(index, self.priority_queues.default, rings)?;
-            *qp = number.wrapping_sub(FIRST_ETHERNET_QP).try_into()?;
+        for index in 0..count {
+            add(index, self.priority_queues.default, rings)?;
         }
         for (index, priority) in (count..).zip(self.priority_queues.priorities()) {
             add(index, priority, Rings { rx: 0, ..rings })?;
         }
-        dev.start_channels(channels, || Ok(dev.driver().card.command(0, &map)?))?;
+        let qps = running.iter().map(|&(qp, _)| qp);
+        dev.start_channels(channels, || steer(dev, count, qps))?;
         (self.running, self.rings) = (running, rings);
         Ok(())
     }
@@ -238,7 +302,11 @@ impl Channels {
     }
 
     pub(super) fn set_moderation(&mut self, config: ModerationConfig) -> Result {
-        let apply = |config| self.running.iter().try_for_each(|cqs| cqs.apply(config));
+        let apply = |config| {
+            self.running
+                .iter()
+                .try_for_each(|(_, cqs)| cqs.apply(config))
+        };
         // If going back fails too, the card is dead, and its queues are about to be rebuilt.
         apply(&config).inspect_err(|_| _ = apply(&self.moderation))?;
         self.moderation = config;

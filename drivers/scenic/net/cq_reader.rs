@@ -6,7 +6,7 @@ use crate::hw::{Card, Cq, CqSpec, Doorbell, EventHandler, Ring, Traffic};
 use kernel::{prelude::*, sync::Arc};
 use scenic_abi::{
     command::queue::Moderation,
-    cqe::{CompletionKind, CompletionStatus, Cqe},
+    cqe::{CompletionKind, CompletionStatus, Cqe, ExtendedCqe},
     doorbell::Slot,
     ring::FIRST_INDEX,
 };
@@ -18,6 +18,7 @@ pub(super) struct CqReader {
     ring: Arc<Ring>,
     doorbell: Arc<Doorbell>,
     kind: CompletionKind,
+    is_extended: bool,
     /// The index of the next entry. Both rings start alike, so it is also that of its request.
     consumer: u32,
     reported: u32,
@@ -34,10 +35,16 @@ impl CqReader {
         moderation: Moderation,
         events: Arc<dyn EventHandler>,
     ) -> Result<(Cq, Self)> {
+        let is_extended = card.caps().features.extends_completions();
+        let geometry = match is_extended {
+            true => ExtendedCqe::ring(entries),
+            false => Cqe::ring(entries),
+        };
         let reader = Self {
-            ring: Ring::new(card, Traffic::Ethernet, Cqe::ring(entries).ok_or(EINVAL)?)?,
+            ring: Ring::new(card, Traffic::Ethernet, geometry.ok_or(EINVAL)?)?,
             doorbell: card.doorbells().take()?,
             kind,
+            is_extended,
             consumer: FIRST_INDEX,
             reported: FIRST_INDEX,
             arms: 0,
@@ -53,10 +60,17 @@ impl CqReader {
         Ok((Cq::create(card, spec)?, reader))
     }
 
-    /// Takes the next completion, with whether its request succeeded.
-    #[inline]
-    pub(super) fn next(&mut self) -> Result<Option<(Cqe, bool)>, Fault> {
-        let Some(cqe) = self.ring.poll::<Cqe>(self.consumer) else {
+    /// Takes the next completion, with whether its request succeeded. A missing extension is zero.
+    #[inline(always)]
+    pub(super) fn next(&mut self) -> Result<Option<(ExtendedCqe, bool)>, Fault> {
+        let entry = match self.is_extended {
+            true => self.ring.poll(self.consumer),
+            false => self.ring.poll(self.consumer).map(|cqe| ExtendedCqe {
+                cqe,
+                ..Default::default()
+            }),
+        };
+        let Some(entry @ ExtendedCqe { cqe, .. }) = entry else {
             return Ok(None);
         };
         let status = match cqe.decode() {
@@ -67,7 +81,7 @@ impl CqReader {
             _ => return Err(Fault(c"an Ethernet completion makes no sense")),
         };
         self.consumer = self.consumer.wrapping_add(1);
-        Ok(Some((cqe, status == CompletionStatus::Success)))
+        Ok(Some((entry, status == CompletionStatus::Success)))
     }
 
     /// Gives the entries that were taken back to the card. This must come before their requests

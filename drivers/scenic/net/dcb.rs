@@ -8,7 +8,7 @@ use kernel::prelude::*;
 use kext::net::{
     dcb::{Applications, Buffers, Dcb, Ets, PfcStats, Selection},
     ethtool::tunables::{StormTimeout, Tunables},
-    Locked, Refusal,
+    Locked, OpsLocked, Refusal,
 };
 use kext::{dev_dbg, error::EOPNOTSUPP};
 use scenic_abi::{
@@ -214,15 +214,24 @@ impl Tunables for Nic {
         Ok(self.dcb().watchdog_ms)
     }
 
-    fn set_storm_timeout(&self, dev: &Locked<Self>, timeout: StormTimeout) -> Result<(), Refusal> {
+    fn set_storm_timeout(
+        &self,
+        _dev: &OpsLocked<Self>,
+        timeout: StormTimeout,
+    ) -> Result<(), Refusal> {
         self.storm_timeout()?;
-        self.update_dcb(dev, |dcb| {
-            dcb.watchdog_ms = match timeout {
-                StormTimeout::Off => 0,
-                StormTimeout::Auto => SetDcb::INITIAL.watchdog_ms,
-                StormTimeout::Millis(millis) => millis.get(),
-            }
-        })?;
+        let watchdog_ms = match timeout {
+            StormTimeout::Off => 0,
+            StormTimeout::Auto => SetDcb::INITIAL.watchdog_ms,
+            StormTimeout::Millis(millis) => millis.get(),
+        };
+        let dcb = &mut self.state.lock().dcb;
+        let new = SetDcb {
+            watchdog_ms,
+            ..*dcb
+        };
+        self.card.command(0, &new).map_err(Error::from)?;
+        *dcb = new;
         Ok(())
     }
 }

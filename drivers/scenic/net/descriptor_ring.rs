@@ -8,7 +8,7 @@ use scenic_abi::{
     doorbell::Slot,
     encode::{Encoder, WorkQueue},
     memory::PHYSICAL_KEY,
-    ring::{Geometry, FIRST_INDEX},
+    ring::FIRST_INDEX,
     wqe::Segment,
 };
 
@@ -39,15 +39,6 @@ impl DescriptorRing {
 
     pub(super) fn memory(&self) -> Arc<Ring> {
         self.memory.clone()
-    }
-
-    pub(super) fn geometry(&self) -> Geometry {
-        self.queue.geometry()
-    }
-
-    /// The index of the next request.
-    pub(super) fn producer(&self) -> u32 {
-        self.producer
     }
 
     /// Writes a request for `buffers`, whose header `finish` adds, and returns their total length.

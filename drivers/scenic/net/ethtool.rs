@@ -15,9 +15,9 @@ use kext::{
         ethtool::{
             diagnostics::{Diagnostics, Test},
             link::{Fec, FlowControl, Link, MacStats, Pause, PortStats},
-            queues::{Coalescing, Queues, Rings},
+            queues::{Coalescing, HeaderSplit, Queues, Rings},
         },
-        Locked, Refusal,
+        Locked, OpsLocked, Refusal,
     },
 };
 use scenic_abi::{
@@ -71,11 +71,23 @@ impl Queues for Nic {
             .reconfigure(dev, dev.queues(), rings)?)
     }
 
+    fn splits_headers(&self) -> bool {
+        self.split.settings().splits()
+    }
+
+    fn set_header_split(&self, split: HeaderSplit) -> Result {
+        self.split.update(|settings| settings.split = split)
+    }
+
     fn coalescing(&self) -> Coalescing {
         self.state.lock().channels.moderation().into()
     }
 
-    fn set_coalescing(&self, _dev: &Locked<Self>, coalescing: Coalescing) -> Result<(), Refusal> {
+    fn set_coalescing(
+        &self,
+        _dev: &OpsLocked<Self>,
+        coalescing: Coalescing,
+    ) -> Result<(), Refusal> {
         Ok(self
             .state
             .lock()
@@ -122,7 +134,7 @@ impl Link for Nic {
         }
     }
 
-    fn set_fec(&self, _dev: &Locked<Self>, fec: Fec) -> Result {
+    fn set_fec(&self, _dev: &OpsLocked<Self>, fec: Fec) -> Result {
         self.update_port(|port| {
             port.fec = match fec {
                 Fec::Auto => ethernet::Fec::Auto,
@@ -236,16 +248,16 @@ impl fmt::Display for Firmware {
     }
 }
 
-fn test_link(dev: &Locked<Nic>) -> Result {
+fn test_link(dev: &OpsLocked<Nic>) -> Result {
     dev.has_carrier().then_some(()).ok_or(ENOLINK)
 }
 
-fn test_command(dev: &Locked<Nic>) -> Result {
+fn test_command(dev: &OpsLocked<Nic>) -> Result {
     Ok(dev.driver().card.command(0, &Nop {})?)
 }
 
 /// Sends a frame through the rings, the card and an interrupt, and not to the wire.
-fn test_loopback(dev: &Locked<Nic>) -> Result {
+fn test_loopback(dev: &OpsLocked<Nic>) -> Result {
     test_link(dev)?;
     let nic = dev.driver();
     nic.update_port(|port| port.loopback = true)?;

@@ -5,6 +5,7 @@
 use super::{
     napi::ChannelNapi,
     port::Settings,
+    split::LONGEST_UNSPLIT,
     tx::{self, TxQueue},
     Nic,
 };
@@ -12,10 +13,11 @@ use kernel::prelude::*;
 use kext::net::{
     dcb,
     ethtool::Ops,
+    restart,
     skb::SkBuff,
     stats::{LinkStats, RxQueueStats, TxQueueStats},
     xdp::Program,
-    Driver, Features, Interface, Locked, MacAddress, Refusal, RxMode,
+    Driver, Features, Interface, Locked, MacAddress, OpsLocked, Refusal, RxMode,
 };
 use scenic_abi::registers;
 
@@ -41,6 +43,8 @@ impl Driver for Nic {
         .with_queues()
         .with_tunables();
 
+    const RESTART: Option<restart::Ops<Self>> = Some(restart::Ops::ALL);
+
     fn ethtool_ops(&self) -> Ops<Self> {
         let (caps, mut ops) = (self.card.caps(), Self::ETHTOOL);
         if caps.rss_contexts != 0 {
@@ -49,7 +53,16 @@ impl Driver for Nic {
         if caps.flow_rules != 0 {
             ops = ops.with_flows();
         }
+        if self.card.has(registers::Features::HASH_OPTIONS) {
+            ops = ops.with_symmetric_rss();
+        }
         ops
+    }
+
+    fn header_split(&self) -> Option<u32> {
+        self.card
+            .has(registers::Features::HEADER_SPLIT)
+            .then_some(LONGEST_UNSPLIT)
     }
 
     fn dcb_ops(&self) -> Option<dcb::Ops<Self>> {
@@ -101,17 +114,8 @@ impl Driver for Nic {
         self.state.lock().port.set_rx_mode(&self.card, mode)
     }
 
-    fn set_vlan(&self, _dev: &Locked<Self>, id: u16, member: bool) -> Result {
+    fn set_vlan(&self, _dev: &Interface<Self>, id: u16, member: bool) -> Result {
         self.state.lock().port.set_vlan(&self.card, id, member)
-    }
-
-    fn fix_features(&self, _dev: &Locked<Self>, wanted: Features) -> Features {
-        // The checksum of a coalesced packet can only be restored if no tag precedes its IP header.
-        if wanted.contains(Features::VLAN_STRIP) {
-            wanted
-        } else {
-            wanted.without(Features::HARDWARE_GRO)
-        }
     }
 
     fn set_features(&self, _dev: &Locked<Self>, features: Features) -> Result {
@@ -129,12 +133,19 @@ impl Driver for Nic {
         self.classifier.select_queue(skb)
     }
 
-    fn set_xdp(&self, _dev: &Locked<Self>, program: Option<&Program>) -> Result<(), Refusal> {
+    fn set_xdp(&self, _dev: &OpsLocked<Self>, program: Option<&Program>) -> Result<(), Refusal> {
         if program.is_none() {
             self.state.lock().port.remove_xdp(&self.card);
+            self.split.remove_xdp();
             return Ok(());
         }
-        Ok(self.update_port(|port| port.runs_xdp = true)?)
+        if !self.port_settings().runs_xdp {
+            let split = self.split.update(|settings| settings.runs_xdp = true);
+            split
+                .and_then(|()| self.update_port(|port| port.runs_xdp = true))
+                .inspect_err(|_| self.split.remove_xdp())?;
+        }
+        Ok(())
     }
 
     fn tx_timeout(&self, _dev: &Interface<Self>, _queue: u32) {

@@ -14,8 +14,9 @@ use kext::net::{
     dim::Dim,
     napi::{Handler, Poll},
 };
+use scenic_abi::cqe::CompletionFlags;
 
-/// The order of the fields is that of teardown: destroying the QP is what takes the buffers of both
+/// The order of the fields is that of teardown: destroying the QP is what takes the buffers of all
 /// rings back from the card.
 pub(super) struct ChannelNapi {
     pub(super) qp: Qp,
@@ -39,10 +40,13 @@ impl ChannelNapi {
         };
         let mut count = 0;
         while count < limit {
-            match self.sent.next()? {
-                Some((_, true)) => {}
-                Some((_, false)) => stats.send_errors.increment(),
-                None => break,
+            let Some((entry, succeeded)) = self.sent.next()? else {
+                break;
+            };
+            if !succeeded {
+                stats.send_errors.increment();
+            } else if entry.cqe.flags.contains(CompletionFlags::DEPARTURE) {
+                poll.stamp_sent(count, entry.extension.timestamp);
             }
             count += 1;
         }
@@ -64,10 +68,14 @@ impl ChannelNapi {
         };
         let stats = &self.stats.napi;
         let frames = rx.receive(poll, stats)?;
-        if rx.refill(|| poll.alloc_page()).is_err() {
+        if poll
+            .buffers()
+            .and_then(|buffers| rx.refill(buffers))
+            .is_err()
+        {
             stats.alloc_failures.increment();
         }
-        Ok(if rx.is_starved() {
+        Ok(if poll.is_starved() {
             poll.budget()
         } else {
             frames

@@ -5,136 +5,95 @@
 use super::{
     cq_reader::{CqReader, Fault},
     descriptor_ring::DescriptorRing,
+    payload_ring::PayloadRing,
     stats::NapiStats,
 };
+use core::num::NonZeroU64;
 use kernel::prelude::*;
 use kext::net::{
     napi::{Poll, Verdict},
-    page_pool::Page,
-    skb::{Received, MAX_BUFFERS},
-    xdp::Buff,
+    rx::Buffers,
+    skb::{Coalesced, Received, Tunnel},
+    xdp::{Hash, Metadata},
     Features,
 };
 use scenic_abi::{
-    command::qp::MIN_BUFFER_SIZE,
-    cqe::{CompletionFlags, Cqe},
+    cqe::{CompletionFlags, ExtendedCqe},
     doorbell::Slot,
-    ring::Geometry,
 };
-
-/// The bytes of a frame that each buffer takes.
-pub(super) const BUFFER_SIZE: u16 = Page::CAPACITY as u16;
-
-static_assert!(BUFFER_SIZE as u32 == Page::CAPACITY && BUFFER_SIZE >= MIN_BUFFER_SIZE);
-
-/// How far the frame in the buffers so far has got.
-#[derive(Default)]
-enum Assembly {
-    #[default]
-    Idle,
-    Partial(Buff),
-    /// Something was wrong with it, and the rest of its buffers are dropped.
-    Bad,
-}
 
 /// The receive queue of a channel.
 pub(super) struct RxQueue {
-    ring: DescriptorRing,
+    pub(super) ring: DescriptorRing,
+    pub(super) payload: Option<PayloadRing>,
     pub(super) completions: CqReader,
-    /// The buffer of each request that is posted.
-    pages: KVVec<Option<Page>>,
-    posted: u32,
-    assembly: Assembly,
 }
 
 impl RxQueue {
-    pub(super) fn new(ring: DescriptorRing, completions: CqReader) -> Result<Self> {
-        let depth = ring.geometry().depth() as usize;
-        let mut pages = KVVec::with_capacity(depth, GFP_KERNEL)?;
-        for _ in 0..depth {
-            pages.push(None, GFP_KERNEL)?;
-        }
-        Ok(Self {
-            ring,
-            completions,
-            pages,
-            posted: 0,
-            assembly: Assembly::Idle,
-        })
-    }
-
-    fn geometry(&self) -> Geometry {
-        self.ring.geometry()
-    }
-
-    /// Posts buffers from `alloc` until the ring is full, or `alloc` fails.
-    pub(super) fn refill(&mut self, mut alloc: impl FnMut() -> Result<Page>) -> Result {
-        let filled = (self.posted..self.geometry().depth()).try_for_each(|_| self.post(alloc()?));
+    /// Posts buffers until the rings are full, or there is no memory.
+    pub(super) fn refill(&mut self, mut buffers: Buffers<'_>) -> Result {
+        let size = buffers.size();
+        let filled = buffers.refill(|address| {
+            // This cannot fail, since every WQE has room for a segment.
+            let _ = self
+                .ring
+                .post([(address, size)], |wqe| wqe.finish_receive(0));
+        });
         self.ring.ring_doorbell(Slot::Receive);
-        filled
-    }
-
-    fn post(&mut self, page: Page) -> Result {
-        let position = self.geometry().position(self.ring.producer());
-        let entry = self.pages.get_mut(position).ok_or(EINVAL)?;
-        let buffer = [(page.dma_address(), Page::CAPACITY)];
-        self.ring.post(buffer, |wqe| wqe.finish_receive(0))?;
-        *entry = Some(page);
-        self.posted += 1;
-        Ok(())
-    }
-
-    /// Whether the ring is too empty for some frames, so that no interrupt can be counted on.
-    pub(super) fn is_starved(&self) -> bool {
-        (self.posted as usize) < MAX_BUFFERS
+        let payload = self.payload.as_mut();
+        filled.and(payload.map_or(Ok(()), |ring| ring.refill(&mut buffers)))
     }
 
     /// Receives frames within the poll's budget, and returns how many.
     pub(super) fn receive(&mut self, poll: &mut Poll<'_>, stats: &NapiStats) -> Result<u32, Fault> {
         let mut frames = 0;
         while frames < poll.budget() {
-            let Some((cqe, succeeded)) = self.completions.next()? else {
+            let Some((entry, succeeded)) = self.completions.next()? else {
                 break;
             };
-            let page = self.take_page(cqe.index)?;
-            let frame = match core::mem::take(&mut self.assembly) {
-                Assembly::Idle if succeeded => poll.start_frame(page, cqe.length).ok(),
-                Assembly::Partial(mut frame) if succeeded => poll
-                    .extend_frame(&mut frame, page, cqe.length)
-                    .ok()
-                    .map(|()| frame),
-                _ => None,
-            };
-            if cqe.flags.contains(CompletionFlags::MORE) {
-                self.assembly = frame.map_or(Assembly::Bad, Assembly::Partial);
+            poll.take_buffer(if succeeded { entry.cqe.length } else { 0 })
+                .map_err(|_| Fault(c"a receive completed that was not posted"))?;
+            if entry.cqe.flags.contains(CompletionFlags::MORE) {
                 continue;
             }
-            frames += 1;
-            match frame {
-                Some(frame) => deliver(poll, frame, &cqe, stats),
-                None => stats.errors.increment(),
+            if entry.extension.payload_length != 0 {
+                poll.take_payload(entry.extension.payload_length)
+                    .map_err(|_| Fault(c"a frame has more payload than there were buffers for"))?;
             }
+            frames += 1;
+            deliver(poll, &entry, stats);
         }
         self.completions.release();
         Ok(frames)
     }
+}
 
-    fn take_page(&mut self, index: u32) -> Result<Page, Fault> {
-        let position = self.geometry().position(index);
-        let page = self.pages.get_mut(position).and_then(Option::take);
-        let page = page.ok_or(Fault(c"a receive completed that was not posted"))?;
-        self.posted -= 1;
-        Ok(page)
+fn metadata(ExtendedCqe { cqe, extension }: &ExtendedCqe) -> Metadata {
+    let has = |flags| cqe.flags.intersects(flags);
+    Metadata {
+        timestamp: NonZeroU64::new(extension.timestamp),
+        hash: has(CompletionFlags::HASH_L3 | CompletionFlags::HASH_L4).then_some(Hash {
+            value: cqe.data,
+            ipv6: has(CompletionFlags::IPV6),
+            covers_ports: has(CompletionFlags::HASH_L4),
+        }),
+        vlan_tag: has(CompletionFlags::VLAN).then_some(cqe.vlan_tci),
     }
 }
 
-fn deliver(poll: &mut Poll<'_>, frame: Buff, cqe: &Cqe, stats: &NapiStats) {
-    stats
-        .packets
-        .add(cqe.coalesced().map_or(1, |coalesced| coalesced.segments));
-    stats.bytes.add(frame.size());
-    match poll.run_xdp(frame) {
-        Verdict::Pass(mut packet) => match set_metadata(poll, &mut packet, cqe, stats) {
+fn deliver(poll: &mut Poll<'_>, entry: &ExtendedCqe, stats: &NapiStats) {
+    let Some((size, verdict)) = poll.finish_frame(metadata(entry)) else {
+        return stats.errors.increment();
+    };
+    stats.packets.add(
+        entry
+            .cqe
+            .coalesced()
+            .map_or(1, |coalesced| coalesced.segments),
+    );
+    stats.bytes.add(size);
+    match verdict {
+        Verdict::Pass(mut packet) => match set_offloads(poll, &mut packet, entry, stats) {
             Ok(()) => poll.receive(packet),
             Err(_) => stats.errors.increment(),
         },
@@ -149,33 +108,38 @@ fn deliver(poll: &mut Poll<'_>, frame: Buff, cqe: &Cqe, stats: &NapiStats) {
     }
 }
 
-/// Gives `packet` what its completion says of it.
-fn set_metadata(
+/// Tells `packet` what the card has checked, and what it has made it of.
+fn set_offloads(
     poll: &Poll<'_>,
     packet: &mut Received<'_>,
-    cqe: &Cqe,
+    ExtendedCqe { cqe, extension }: &ExtendedCqe,
     stats: &NapiStats,
 ) -> Result {
-    let features = poll.device().features();
-    let hashed = cqe
-        .flags
-        .intersects(CompletionFlags::HASH_L3 | CompletionFlags::HASH_L4);
-    if hashed && features.contains(Features::RX_HASH) {
-        packet.set_hash(cqe.data, cqe.flags.contains(CompletionFlags::HASH_L4));
-    }
-    if cqe.flags.contains(CompletionFlags::VLAN) {
-        packet.set_vlan_tag(cqe.vlan_tci);
-    }
-    if let Some(coalesced) = cqe.coalesced() {
-        packet.set_coalesced(coalesced.segments, coalesced.segment_size)?;
+    let has = |flag| cqe.flags.contains(flag);
+    if let Some(made_of) = cqe.coalesced() {
+        packet.set_coalesced(&Coalesced {
+            segment_size: made_of.segment_size,
+            segments: made_of.segments,
+            network_offset: extension.network_start,
+            transport_offset: extension.transport_start,
+            fixed_id: has(CompletionFlags::FIXED_ID),
+            tunnel: has(CompletionFlags::TUNNEL).then_some(Tunnel {
+                ipv6: has(CompletionFlags::IPV6),
+                fixed_id: has(CompletionFlags::FIXED_TUNNEL_ID),
+            }),
+        })?;
         stats.coalesced_packets.increment();
-        stats.coalesced_frames.add(coalesced.segments);
-    } else if features.contains(Features::RX_CHECKSUM) && !poll.runs_xdp() {
+        stats.coalesced_frames.add(made_of.segments);
+    } else if !poll.device().features().contains(Features::RX_CHECKSUM) || poll.runs_xdp() {
         // An XDP program may have changed the bytes that the card summed.
+        stats.checksum_none.increment();
+    } else if extension.payload_length != 0 && has(CompletionFlags::CHECKSUM_OK) {
+        // The payload may lie where the stack cannot read it, as it might to adjust a sum.
+        packet.set_verified();
+        stats.checksum_verified.increment();
+    } else {
         packet.set_checksum(u16::from_be_bytes(cqe.checksum));
         stats.checksum_complete.increment();
-    } else {
-        stats.checksum_none.increment();
     }
     Ok(())
 }

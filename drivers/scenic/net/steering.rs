@@ -8,31 +8,36 @@ use kernel::prelude::*;
 use kext::net::{
     ethtool::{
         flow::{self, Action, Flows, Rule},
-        rss::{self, Class, Rss, RssContexts},
+        rss::{self, Class, Rss, RssContexts, Transform, Update},
     },
-    Features, Locked, Refusal,
+    Features, OpsLocked, Refusal,
 };
 use kext::{dev_dbg, error::EOPNOTSUPP};
 use scenic_abi::{
     command::ethernet::{
-        ClearFlowRule, ClearRss, FlowAction, FlowFields, HashClass, HashFields, SetFlowRule,
-        SetRss, DEFAULT_RSS_CONTEXT, RSS_KEY_SIZE, RSS_TABLE_SIZE,
+        ClearFlowRule, ClearRss, FlowAction, FlowFields, HashClass, HashFields, HashTransform,
+        SetFlowRule, SetRss, DEFAULT_RSS_CONTEXT, RSS_KEY_SIZE, RSS_TABLE_SIZE,
     },
-    registers::Capabilities,
+    registers::{self, Capabilities},
 };
 
 /// The most RSS contexts, and the most flow rules, that the driver keeps, whatever a card claims.
 const MAX_OBJECTS: u32 = 4096;
 
 /// In the order of [`rss::Fields`].
-const HASH_FIELDS: [HashFields; 4] = [
+const HASH_FIELDS: [HashFields; 5] = [
     HashFields::SOURCE_ADDRESS,
     HashFields::DESTINATION_ADDRESS,
     HashFields::SOURCE_PORT,
     HashFields::DESTINATION_PORT,
+    HashFields::FLOW_LABEL,
 ];
-const ADDRESSES: HashFields =
-    HashFields::SOURCE_ADDRESS.with(HashFields::DESTINATION_ADDRESS, true);
+
+const TRANSFORMS: [(Transform, HashTransform); 3] = [
+    (Transform::None, HashTransform::None),
+    (Transform::Xor, HashTransform::Xor),
+    (Transform::OrXor, HashTransform::OrXor),
+];
 
 /// Objects that the card knows by number.
 struct Table<T>(KVec<Option<KBox<T>>>);
@@ -90,15 +95,17 @@ fn spread(table: &mut [u8], channels: u32) {
 fn new_context(channels: u32) -> Result<KBox<SetRss>> {
     let mut context = KBox::new(SetRss::default(), GFP_KERNEL)?;
     context.key = rss::default_key();
-    context.fields.fill(HashFields::ALL);
-    context.fields[field_index(Class::Ipv4)] = ADDRESSES;
-    context.fields[field_index(Class::Ipv6)] = ADDRESSES;
+    context
+        .fields
+        .fill(HashFields::ADDRESSES | HashFields::PORTS);
+    context.fields[field_index(Class::Ipv4)] = HashFields::ADDRESSES;
+    context.fields[field_index(Class::Ipv6)] = HashFields::ADDRESSES;
     spread(&mut context.table, channels);
     Ok(context)
 }
 
 /// Converts the `value` of a request's `field` to the width that the card takes.
-fn narrow<T: TryFrom<u32>>(dev: &Locked<Nic>, field: &str, value: u32) -> Result<T> {
+fn narrow<T: TryFrom<u32>>(dev: &OpsLocked<Nic>, field: &str, value: u32) -> Result<T> {
     T::try_from(value).map_err(|_| dev.refuse(EINVAL, fmt!("{field} {value} is too large")))
 }
 
@@ -204,7 +211,7 @@ impl Rss for Nic {
     const TABLE_SIZE: u16 = RSS_TABLE_SIZE as u16;
     const IS_TOEPLITZ: bool = true;
 
-    fn read_rss(&self, context: u32, key: &mut [u8], table: &mut [u32]) -> Result {
+    fn read_rss(&self, context: u32, key: &mut [u8], table: &mut [u32]) -> Result<Transform> {
         let state = self.state.lock();
         let context = state.steering.context(&self.card, context)?;
         key.iter_mut()
@@ -214,15 +221,23 @@ impl Rss for Nic {
             .iter_mut()
             .zip(&context.table)
             .for_each(|(to, &from)| *to = from.into());
-        Ok(())
+        let transform = TRANSFORMS
+            .into_iter()
+            .find(|(_, own)| own.raw() == context.transform);
+        Ok(transform
+            .map(|(transform, _)| transform)
+            .unwrap_or_default())
     }
 
     fn write_rss(
         &self,
-        dev: &Locked<Self>,
+        dev: &OpsLocked<Self>,
         number: u32,
-        key: Option<&[u8]>,
-        table: Option<&[u32]>,
+        Update {
+            key,
+            table,
+            transform,
+        }: Update<'_>,
     ) -> Result<(), Refusal> {
         let steering = &mut self.state.lock().steering;
         if number >= steering.contexts.size() {
@@ -236,6 +251,12 @@ impl Rss for Nic {
             context.key = key
                 .try_into()
                 .map_err(|_| dev.refuse(EINVAL, fmt!("key size {} is wrong", key.len())))?;
+        }
+        if let Some((_, own)) = TRANSFORMS
+            .into_iter()
+            .find(|&(it, _)| Some(it) == transform)
+        {
+            context.transform = own.raw();
         }
         for (entry, &channel) in context.table.iter_mut().zip(table.unwrap_or_default()) {
             *entry = narrow(dev, "indirection table entry", channel)?;
@@ -275,8 +296,17 @@ impl RssContexts for Nic {
         let fields = fields.fold(HashFields::NONE, |fields, (field, on)| {
             fields.with(field, on)
         });
-        if matches!(class, Class::Ipv4 | Class::Ipv6) && !ADDRESSES.contains(fields) {
+        if matches!(class, Class::Ipv4 | Class::Ipv6) && fields.intersects(HashFields::PORTS) {
             return Err(Refusal::new(EINVAL, c"only TCP and UDP have ports to hash"));
+        }
+        // The core lets the label through only for IPv6.
+        if fields.contains(HashFields::FLOW_LABEL)
+            && !self.card.has(registers::Features::HASH_OPTIONS)
+        {
+            return Err(Refusal::new(
+                EOPNOTSUPP,
+                c"the card cannot hash the flow label",
+            ));
         }
         let steering = &mut self.state.lock().steering;
         let mut context = steering.copy_context(&self.card, number)?;
@@ -315,7 +345,7 @@ impl Flows for Nic {
             .map(|&(rule, _)| rule)
     }
 
-    fn insert_rule(&self, dev: &Locked<Self>, location: u32, rule: Rule) -> Result<(), Refusal> {
+    fn insert_rule(&self, dev: &OpsLocked<Self>, location: u32, rule: Rule) -> Result<(), Refusal> {
         if !dev.features().contains(Features::NTUPLE) {
             return Err(Refusal::new(EOPNOTSUPP, c"ntuple-filters is off"));
         }

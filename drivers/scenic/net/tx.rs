@@ -3,6 +3,7 @@
 //! Sending (§10.2).
 
 use super::{descriptor_ring::DescriptorRing, stats::ChannelStats};
+use crate::hw::Card;
 use kernel::{prelude::*, sync::Arc};
 use kext::net::{
     skb::{Segmentation, SkBuff},
@@ -18,6 +19,8 @@ use scenic_abi::{
 const MAX_HEADERS: u32 = 256;
 const IPV4_HEADER: u32 = 20;
 const IPV6_HEADER: u32 = 40;
+const TCP_CHECKSUM_OFFSET: u16 = 16;
+const UDP_CHECKSUM_OFFSET: u16 = 6;
 
 /// Takes out of `features` what the card cannot do for `skb`.
 pub(super) fn check_features(skb: &SkBuff, features: Features) -> Features {
@@ -43,7 +46,9 @@ fn can_segment(packet: &Segmentation) -> bool {
     } else {
         IPV4_HEADER
     };
+    // The stack prepares only TCP for a tunnel's headers to be repeated as they are.
     packet.header_len <= MAX_HEADERS
+        && !(packet.udp && packet.encapsulated)
         && packet.transport_offset.checked_sub(packet.network_offset) == Some(plain_header)
 }
 
@@ -56,10 +61,13 @@ fn operands(skb: &SkBuff, segmentation: Option<&Segmentation>) -> Result<Frame> 
     }
     if let Some(segmentation) = segmentation {
         // A forwarded packet can come without a partial checksum, which the card does not need.
-        const TCP_CHECKSUM_OFFSET: u16 = 16;
-        frame.offloads |= Offloads::SEGMENT | Offloads::CHECKSUM;
+        frame.offloads |=
+            (Offloads::SEGMENT | Offloads::CHECKSUM).with(Offloads::UDP, segmentation.udp);
         frame.checksum_start = segmentation.transport_offset.try_into()?;
-        frame.checksum_offset = TCP_CHECKSUM_OFFSET;
+        frame.checksum_offset = match segmentation.udp {
+            true => UDP_CHECKSUM_OFFSET,
+            false => TCP_CHECKSUM_OFFSET,
+        };
         frame.network_start = segmentation.network_offset.try_into()?;
         frame.header_length = segmentation.header_len.try_into()?;
         frame.segment_size = segmentation.segment_size;
@@ -74,6 +82,9 @@ fn operands(skb: &SkBuff, segmentation: Option<&Segmentation>) -> Result<Frame> 
 /// The send queue of a channel.
 pub(super) struct TxQueue {
     pub(super) ring: DescriptorRing,
+    pub(super) card: Arc<Card>,
+    /// Whether the burst so far began on an empty ring.
+    pub(super) was_idle: bool,
     pub(super) stats: Arc<ChannelStats>,
 }
 
@@ -105,22 +116,29 @@ impl TxQueue {
 impl Transmitter for TxQueue {
     fn post(&mut self, packet: &Packet<'_>) -> Result {
         let segmentation = packet.skb().and_then(SkBuff::segmentation);
-        let frame = match packet.skb() {
+        let mut frame = match packet.skb() {
             Some(skb) => operands(skb, segmentation.as_ref())?,
             None => Frame::default(),
         };
+        frame.offloads = frame
+            .offloads
+            .with(Offloads::TIMESTAMP, packet.is_stamped());
         let buffers = packet
             .segments()
             .map(|segment| (segment.address, segment.len));
         let size = self.ring.post(buffers, |wqe| {
             wqe.finish_send(SendOpcode::Frame, SendFlags::SIGNALED, 0, frame.into());
         })?;
+        self.was_idle |= packet.is_alone();
         self.count(size, &frame, segmentation.as_ref());
         Ok(())
     }
 
     fn ring_doorbell(&mut self) {
         self.ring.ring_doorbell(Slot::Send);
+        if core::mem::take(&mut self.was_idle) {
+            self.card.wake();
+        }
     }
 
     fn dropped(&mut self) {

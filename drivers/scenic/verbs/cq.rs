@@ -28,7 +28,7 @@ use kext::{
 };
 use scenic_abi::{
     command::queue::Moderation,
-    cqe::Cqe,
+    cqe::{Cqe, ExtendedCqe},
     eqe::EventKind,
     registers::Features,
     ring::Geometry,
@@ -99,12 +99,12 @@ fn smallest_ring(card: &Card, entries: u32) -> Result<Geometry> {
 
 /// Pins the ring that a process has brought for `entries` completions.
 fn pin_ring(card: &Card, entries: u32, user: &User<'_>) -> Result<Arc<dyn RingMemory>> {
-    let brought = user
-        .request
-        .ring
-        .geometry()
-        .filter(|ring| ring.depth() >= entries);
-    if brought.is_none_or(|ring| Ok(ring) != smallest_ring(card, ring.depth())) {
+    let is_sound = |ring: Geometry| {
+        let has_timestamps = card.has(Features::CLOCK) && ring.stride() == size_of::<ExtendedCqe>();
+        (entries..=card.caps().completion_depth).contains(&ring.depth())
+            && (ring.stride() == size_of::<Cqe>() || has_timestamps)
+    };
+    if !user.request.ring.geometry().is_some_and(is_sound) {
         return Err(refuse!(
             card.device(),
             EINVAL,

@@ -24,6 +24,9 @@ const MAX_GIDS: u16 = 1 << u8::BITS;
 /// About 134 ms. The connection manager adds this to the timeouts of peers.
 const ACK_DELAY: u8 = 15;
 
+/// The clock counts nanoseconds.
+const CLOCK_KHZ: u32 = 1_000_000;
+
 /// The modified EUI-64 of an Ethernet address.
 fn guid([a, b, c, d, e, f]: Mac) -> [u8; 8] {
     const LOCALLY_ADMINISTERED: u8 = 0x02;
@@ -85,6 +88,11 @@ pub(super) fn of(card: &Card) -> Limits {
         ack_delay: ACK_DELAY,
         cqs: share.get(Resource::Cqs),
         cq_entries: caps.completion_depth,
+        clock_khz: if card.has(Features::CLOCK) {
+            CLOCK_KHZ
+        } else {
+            0
+        },
         moderation_count: u16::MAX,
         moderation_period: u16::MAX,
         srqs: share.get(Resource::Srqs),

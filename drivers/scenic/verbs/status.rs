@@ -33,7 +33,8 @@ impl Status {
             .with(Offers::COUNTING, card.has(Features::COUNTING))
             .with(Offers::ATOMICS, card.has(Features::ATOMICS))
             .with(Offers::WINDOWS, card.has(Features::WINDOWS))
-            .with(Offers::FLUSH, card.has(Features::FLUSH));
+            .with(Offers::FLUSH, card.has(Features::FLUSH))
+            .with(Offers::TIMESTAMPS, card.has(Features::CLOCK));
         let words: [u32; size_of::<StatusPage>() / size_of::<u32>()] =
             zerocopy::transmute!(StatusPage {
                 generation: 0,

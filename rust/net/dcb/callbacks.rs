@@ -9,7 +9,7 @@ use super::{table::Table, Applications, Buffers, Dcb, Ets, Selection, PRIORITIES
 use crate::{
     bindings::{self, dcb_app, net_device},
     error::EOPNOTSUPP,
-    net::{Locked, Refusal},
+    net::{Interface, Locked, Refusal},
 };
 use core::{iter, marker::PhantomData};
 use kernel::{error::to_result, prelude::*};
@@ -85,7 +85,7 @@ impl<T: Dcb> Callbacks<T> {
     /// Only for `ieee_getpfc`.
     unsafe extern "C" fn get_pfc(dev: *mut net_device, out: *mut bindings::ieee_pfc) -> c_int {
         // SAFETY: By the contract.
-        let (driver, out) = unsafe { (Locked::<T>::from_raw(dev).driver(), &mut *out) };
+        let (driver, out) = unsafe { (Interface::<T>::from_raw(dev).driver(), &mut *out) };
         let stats = driver.pfc_stats();
         out.pfc_cap = driver.traffic_classes();
         out.pfc_en = driver.pfc();
@@ -98,12 +98,13 @@ impl<T: Dcb> Callbacks<T> {
     /// Only for `ieee_setpfc`.
     unsafe extern "C" fn set_pfc(dev: *mut net_device, wanted: *mut bindings::ieee_pfc) -> c_int {
         // SAFETY: By the contract. The netlink policy has checked the length.
-        let (dev, wanted) = unsafe { (Locked::<T>::from_raw(dev), wanted.read_unaligned()) };
-        let outcome = match (wanted.mbc, wanted.delay) {
+        let wanted = unsafe { wanted.read_unaligned() };
+        let set = |dev: &Locked<T>| match (wanted.mbc, wanted.delay) {
             (0, 0) => dev.driver().set_pfc(dev, wanted.pfc_en),
             _ => Err(Refusal::new(EOPNOTSUPP, c"PFC can set only prio-pfc")),
         };
-        Refusal::log_errno(outcome, dev)
+        // SAFETY: By the contract.
+        unsafe { Self::change(dev, set) }
     }
 
     /// # Safety
@@ -111,7 +112,7 @@ impl<T: Dcb> Callbacks<T> {
     /// Only for `ieee_getets`.
     unsafe extern "C" fn get_ets(dev: *mut net_device, out: *mut bindings::ieee_ets) -> c_int {
         // SAFETY: By the contract.
-        let (driver, out) = unsafe { (Locked::<T>::from_raw(dev).driver(), &mut *out) };
+        let (driver, out) = unsafe { (Interface::<T>::from_raw(dev).driver(), &mut *out) };
         let ets = driver.ets();
         out.ets_cap = driver.traffic_classes();
         out.prio_tc = ets.classes;
@@ -130,9 +131,11 @@ impl<T: Dcb> Callbacks<T> {
     /// Only for `ieee_setets`.
     unsafe extern "C" fn set_ets(dev: *mut net_device, wanted: *mut bindings::ieee_ets) -> c_int {
         // SAFETY: By the contract. The netlink policy has checked the length, and it is all bytes.
-        let (dev, wanted) = unsafe { (Locked::<T>::from_raw(dev), &*wanted) };
-        let outcome = Ets::try_from(wanted).and_then(|ets| dev.driver().set_ets(dev, &ets));
-        Refusal::log_errno(outcome, dev)
+        unsafe {
+            Self::change(dev, |dev| {
+                dev.driver().set_ets(dev, &Ets::try_from(&*wanted)?)
+            })
+        }
     }
 
     /// # Safety
@@ -143,7 +146,7 @@ impl<T: Dcb> Callbacks<T> {
         out: *mut bindings::dcbnl_buffer,
     ) -> c_int {
         // SAFETY: By the contract.
-        let (driver, out) = unsafe { (Locked::<T>::from_raw(dev).driver(), &mut *out) };
+        let (driver, out) = unsafe { (Interface::<T>::from_raw(dev).driver(), &mut *out) };
         let buffers = driver.buffers();
         (out.prio2buffer, out.buffer_size) = (buffers.of_priority, buffers.sizes);
         out.total_size = driver.buffer_memory();
@@ -158,13 +161,27 @@ impl<T: Dcb> Callbacks<T> {
         wanted: *mut bindings::dcbnl_buffer,
     ) -> c_int {
         // SAFETY: By the contract. The netlink policy has checked the length.
-        let (dev, wanted) = unsafe { (Locked::<T>::from_raw(dev), wanted.read_unaligned()) };
+        let wanted = unsafe { wanted.read_unaligned() };
         // The core has checked the buffers' numbers.
         let buffers = Buffers {
             of_priority: wanted.prio2buffer,
             sizes: wanted.buffer_size,
         };
-        Refusal::log_errno(dev.driver().set_buffers(dev, &buffers), dev)
+        // SAFETY: By the contract.
+        unsafe { Self::change(dev, |dev| dev.driver().set_buffers(dev, &buffers)) }
+    }
+
+    /// Runs `f` under the instance lock, which the DCB core does not take.
+    ///
+    /// # Safety
+    ///
+    /// `dev` must be that of a callback.
+    unsafe fn change(
+        dev: *mut net_device,
+        f: impl FnOnce(&Locked<T>) -> Result<(), Refusal>,
+    ) -> c_int {
+        // SAFETY: By the contract, this thread holds the RTNL alone.
+        unsafe { Locked::with_lock(dev, |dev| Refusal::log_errno(f(dev), dev)) }
     }
 
     /// What the table of `dev` says once `entry` is `present`, or is not.
@@ -199,16 +216,18 @@ impl<T: Dcb> Callbacks<T> {
     /// Only for `ieee_setapp`.
     unsafe extern "C" fn add_app(dev: *mut net_device, entry: *mut dcb_app) -> c_int {
         // SAFETY: By the contract. The core has checked the length.
-        let (dev, mut entry) = unsafe { (Locked::<T>::from_raw(dev), entry.read_unaligned()) };
-        let outcome = Self::table_after(dev, &entry, true).and_then(|table| {
+        let mut entry = unsafe { entry.read_unaligned() };
+        let add = |dev: &Locked<T>| {
+            let table = Self::table_after(dev, &entry, true)?;
             // SAFETY: The device is valid and has DCB operations, and the entry is copied.
             to_result(unsafe { bindings::dcb_ieee_setapp(dev.as_raw(), &mut entry) })?;
             dev.driver().set_applications(dev, &table).inspect_err(|_| {
                 // SAFETY: As above.
                 unsafe { bindings::dcb_ieee_delapp(dev.as_raw(), &mut entry) };
             })
-        });
-        Refusal::log_errno(outcome, dev)
+        };
+        // SAFETY: By the contract.
+        unsafe { Self::change(dev, add) }
     }
 
     /// # Safety
@@ -216,14 +235,16 @@ impl<T: Dcb> Callbacks<T> {
     /// Only for `ieee_delapp`.
     unsafe extern "C" fn delete_app(dev: *mut net_device, entry: *mut dcb_app) -> c_int {
         // SAFETY: By the contract. The core has checked the length.
-        let (dev, mut entry) = unsafe { (Locked::<T>::from_raw(dev), entry.read_unaligned()) };
-        let outcome = Self::table_after(dev, &entry, false).and_then(|table| {
+        let mut entry = unsafe { entry.read_unaligned() };
+        let delete = |dev: &Locked<T>| {
+            let table = Self::table_after(dev, &entry, false)?;
             dev.driver().set_applications(dev, &table)?;
             // SAFETY: The device is valid and has DCB operations, and the entry is only read.
             let deleted = unsafe { bindings::dcb_ieee_delapp(dev.as_raw(), &mut entry) };
             Ok(to_result(deleted)?)
-        });
-        Refusal::log_errno(outcome, dev)
+        };
+        // SAFETY: By the contract.
+        unsafe { Self::change(dev, delete) }
     }
 
     /// Without this the core would put a CEE entry in the same table, and not tell the driver.
@@ -233,7 +254,7 @@ impl<T: Dcb> Callbacks<T> {
     /// Only for `setapp`.
     unsafe extern "C" fn add_cee_app(dev: *mut net_device, kind: u8, _id: u16, _: u8) -> c_int {
         // SAFETY: By the contract.
-        let dev = unsafe { Locked::<T>::from_raw(dev) };
+        let dev = unsafe { Interface::<T>::from_raw(dev) };
         dev.refuse(
             EOPNOTSUPP,
             fmt!("app idtype {kind} is CEE, and only IEEE is supported"),
@@ -249,7 +270,7 @@ impl<T: Dcb> Callbacks<T> {
     unsafe extern "C" fn add_rewrite(dev: *mut net_device, _rule: *mut dcb_app) -> c_int {
         let refusal = Refusal::new(EOPNOTSUPP, c"the PCP and the DSCP cannot be rewritten");
         // SAFETY: By the contract.
-        Refusal::log_errno(Err(refusal), unsafe { Locked::<T>::from_raw(dev) })
+        Refusal::log_errno(Err(refusal), unsafe { Interface::<T>::from_raw(dev) })
     }
 
     extern "C" fn get_mode(_: *mut net_device) -> u8 {
@@ -264,7 +285,7 @@ impl<T: Dcb> Callbacks<T> {
     unsafe extern "C" fn set_mode(dev: *mut net_device, mode: u8) -> u8 {
         if mode != MODE {
             // SAFETY: By the contract.
-            let dev = unsafe { Locked::<T>::from_raw(dev) };
+            let dev = unsafe { Interface::<T>::from_raw(dev) };
             dev.refuse(EINVAL, fmt!("DCBX mode {mode:#x} is not host and IEEE"));
         }
         (mode != MODE).into()

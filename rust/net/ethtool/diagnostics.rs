@@ -6,7 +6,7 @@ use super::Ops;
 use crate::{
     bindings,
     error::EOPNOTSUPP,
-    net::{Device, Driver, Locked},
+    net::{Device, Driver, OpsLocked},
 };
 use core::{iter, slice};
 use kernel::{fmt, prelude::*, str::CString};
@@ -26,7 +26,7 @@ pub struct Test<T: Driver> {
     /// Whether it interrupts traffic, and so only runs when the user allows that.
     pub offline: bool,
     /// The test itself. The user sees the errno of a failure.
-    pub run: fn(&Locked<T>) -> Result,
+    pub run: fn(&OpsLocked<T>) -> Result,
 }
 
 /// A driver that can be looked into.
@@ -92,7 +92,7 @@ impl<T: Diagnostics> Ops<T> {
         out: *mut bindings::ethtool_drvinfo,
     ) {
         // SAFETY: By the contract.
-        let (dev, out) = unsafe { (Locked::<T>::from_raw(dev), &mut *out) };
+        let (dev, out) = unsafe { (OpsLocked::<T>::from_raw(dev), &mut *out) };
         let version = dev.driver().firmware_version();
         if let Ok(version) = version.and_then(|version| CString::try_from_fmt(fmt!("{version}"))) {
             set_text(&mut out.fw_version, &version);
@@ -100,14 +100,14 @@ impl<T: Diagnostics> Ops<T> {
     }
 
     /// How many of [`Diagnostics::COUNTERS`] the device has.
-    fn own_counters(dev: &Locked<T>) -> usize {
+    fn own_counters(dev: &OpsLocked<T>) -> usize {
         T::COUNTERS
             .len()
             .saturating_sub(dev.private().absent_counters)
     }
 
     /// The entries in a set of strings. The core sizes its buffers by this, under the same RTNL.
-    fn set_size(dev: &Locked<T>, set: u32) -> Option<usize> {
+    fn set_size(dev: &OpsLocked<T>, set: u32) -> Option<usize> {
         match set {
             STATS => Some(Self::own_counters(dev) + queues(dev).count() * UNITS.len()),
             TEST => Some(T::TESTS.len()),
@@ -120,7 +120,7 @@ impl<T: Diagnostics> Ops<T> {
     /// Only for `get_sset_count`.
     unsafe extern "C" fn get_sset_count(dev: *mut bindings::net_device, set: c_int) -> c_int {
         // SAFETY: By the contract.
-        let dev = unsafe { Locked::<T>::from_raw(dev) };
+        let dev = unsafe { OpsLocked::<T>::from_raw(dev) };
         Self::set_size(dev, set as u32).map_or(EOPNOTSUPP.to_errno(), |size| size as c_int)
     }
 
@@ -129,7 +129,7 @@ impl<T: Diagnostics> Ops<T> {
     /// Only for `get_strings`.
     unsafe extern "C" fn get_strings(dev: *mut bindings::net_device, set: u32, out: *mut u8) {
         // SAFETY: By the contract.
-        let dev = unsafe { Locked::<T>::from_raw(dev) };
+        let dev = unsafe { OpsLocked::<T>::from_raw(dev) };
         let Some(size) = Self::set_size(dev, set) else {
             return;
         };
@@ -158,7 +158,7 @@ impl<T: Diagnostics> Ops<T> {
         out: *mut u64,
     ) {
         // SAFETY: By the contract.
-        let dev = unsafe { Locked::<T>::from_raw(dev) };
+        let dev = unsafe { OpsLocked::<T>::from_raw(dev) };
         let Some(size) = Self::set_size(dev, STATS) else {
             return;
         };
@@ -194,7 +194,7 @@ impl<T: Diagnostics> Ops<T> {
         // says.
         let (dev, header, out) = unsafe {
             let out = slice::from_raw_parts_mut(out.cast(), T::REGISTERS.into());
-            (Locked::<T>::from_raw(dev), &mut *header, out)
+            (OpsLocked::<T>::from_raw(dev), &mut *header, out)
         };
         header.version = dev.driver().read_registers(out);
     }
@@ -210,7 +210,7 @@ impl<T: Diagnostics> Ops<T> {
         // SAFETY: By the contract. The buffer is zeroed, and as long as `get_sset_count` says.
         let (dev, request, out) = unsafe {
             let out = slice::from_raw_parts_mut(out, T::TESTS.len());
-            (Locked::<T>::from_raw(dev), &mut *request, out)
+            (OpsLocked::<T>::from_raw(dev), &mut *request, out)
         };
         let offline = request.flags & bindings::ethtool_test_flags_ETH_TEST_FL_OFFLINE != 0;
         for (test, result) in T::TESTS

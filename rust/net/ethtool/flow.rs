@@ -6,7 +6,7 @@ use super::Ops;
 use crate::{
     bindings,
     error::EOPNOTSUPP,
-    net::{Driver, Locked, MacAddress, Refusal},
+    net::{Driver, MacAddress, OpsLocked, Refusal},
 };
 use kernel::{error::from_result, prelude::*};
 
@@ -230,7 +230,7 @@ pub trait Flows: Driver {
     fn rule(&self, location: u32) -> Option<Rule>;
 
     /// Puts a rule at a location within the table, in place of any that is there.
-    fn insert_rule(&self, dev: &Locked<Self>, location: u32, rule: Rule) -> Result<(), Refusal>;
+    fn insert_rule(&self, dev: &OpsLocked<Self>, location: u32, rule: Rule) -> Result<(), Refusal>;
 
     /// Removes the rule at a location.
     fn remove_rule(&self, location: u32) -> Result;
@@ -256,7 +256,7 @@ impl<T: Flows> Ops<T> {
         // only its fields are borrowed.
         let (dev, command, data, spec, number) = unsafe {
             (
-                Locked::<T>::from_raw(dev),
+                OpsLocked::<T>::from_raw(dev),
                 (*query).cmd,
                 &mut (*query).data,
                 &mut (*query).fs,
@@ -309,7 +309,7 @@ impl<T: Flows> Ops<T> {
         request: *mut bindings::ethtool_rxnfc,
     ) -> c_int {
         // SAFETY: By the contract.
-        let (dev, request) = unsafe { (Locked::<T>::from_raw(dev), &*request) };
+        let (dev, request) = unsafe { (OpsLocked::<T>::from_raw(dev), &*request) };
         let (driver, location) = (dev.driver(), request.fs.location);
         let outcome = match request.cmd {
             bindings::ETHTOOL_SRXCLSRLDEL => driver.remove_rule(location).map_err(Refusal::from),

@@ -6,7 +6,7 @@ use super::Ops;
 use crate::{
     bindings,
     error::EOPNOTSUPP,
-    net::{stats::counters, Driver, Locked, Refusal},
+    net::{stats::counters, Driver, OpsLocked, Refusal},
 };
 use kernel::prelude::*;
 
@@ -104,7 +104,7 @@ pub trait Link: Driver {
     fn fec(&self) -> (Fec, Fec);
 
     /// Changes the error correction.
-    fn set_fec(&self, dev: &Locked<Self>, fec: Fec) -> Result;
+    fn set_fec(&self, dev: &OpsLocked<Self>, fec: Fec) -> Result;
 
     /// The port's counters. After a failure they are reported as not kept.
     fn port_stats(&self) -> Result<PortStats>;
@@ -140,7 +140,7 @@ impl<T: Link> Ops<T> {
         out: *mut bindings::ethtool_link_ksettings,
     ) -> c_int {
         // SAFETY: By the contract.
-        let (dev, out) = unsafe { (Locked::<T>::from_raw(dev), &mut *out) };
+        let (dev, out) = unsafe { (OpsLocked::<T>::from_raw(dev), &mut *out) };
         (out.base.speed, out.base.duplex) = match dev.driver().speed() {
             Ok(speed) if dev.has_carrier() => (speed, bindings::DUPLEX_FULL as u8),
             _ => (
@@ -167,7 +167,7 @@ impl<T: Link> Ops<T> {
         out: *mut bindings::ethtool_fecparam,
     ) -> c_int {
         // SAFETY: By the contract.
-        let (dev, out) = unsafe { (Locked::<T>::from_raw(dev), &mut *out) };
+        let (dev, out) = unsafe { (OpsLocked::<T>::from_raw(dev), &mut *out) };
         let (wanted, active) = dev.driver().fec();
         (out.fec, out.active_fec) = (wanted as u32, active as u32);
         0
@@ -181,7 +181,7 @@ impl<T: Link> Ops<T> {
         wanted: *mut bindings::ethtool_fecparam,
     ) -> c_int {
         // SAFETY: By the contract.
-        let (dev, wanted) = unsafe { (Locked::<T>::from_raw(dev), (*wanted).fec) };
+        let (dev, wanted) = unsafe { (OpsLocked::<T>::from_raw(dev), (*wanted).fec) };
         let outcome = [Fec::Auto, Fec::Off, Fec::ReedSolomon]
             .into_iter()
             .find(|&fec| fec as u32 == wanted)
@@ -204,7 +204,7 @@ impl<T: Link> Ops<T> {
         fill: impl FnOnce(&mut S, PortStats),
     ) {
         // SAFETY: By the contract.
-        let (dev, out) = unsafe { (Locked::<T>::from_raw(dev), &mut *out) };
+        let (dev, out) = unsafe { (OpsLocked::<T>::from_raw(dev), &mut *out) };
         if let Ok(stats) = dev.driver().port_stats() {
             fill(out, stats);
         }
@@ -300,7 +300,7 @@ impl<T: FlowControl> Ops<T> {
         out: *mut bindings::ethtool_pauseparam,
     ) {
         // SAFETY: By the contract.
-        let (dev, out) = unsafe { (Locked::<T>::from_raw(dev), &mut *out) };
+        let (dev, out) = unsafe { (OpsLocked::<T>::from_raw(dev), &mut *out) };
         let pause = dev.driver().pause();
         (out.rx_pause, out.tx_pause) = (pause.rx.into(), pause.tx.into());
     }
@@ -313,7 +313,7 @@ impl<T: FlowControl> Ops<T> {
         wanted: *mut bindings::ethtool_pauseparam,
     ) -> c_int {
         // SAFETY: By the contract.
-        let (dev, wanted) = unsafe { (Locked::<T>::from_raw(dev), &*wanted) };
+        let (dev, wanted) = unsafe { (OpsLocked::<T>::from_raw(dev), &*wanted) };
         let outcome = match wanted.autoneg {
             0 => dev.driver().set_pause(Pause {
                 rx: wanted.rx_pause != 0,

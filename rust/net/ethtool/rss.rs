@@ -6,7 +6,7 @@ use super::Ops;
 use crate::{
     bindings,
     error::EOPNOTSUPP,
-    net::{Driver, Locked, Refusal},
+    net::{Driver, Interface, OpsLocked, Refusal},
 };
 use core::slice;
 use kernel::{error::from_result, prelude::*};
@@ -56,16 +56,58 @@ impl Class {
     }
 }
 
-/// Whether a hash covers the source address, the destination address, the source port and the
-/// destination port, in that order.
-pub type Fields = [bool; 4];
+/// Whether a hash covers the source address, the destination address, the source port, the
+/// destination port and the IPv6 flow label, in that order.
+pub type Fields = [bool; 5];
 
-const FIELD_BITS: [u32; 4] = [
+const FIELD_BITS: [u32; 5] = [
     bindings::RXH_IP_SRC,
     bindings::RXH_IP_DST,
     bindings::RXH_L4_B_0_1,
     bindings::RXH_L4_B_2_3,
+    bindings::RXH_IP6_FL,
 ];
+
+/// What is hashed in place of a source and its destination, so that both directions agree.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Transform {
+    /// They are hashed as they are.
+    #[default]
+    None,
+    /// Their exclusive or, twice.
+    Xor,
+    /// Their or, and then their exclusive or.
+    OrXor,
+}
+
+const TRANSFORMS: [(Transform, u32); 3] = [
+    (Transform::None, 0),
+    (Transform::Xor, bindings::RXH_XFRM_SYM_XOR),
+    (Transform::OrXor, bindings::RXH_XFRM_SYM_OR_XOR),
+];
+
+impl Transform {
+    fn from_raw(raw: u8) -> Option<Self> {
+        let found = TRANSFORMS.into_iter().find(|&(_, bit)| bit == raw.into());
+        found.map(|(transform, _)| transform)
+    }
+
+    fn raw(self) -> u8 {
+        TRANSFORMS[self as usize].1 as u8
+    }
+}
+
+/// What is to change in a context. The slices have the full size.
+pub struct Update<'a> {
+    /// Its key.
+    pub key: Option<&'a [u8]>,
+    /// Its table, which names only queues that exist.
+    pub table: Option<&'a [u32]>,
+    /// Its transform, which is [`Transform::None`] unless the driver has [offered] more.
+    ///
+    /// [offered]: Ops::with_symmetric_rss
+    pub transform: Option<Transform>,
+}
 
 fn field_bits(fields: Fields) -> u32 {
     let covered = FIELD_BITS.into_iter().zip(fields).filter(|&(_, on)| on);
@@ -81,7 +123,7 @@ pub fn default_key<const N: usize>() -> [u8; N] {
     key
 }
 
-impl<T: Driver> Locked<T> {
+impl<T: Driver> OpsLocked<T> {
     /// Whether the user has set the default context's table, which must then stay as it is.
     pub fn has_custom_rss_table(&self) -> bool {
         // SAFETY: The device is valid.
@@ -98,18 +140,16 @@ pub trait Rss: Driver {
     /// Whether the hash is Toeplitz. Any other is reported as none that ethtool has a name for.
     const IS_TOEPLITZ: bool;
 
-    /// Copies out a context's key and table, to whichever of the two slices is not empty.
-    fn read_rss(&self, context: u32, key: &mut [u8], table: &mut [u32]) -> Result;
+    /// Copies out a context's key and table, to whichever of the two slices is not empty. Gives
+    /// its transform.
+    fn read_rss(&self, context: u32, key: &mut [u8], table: &mut [u32]) -> Result<Transform>;
 
     /// Changes a context, or creates it with defaults for what is not given.
-    ///
-    /// The slices have the full size, and the table names only queues that exist.
     fn write_rss(
         &self,
-        dev: &Locked<Self>,
+        dev: &OpsLocked<Self>,
         context: u32,
-        key: Option<&[u8]>,
-        table: Option<&[u32]>,
+        update: Update<'_>,
     ) -> Result<(), Refusal>;
 
     /// What a context hashes.
@@ -162,16 +202,20 @@ impl<T: Rss> Ops<T> {
         context: u32,
         key: *mut u8,
         table: *mut u32,
+        transform: &mut u8,
     ) -> c_int {
         // SAFETY: Guaranteed by the caller.
         let (dev, key, table) = unsafe {
             (
-                Locked::<T>::from_raw(dev),
+                OpsLocked::<T>::from_raw(dev),
                 optional_slice(key, T::KEY_SIZE).unwrap_or_default(),
                 optional_slice(table, T::TABLE_SIZE).unwrap_or_default(),
             )
         };
-        from_result(|| dev.driver().read_rss(context, key, table).map(|()| 0))
+        from_result(|| {
+            *transform = dev.driver().read_rss(context, key, table)?.raw();
+            Ok(0)
+        })
     }
 
     /// # Safety
@@ -184,7 +228,13 @@ impl<T: Rss> Ops<T> {
         // SAFETY: By the contract. The core sizes both buffers as the driver says.
         unsafe {
             (*out).hfunc = Self::HASH_FUNCTION;
-            Self::read(dev, DEFAULT_CONTEXT, (*out).key, (*out).indir)
+            Self::read(
+                dev,
+                DEFAULT_CONTEXT,
+                (*out).key,
+                (*out).indir,
+                &mut (*out).input_xfrm,
+            )
         }
     }
 
@@ -199,7 +249,7 @@ impl<T: Rss> Ops<T> {
         // SAFETY: By the contract. The core sizes both buffers as the driver says.
         let (dev, wanted, key, table) = unsafe {
             (
-                Locked::<T>::from_raw(dev),
+                OpsLocked::<T>::from_raw(dev),
                 &*wanted,
                 optional_slice((*wanted).key, T::KEY_SIZE),
                 optional_slice((*wanted).indir, T::TABLE_SIZE),
@@ -207,8 +257,13 @@ impl<T: Rss> Ops<T> {
         };
         let allowed = [bindings::ETH_RSS_HASH_NO_CHANGE as u8, Self::HASH_FUNCTION];
         let outcome = if allowed.contains(&wanted.hfunc) {
-            dev.driver()
-                .write_rss(dev, wanted.rss_context, key.as_deref(), table.as_deref())
+            let update = Update {
+                key: key.as_deref(),
+                table: table.as_deref(),
+                // The core lets only one transform through, or the value for no change.
+                transform: Transform::from_raw(wanted.input_xfrm),
+            };
+            dev.driver().write_rss(dev, wanted.rss_context, update)
         } else {
             Err(Refusal::new(
                 EOPNOTSUPP,
@@ -230,7 +285,7 @@ impl<T: Rss> Ops<T> {
         query: *mut bindings::ethtool_rxfh_fields,
     ) -> c_int {
         // SAFETY: By the contract.
-        let (dev, query) = unsafe { (Locked::<T>::from_raw(dev), &mut *query) };
+        let (dev, query) = unsafe { (OpsLocked::<T>::from_raw(dev), &mut *query) };
         from_result(|| {
             let flow_type = query.flow_type;
             let class = Class::from_flow_type(flow_type).ok_or_else(|| {
@@ -252,6 +307,13 @@ impl<T: RssContexts> Ops<T> {
         self.with_rss()
     }
 
+    /// Offers every [`Transform`].
+    pub fn with_symmetric_rss(mut self) -> Self {
+        self.0
+            .set_supported_input_xfrm(bindings::RXH_XFRM_SYM_XOR | bindings::RXH_XFRM_SYM_OR_XOR);
+        self
+    }
+
     /// # Safety
     ///
     /// Only for `create_rxfh_context` and `modify_rxfh_context`.
@@ -271,7 +333,13 @@ impl<T: RssContexts> Ops<T> {
             (*context).hfunc = Self::HASH_FUNCTION;
             let key = bindings::ethtool_rxfh_context_key(context);
             let table = bindings::ethtool_rxfh_context_indir(context);
-            Self::read(dev, (*wanted).rss_context, key, table)
+            Self::read(
+                dev,
+                (*wanted).rss_context,
+                key,
+                table,
+                &mut (*context).input_xfrm,
+            )
         }
     }
 
@@ -284,8 +352,8 @@ impl<T: RssContexts> Ops<T> {
         context: u32,
         _extack: *mut bindings::netlink_ext_ack,
     ) -> c_int {
-        // SAFETY: By the contract.
-        let dev = unsafe { Locked::<T>::from_raw(dev) };
+        // SAFETY: By the contract. Unregistering calls this without the instance lock.
+        let dev = unsafe { Interface::<T>::from_raw(dev) };
         from_result(|| dev.driver().remove_rss(context).map(|()| 0))
     }
 
@@ -298,7 +366,7 @@ impl<T: RssContexts> Ops<T> {
         extack: *mut bindings::netlink_ext_ack,
     ) -> c_int {
         // SAFETY: By the contract.
-        let (dev, wanted) = unsafe { (Locked::<T>::from_raw(dev), &*wanted) };
+        let (dev, wanted) = unsafe { (OpsLocked::<T>::from_raw(dev), &*wanted) };
         let fields = FIELD_BITS.map(|bit| wanted.data & bit != 0);
         let outcome = match Class::from_flow_type(wanted.flow_type) {
             None => Err(Refusal::new(
@@ -307,7 +375,7 @@ impl<T: RssContexts> Ops<T> {
             )),
             Some(_) if field_bits(fields) != wanted.data => Err(Refusal::new(
                 EOPNOTSUPP,
-                c"only IP addresses and ports can be hashed",
+                c"only IP addresses, ports and the flow label can be hashed",
             )),
             Some(class) => dev
                 .driver()

@@ -6,7 +6,7 @@ use super::Ops;
 use crate::{
     bindings,
     error::EOPNOTSUPP,
-    net::{Driver, Locked, Refusal},
+    net::{Driver, OpsLocked, Refusal},
 };
 use core::num::NonZeroU16;
 use kernel::{error::from_result, prelude::*};
@@ -31,7 +31,11 @@ pub trait Tunables: Driver {
     fn storm_timeout(&self) -> Result<u16>;
 
     /// Changes the timeout.
-    fn set_storm_timeout(&self, dev: &Locked<Self>, timeout: StormTimeout) -> Result<(), Refusal>;
+    fn set_storm_timeout(
+        &self,
+        dev: &OpsLocked<Self>,
+        timeout: StormTimeout,
+    ) -> Result<(), Refusal>;
 }
 
 impl<T: Tunables> Ops<T> {
@@ -51,7 +55,7 @@ impl<T: Tunables> Ops<T> {
         out: *mut c_void,
     ) -> c_int {
         // SAFETY: By the contract.
-        let (dev, id) = unsafe { (Locked::<T>::from_raw(dev), (*tunable).id) };
+        let (dev, id) = unsafe { (OpsLocked::<T>::from_raw(dev), (*tunable).id) };
         if id != PFC_PREVENTION {
             return dev
                 .refuse(EOPNOTSUPP, fmt!("tunable id {id} is not supported"))
@@ -74,7 +78,7 @@ impl<T: Tunables> Ops<T> {
         value: *const c_void,
     ) -> c_int {
         // SAFETY: By the contract.
-        let (dev, id) = unsafe { (Locked::<T>::from_raw(dev), (*tunable).id) };
+        let (dev, id) = unsafe { (OpsLocked::<T>::from_raw(dev), (*tunable).id) };
         if id != PFC_PREVENTION {
             return dev
                 .refuse(EOPNOTSUPP, fmt!("tunable id {id} is not supported"))

@@ -77,6 +77,8 @@ pub struct Limits {
     pub atomics: bool,
     /// It acknowledges within 4.096 µs times two to this power.
     pub ack_delay: u8,
+    /// The rate of the 64-bit clock with which it can stamp completions, or zero.
+    pub clock_khz: u32,
     /// Completion queues.
     pub cqs: u32,
     /// Completions in each.
@@ -193,6 +195,8 @@ impl Limits {
             raw.atomic_cap = bindings::ib_atomic_cap_IB_ATOMIC_HCA;
         }
         raw.local_ca_ack_delay = self.ack_delay;
+        raw.hca_core_clock = self.clock_khz.into();
+        raw.timestamp_mask = if self.clock_khz == 0 { 0 } else { u64::MAX };
         raw.max_cq = reported(self.cqs);
         raw.max_cqe = reported(self.cq_entries);
         raw.cq_caps.max_cq_moderation_count = self.moderation_count;

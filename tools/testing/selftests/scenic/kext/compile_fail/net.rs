@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 
-//! What needs the RTNL or a poll cannot happen elsewhere, and nothing is given up twice.
+//! What needs a lock or a poll cannot happen elsewhere, and nothing is given up twice.
 
 use kernel::{prelude::*, sync::aref::ARef};
 use kext::dma::Buffer;
@@ -8,23 +8,28 @@ use kext::net::{
     channel::Builder,
     ethtool::Ops,
     napi::{Poll, Trigger, Verdict},
-    page_pool::Page,
+    rx::Buffers,
     skb::{Received, SkBuff},
     tx::Packet,
-    xdp::Buff,
-    AddressList, Channel, Device, Driver, Interface, Locked, Registration, RxMode,
+    xdp::Metadata,
+    AddressList, Channel, Device, Driver, Interface, Locked, OpsLocked, Registration, RxMode,
 };
 
 fn is_send<T: Send>() {}
 
-fn change_channels_without_the_rtnl<T: Driver>(dev: &Interface<T>, locked: &Locked<T>) {
+fn change_channels_without_the_lock<T: Driver>(dev: &Interface<T>, locked: &Locked<T>) {
     locked.stop_channels();
     dev.stop_channels(); //~ E0599: no method named `stop_channels`
 }
 
-fn build_a_channel_without_the_rtnl<T: Driver>(dev: &Interface<T>, locked: &Locked<T>) {
+fn build_a_channel_without_the_lock<T: Driver>(dev: &Interface<T>, locked: &Locked<T>) {
     Builder::new(locked, 0, 64, 64);
     Builder::new::<T>(dev, 0, 64, 64); //~ E0308: mismatched types
+}
+
+fn change_the_queue_count_without_the_rtnl<T: Driver>(dev: &OpsLocked<T>, locked: &Locked<T>) {
+    locked.set_queues(1, 0);
+    dev.set_queues(1, 0); //~ E0599: no method named `set_queues`
 }
 
 fn claim_the_rtnl<T: Driver>() {
@@ -37,7 +42,7 @@ fn keep_the_rtnl<T: Driver>(dev: &Registration<T>) {
 }
 
 fn count_a_reference_to_the_rtnl<T: Driver>(dev: &Locked<T>) {
-    let _: ARef<Device> = (&***dev).into();
+    let _: ARef<Device> = (&****dev).into();
     let _: ARef<Locked<T>>; //~ E0277: the trait bound `Locked<T>: AlwaysRefCounted`
 }
 
@@ -54,8 +59,8 @@ fn keep_a_poll(poll: &mut Poll<'_>, slot: &mut Option<&'static Device>) {
     *slot = Some(poll.device()); //~ E0521: borrowed data escapes
 }
 
-fn keep_a_received_packet(poll: &mut Poll<'_>, frame: Buff, slot: &mut Verdict<'static>) {
-    *slot = poll.run_xdp(frame); //~ E0521: borrowed data escapes
+fn keep_a_received_packet(poll: &mut Poll<'_>, slot: &mut Option<(u32, Verdict<'static>)>) {
+    *slot = poll.finish_frame(Metadata::default()); //~ E0521: borrowed data escapes
 }
 
 fn keep_a_copied_packet(poll: &mut Poll<'_>, from: &Buffer, slot: &mut Result<Received<'static>>) {
@@ -71,19 +76,13 @@ fn receive_twice(poll: &mut Poll<'_>, packet: Received<'_>) {
     poll.receive(packet); //~ E0382: use of moved value: `packet`
 }
 
-fn run_xdp_twice(poll: &mut Poll<'_>, frame: Buff) {
-    poll.run_xdp(frame);
-    poll.run_xdp(frame); //~ E0382: use of moved value: `frame`
-}
-
-fn put_a_page_in_two_frames(poll: &mut Poll<'_>, page: Page) {
-    poll.start_frame(page, 60);
-    poll.start_frame(page, 60); //~ E0382: use of moved value: `page`
+fn keep_the_buffers(poll: &mut Poll<'_>, slot: &mut Result<Buffers<'static>>) {
+    *slot = poll.buffers(); //~ E0521: borrowed data escapes
 }
 
 fn allocate_beside_the_poll<T: Driver>(mut builder: Builder, tx: T::Transmitter, napi: T::Napi) {
     builder.build::<T>(tx, napi, 0);
-    builder.alloc_page(); //~ E0382: borrow of moved value: `builder`
+    builder.buffers(); //~ E0382: borrow of moved value: `builder`
 }
 
 fn reach_the_napi_instance(trigger: Trigger) {
