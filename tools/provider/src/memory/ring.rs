@@ -7,7 +7,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::{fence, Ordering};
 use std::sync::Arc;
 
-use scenic_abi::cqe::Cqe;
+use scenic_abi::cqe::{Cqe, CqeExtension, ExtendedCqe};
 use scenic_abi::encode::{Encoder, Entry, WorkQueue};
 use scenic_abi::ring::{stamp, Geometry};
 use scenic_abi::uverbs::UserRing;
@@ -157,24 +157,46 @@ impl WqeRing {
     }
 
     #[inline]
-    pub fn first_block(&self, index: u32) -> Block {
-        let offset = self.shape.geometry().offset(index);
-        // SAFETY: An entry is one aligned block at least, and the ring is initialised.
-        unsafe { self.ring.base.add(offset).cast::<Block>().read() }
+    fn entry(&self, index: u32) -> *mut u8 {
+        self.ring
+            .base
+            .wrapping_add(self.shape.geometry().offset(index))
+    }
+
+    /// The first block of entry `index`. Its place is worked out once for all that is done with it.
+    #[inline]
+    pub fn first_block(&mut self, index: u32) -> FirstBlock<'_> {
+        FirstBlock(WqeSlot(self.entry(index), PhantomData))
     }
 
     /// Starts a WQE. The exclusive borrow makes the encoder the ring's only writer.
     #[inline]
     pub fn encoder(&mut self, index: u32) -> WqeEncoder<'_> {
-        let start = self
-            .ring
-            .base
-            .wrapping_add(self.shape.geometry().offset(index));
-        Encoder::new(&self.shape, WqeSlot(start, PhantomData))
+        Encoder::new(&self.shape, WqeSlot(self.entry(index), PhantomData))
     }
 }
 
-/// An entry of a [`WqeRing`]. It exists only inside an encoder for that ring's shape.
+/// The start of an entry of a [`WqeRing`]. Every entry is one aligned block at least.
+pub struct FirstBlock<'a>(WqeSlot<'a>);
+
+impl FirstBlock<'_> {
+    /// Starts a send of a connected QP that needs no more than this block.
+    #[inline]
+    pub fn encoder(&mut self) -> WqeEncoder<'_> {
+        Encoder::new(
+            &WorkQueue::SMALLEST_CONNECTED,
+            WqeSlot(self.0 .0, PhantomData),
+        )
+    }
+
+    #[inline]
+    pub fn read(&self) -> Block {
+        // SAFETY: The block lies in the ring, is aligned, and is initialised.
+        unsafe { self.0 .0.cast::<Block>().read() }
+    }
+}
+
+/// An entry of a [`WqeRing`]. It is written only by an encoder whose shape fits the ring's.
 pub struct WqeSlot<'a>(*mut u8, PhantomData<&'a mut WqeRing>);
 
 impl Entry for WqeSlot<'_> {
@@ -185,40 +207,84 @@ impl Entry for WqeSlot<'_> {
     }
 }
 
-/// A ring of CQEs (§6.2).
-pub struct CqeRing(Ring);
+/// A ring of CQEs (§6.2), each of which may follow an extension with its time stamp (§6.5).
+pub struct CqeRing {
+    ring: Ring,
+    /// The CQE at position 0.
+    first: *mut Cqe,
+}
+
+// SAFETY: The pointer is into the ring.
+unsafe impl Send for CqeRing {}
 
 impl CqeRing {
-    pub fn new(heap: &Arc<Heap>, entries: u32) -> Result<Self> {
-        Ring::new(heap, Cqe::ring(entries).ok_or(EINVAL)?).map(Self)
+    pub fn new(heap: &Arc<Heap>, entries: u32, has_timestamps: bool) -> Result<Self> {
+        let geometry = match has_timestamps {
+            true => ExtendedCqe::ring(entries),
+            false => Cqe::ring(entries),
+        };
+        let ring = Ring::new(heap, geometry.ok_or(EINVAL)?)?;
+        let extension = ring.geometry.stride() - size_of::<Cqe>();
+        Ok(Self {
+            first: ring.base.wrapping_add(extension).cast(),
+            ring,
+        })
+    }
+
+    /// An empty ring of the same kind, from the same heap.
+    pub fn sibling(&self) -> impl FnOnce(u32) -> Result<Self> + use<> {
+        let (heap, has_timestamps) = (self.ring.heap.clone(), self.has_timestamps());
+        move |entries| Self::new(&heap, entries, has_timestamps)
+    }
+
+    #[inline]
+    fn has_timestamps(&self) -> bool {
+        self.first.cast() != self.ring.base
     }
 
     pub fn describe(&self) -> UserRing {
-        self.0.describe()
+        self.ring.describe()
     }
 
     pub fn expose(&self, doorbell: *mut u32, next: u32) -> DvRing {
-        self.0.expose(doorbell, next)
+        DvRing {
+            entries: self.first.cast(),
+            ..self.ring.expose(doorbell, next)
+        }
     }
 
     pub fn depth(&self) -> u32 {
-        self.0.geometry.depth()
-    }
-
-    pub fn heap(&self) -> &Arc<Heap> {
-        &self.0.heap
+        self.ring.geometry.depth()
     }
 
     #[inline]
     fn entry(&self, index: u32) -> *mut Cqe {
         crate::visits::count();
         // SAFETY: A position is below the depth, and the ring has that many entries.
-        unsafe {
-            self.0
-                .base
-                .cast::<Cqe>()
-                .add(self.0.geometry.position(index))
-        }
+        unsafe { self.first.byte_add(self.ring.geometry.offset(index)) }
+    }
+
+    /// The extension of entry `index`, if there are any.
+    #[inline]
+    fn extension(&self, index: u32) -> Option<*mut CqeExtension> {
+        let start = self
+            .ring
+            .base
+            .wrapping_add(self.ring.geometry.offset(index));
+        self.has_timestamps().then_some(start.cast())
+    }
+
+    /// The time stamp of an entry that [`Self::get`] has found, or zero.
+    #[inline]
+    pub fn timestamp(&self, index: u32) -> u64 {
+        // SAFETY: The extension lies in the ring, is aligned, and was written before its entry.
+        let read = |extension: *mut CqeExtension| unsafe { (*extension).timestamp };
+        self.extension(index).map_or(0, read)
+    }
+
+    /// Entry `index` with its time stamp, if the card has written it.
+    pub fn copy(&self, index: u32) -> Option<(Cqe, u64)> {
+        Some((*self.get(index)?, self.timestamp(index)))
     }
 
     /// Entry `index`, if the card has written it.
@@ -236,9 +302,12 @@ impl CqeRing {
     }
 
     /// Makes `cqe` entry `index`, which the card must be past.
-    pub fn set(&mut self, index: u32, cqe: Cqe) {
-        // SAFETY: The entry lies in the ring, and is aligned.
+    pub fn set(&mut self, index: u32, (cqe, timestamp): (Cqe, u64)) {
+        // SAFETY: The entry and its extension lie in the ring, and are aligned.
         unsafe {
+            if let Some(extension) = self.extension(index) {
+                (*extension).timestamp = timestamp;
+            }
             self.entry(index).write_volatile(Cqe {
                 stamp: stamp(index),
                 ..cqe

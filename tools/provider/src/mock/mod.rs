@@ -85,7 +85,10 @@ impl Card {
             generation: 1,
             ..Default::default()
         });
-        let (cq, srq) = (CqeRing::new(&Arc::default(), entries).unwrap(), wqe_ring());
+        let (cq, srq) = (
+            CqeRing::new(&Arc::default(), entries, false).unwrap(),
+            wqe_ring(),
+        );
         let card = Self {
             cq_ring: cq.describe(),
             cq: CompletionQueue::new(cq, doorbell(&device, &pages, CQ_RECORD), liveness),
@@ -164,7 +167,7 @@ impl Card {
     /// Polls for up to `room` completions, as `ibv_poll_cq` does.
     pub fn take(&self, room: u32) -> Result<Vec<(u64, Cqe)>> {
         let mut taken = Vec::new();
-        let count = (self.cq.lock()).take(room, |wr_id, cqe| taken.push((wr_id, *cqe)))?;
+        let count = (self.cq.lock()).take(room, |wr_id, cqe, _| taken.push((wr_id, *cqe)))?;
         assert_eq!(count as usize, taken.len());
         Ok(taken)
     }

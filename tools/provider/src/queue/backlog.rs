@@ -10,12 +10,12 @@ use crate::visits;
 
 struct Node {
     /// `None` once it has been polled or removed.
-    cqe: Option<Cqe>,
+    entry: Option<(Cqe, u64)>,
     /// The node of the same QP's previous entry.
     previous: Option<usize>,
 }
 
-/// A queue of entries. Taking from its front neither allocates nor frees.
+/// A queue of entries with their time stamps. Taking from its front neither allocates nor frees.
 #[derive(Default)]
 pub struct Backlog {
     nodes: Vec<Node>,
@@ -40,37 +40,37 @@ impl Backlog {
         self.nodes.len() >= 2 * self.len as usize
     }
 
-    pub fn push(&mut self, cqe: Cqe) {
+    pub fn push(&mut self, entry @ (cqe, _): (Cqe, u64)) {
         self.nodes.push(Node {
             previous: self.latest.insert(cqe.qp, self.nodes.len()),
-            cqe: Some(cqe),
+            entry: Some(entry),
         });
         self.len += 1;
     }
 
-    pub fn front(&mut self) -> Option<Cqe> {
+    pub fn front(&mut self) -> Option<(Cqe, u64)> {
         loop {
             visits::count();
-            match self.nodes.get(self.first)?.cqe {
+            match self.nodes.get(self.first)?.entry {
                 None => self.first += 1,
                 found => return found,
             }
         }
     }
 
-    pub fn pop(&mut self) -> Option<Cqe> {
+    pub fn pop(&mut self) -> Option<(Cqe, u64)> {
         self.front()?;
         self.len -= 1;
-        self.nodes[self.first].cqe.take()
+        self.nodes[self.first].entry.take()
     }
 
     /// Removes the entries of QP `number`, and hands each to `removed`.
     pub fn remove(&mut self, number: u32, mut removed: impl FnMut(Cqe)) {
         let mut next = self.latest.remove(&number);
-        while let Some(Node { cqe, previous }) = next.map(|node| &mut self.nodes[node]) {
+        while let Some(Node { entry, previous }) = next.map(|node| &mut self.nodes[node]) {
             visits::count();
             // All before a polled entry have been polled too.
-            let Some(cqe) = cqe.take() else { break };
+            let Some((cqe, _)) = entry.take() else { break };
             self.len -= 1;
             removed(cqe);
             next = *previous;

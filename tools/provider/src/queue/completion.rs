@@ -128,13 +128,13 @@ impl CompletionQueue {
 
     /// Moves to a ring for `entries` completions. `switch` makes the card leave the old one.
     pub fn resize(&self, entries: u32, switch: impl FnOnce(UserRing) -> Result) -> Result {
-        let heap = self.state.lock().ring.heap().clone();
-        let mut ring = CqeRing::new(&heap, entries)?;
+        let allocate = self.state.lock().ring.sibling();
+        let mut ring = allocate(entries)?;
         let mut state = self.state.lock();
         switch(ring.describe())?;
         let mut index = state.consumer;
-        while let Some(&cqe) = state.ring.get(index) {
-            ring.set(index, cqe);
+        while let Some(entry) = state.ring.copy(index) {
+            ring.set(index, entry);
             index = index.wrapping_add(1);
         }
         state.ring = ring;
@@ -145,7 +145,7 @@ impl CompletionQueue {
 impl State {
     /// Takes entries from the ring, up to index `end`. Stops with an error at one that is invalid.
     #[inline(always)]
-    fn take_written(&mut self, end: u32, emit: &mut impl FnMut(u64, &Cqe)) -> Result {
+    fn take_written(&mut self, end: u32, emit: &mut impl FnMut(u64, &Cqe, u64)) -> Result {
         let Self {
             ring,
             consumer,
@@ -156,7 +156,11 @@ impl State {
             match qps.source_of(first).ok_or(EIO)? {
                 Source::Own(queue) => take_run(ring, first, consumer, end, queue, emit)?,
                 Source::Shared(queue) => {
-                    emit(queue.retire(first.index).ok_or(EIO)?, first);
+                    emit(
+                        queue.retire(first.index).ok_or(EIO)?,
+                        first,
+                        ring.timestamp(*consumer),
+                    );
                     *consumer = consumer.wrapping_add(1);
                 }
             }
@@ -165,13 +169,13 @@ impl State {
     }
 
     /// Takes entries from the backlog, as [`Self::take_written`] does from the ring.
-    fn take_backlog(&mut self, end: u32, emit: &mut impl FnMut(u64, &Cqe)) -> Result {
-        while let Some(cqe) = self.backlog.front().filter(|_| self.consumer != end) {
+    fn take_backlog(&mut self, end: u32, emit: &mut impl FnMut(u64, &Cqe, u64)) -> Result {
+        while let Some((cqe, timestamp)) = self.backlog.front().filter(|_| self.consumer != end) {
             let wr_id = match self.qps.source_of(&cqe).ok_or(EIO)? {
                 Source::Own(queue) => queue.retire_through(cqe.index),
                 Source::Shared(queue) => queue.retire(cqe.index),
             };
-            emit(wr_id.ok_or(EIO)?, &cqe);
+            emit(wr_id.ok_or(EIO)?, &cqe, timestamp);
             self.skip();
         }
         Ok(())
@@ -185,7 +189,7 @@ impl State {
         &mut self,
         (start, end): (u32, u32),
         is_alive: bool,
-        mut emit: impl FnMut(u64, &Cqe),
+        mut emit: impl FnMut(u64, &Cqe, u64),
     ) -> Result<u32> {
         let outcome = self
             .take_backlog(end, &mut emit)
@@ -214,9 +218,9 @@ impl State {
         while self.backlog.len() < self.ring.depth() {
             match self
                 .ring
-                .get(self.consumer.wrapping_add(self.backlog.len()))
+                .copy(self.consumer.wrapping_add(self.backlog.len()))
             {
-                Some(&cqe) => self.backlog.push(cqe),
+                Some(entry) => self.backlog.push(entry),
                 None => break,
             }
         }
@@ -241,15 +245,15 @@ impl State {
                 qp: BACKLOG_MARKER,
                 ..Cqe::default()
             };
-            self.ring.set(self.consumer, marker);
+            self.ring.set(self.consumer, (marker, 0));
         }
     }
 
     /// Moves the backlog back to the ring.
     fn restore(&mut self) {
         let (mut backlog, mut index) = (std::mem::take(&mut self.backlog), self.consumer);
-        while let Some(cqe) = backlog.pop() {
-            self.ring.set(index, cqe);
+        while let Some(entry) = backlog.pop() {
+            self.ring.set(index, entry);
             index = index.wrapping_add(1);
         }
     }
@@ -263,7 +267,7 @@ fn take_run(
     consumer: &mut u32,
     end: u32,
     queue: &WorkQueue,
-    emit: &mut impl FnMut(u64, &Cqe),
+    emit: &mut impl FnMut(u64, &Cqe, u64),
 ) -> Result {
     let key_of = |cqe: &Cqe| (cqe.qp, u16::from_ne_bytes([cqe.kind, cqe.status]));
     let (key, mut cqe, mut index) = (key_of(first), first, *consumer);
@@ -271,7 +275,7 @@ fn take_run(
         let Some(wr_id) = queue.retire_through(cqe.index) else {
             break Err(EIO);
         };
-        emit(wr_id, cqe);
+        emit(wr_id, cqe, ring.timestamp(index));
         index = index.wrapping_add(1);
         if index == end {
             break Ok(());
@@ -293,11 +297,12 @@ pub struct CqGuard<'a> {
 }
 
 impl CqGuard<'_> {
-    /// Takes up to `room` completions, and gives their number. `emit` gets each `wr_id`.
+    /// Takes up to `room` completions, and gives their number. `emit` gets each with its
+    /// `wr_id` and its time stamp.
     ///
     /// An entry that is invalid is dropped with an error, once it is the first.
     #[inline(always)]
-    pub fn take(&mut self, room: u32, mut emit: impl FnMut(u64, &Cqe)) -> Result<u32> {
+    pub fn take(&mut self, room: u32, mut emit: impl FnMut(u64, &Cqe, u64)) -> Result<u32> {
         let state = &mut *self.state;
         // Read first, so that no flush overtakes the last entries of a dying card.
         let is_alive = state.liveness.is_alive();

@@ -84,7 +84,7 @@ impl QpTable {
     }
 
     /// Completes up to `room` requests that a dead card never will, and gives their number.
-    pub fn flush(&mut self, room: u32, mut emit: impl FnMut(u64, &Cqe)) -> u32 {
+    pub fn flush(&mut self, room: u32, mut emit: impl FnMut(u64, &Cqe, u64)) -> u32 {
         let (mut count, mut passed) = (0, 0);
         while count < room && passed < self.table.size() {
             visits::count();
@@ -93,7 +93,7 @@ impl QpTable {
                 .and_then(AttachedQp::flush_one)
             {
                 Some((wr_id, cqe)) => {
-                    emit(wr_id, &cqe);
+                    emit(wr_id, &cqe, 0);
                     count += 1;
                 }
                 None => (self.flushing, passed) = (self.flushing.wrapping_add(1), passed + 1),

@@ -55,6 +55,22 @@ impl WorkQueue {
         }
     }
 
+    /// Posts one send of a connected QP, which `encode` fits into one block. This is a batch of
+    /// one, in fewer instructions.
+    #[inline(always)]
+    pub fn post_small(&self, wr_id: u64, encode: impl FnOnce(WqeEncoder<'_>) -> Result) -> Result {
+        let mut batch = self.batch();
+        let (index, outstanding) = (batch.next, batch.check_room()?);
+        let mut block = batch.ring.first_block(index);
+        encode(block.encoder())?;
+        if let Some(slot) = self.push.as_ref().filter(|_| outstanding == 0) {
+            slot.push(block.read(), index);
+        }
+        batch.push(wr_id);
+        batch.commit(Slot::Send);
+        Ok(())
+    }
+
     /// Retires request `index` and the unsignalled ones before it, and gives its `wr_id`, unless
     /// it is not outstanding.
     #[inline]
@@ -88,11 +104,17 @@ pub struct Batch<'a> {
 }
 
 impl Batch<'_> {
+    /// Fails if the queue is full, and else gives the number of its requests.
+    #[inline]
+    fn check_room(&self) -> Result<u32> {
+        let outstanding = distance(self.queue.consumer.load(Acquire), self.next);
+        ensure(outstanding <= self.queue.ids.last_index(), ENOMEM).map(|()| outstanding)
+    }
+
     /// Starts the next entry, or starts it afresh.
     #[inline]
     pub fn encoder(&mut self) -> Result<WqeEncoder<'_>> {
-        let outstanding = distance(self.queue.consumer.load(Acquire), self.next);
-        ensure(outstanding <= self.queue.ids.last_index(), ENOMEM)?;
+        self.check_room()?;
         Ok(self.ring.encoder(self.next))
     }
 
@@ -105,10 +127,10 @@ impl Batch<'_> {
 
     /// Hands a batch of sends to the card. An idle queue's first is pushed, to spare it the fetch.
     #[inline(always)]
-    pub fn commit_sends(self) {
+    pub fn commit_sends(mut self) {
         if self.queue.consumer.load(Relaxed) == self.first && self.next != self.first {
             if let Some(slot) = &self.queue.push {
-                slot.push(self.ring.first_block(self.first), self.first);
+                slot.push(self.ring.first_block(self.first).read(), self.first);
             }
         }
         self.commit(Slot::Send);

@@ -20,5 +20,11 @@ impl Object for Cq {
 /// An extended poll, and the completion that it stands at.
 pub struct Poll<'a> {
     pub guard: CqGuard<'a>,
-    pub current: sys::ibv_wc,
+    pub current: Completion,
+}
+
+#[derive(Clone, Copy)]
+pub struct Completion {
+    pub wc: sys::ibv_wc,
+    pub timestamp: u64,
 }

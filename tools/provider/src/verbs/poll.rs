@@ -5,7 +5,7 @@ use std::ffi::c_int;
 
 use scenic_abi::cqe::{CompletionFlags, Cqe};
 
-use super::cq::{Cq, Poll};
+use super::cq::{Completion, Cq, Poll};
 use super::object::Object;
 use crate::error::{ensure, status, Result, EINVAL, ENOENT};
 use crate::queue::CqGuard;
@@ -67,7 +67,7 @@ pub unsafe extern "C" fn poll(
 ) -> c_int {
     // SAFETY: The verbs contract.
     let mut guard = unsafe { Cq::of(cq) }.queue.lock();
-    let taken = guard.take(room.try_into().unwrap_or(0), move |wr_id, cqe| {
+    let taken = guard.take(room.try_into().unwrap_or(0), move |wr_id, cqe, _| {
         // SAFETY: This runs at most `room` times, and `output` has that many elements.
         unsafe { output.write(work_completion(wr_id, cqe)) };
         output = output.wrapping_add(1);
@@ -81,13 +81,16 @@ pub unsafe extern "C" fn poll(
 ///
 /// `guard` must be that of `cq`.
 #[inline]
-unsafe fn advance(cq: *mut sys::ibv_cq_ex, guard: &mut CqGuard<'_>) -> Result<sys::ibv_wc> {
+unsafe fn advance(cq: *mut sys::ibv_cq_ex, guard: &mut CqGuard<'_>) -> Result<Completion> {
     let mut taken = None;
-    guard.take(1, |wr_id, cqe| taken = Some(work_completion(wr_id, cqe)))?;
-    let wc = taken.ok_or(ENOENT)?;
+    guard.take(1, |wr_id, cqe, timestamp| {
+        let wc = work_completion(wr_id, cqe);
+        taken = Some(Completion { wc, timestamp });
+    })?;
+    let completion @ Completion { wc, .. } = taken.ok_or(ENOENT)?;
     // SAFETY: The CQ's lock protects these fields.
     unsafe { ((*cq).wr_id, (*cq).status) = (wc.wr_id, wc.status) };
-    Ok(wc)
+    Ok(completion)
 }
 
 /// Runs a step of an extended poll. An empty queue is no failure, and leaves `errno` alone.
@@ -125,7 +128,7 @@ unsafe extern "C" fn next(cq: *mut sys::ibv_cq_ex) -> c_int {
     poll_status(|| unsafe {
         Cq::of(cq)
             .poll
-            .with(|poll| advance(cq, &mut poll.guard).map(|wc| poll.current = wc))
+            .with(|poll| advance(cq, &mut poll.guard).map(|next| poll.current = next))
     })
 }
 
@@ -151,14 +154,17 @@ pub fn install(cq: &mut sys::ibv_cq_ex) {
     cq.start_poll = Some(start);
     cq.next_poll = Some(next);
     cq.end_poll = Some(end);
-    cq.read_opcode = reader!(u32, opcode);
-    cq.read_vendor_err = reader!(u32, vendor_err);
-    cq.read_byte_len = reader!(u32, byte_len);
-    cq.read_imm_data = reader!(u32, __bindgen_anon_1.imm_data);
-    cq.read_qp_num = reader!(u32, qp_num);
-    cq.read_src_qp = reader!(u32, src_qp);
-    cq.read_wc_flags = reader!(u32, wc_flags);
-    cq.read_slid = reader!(u32, slid);
-    cq.read_sl = reader!(u8, sl);
-    cq.read_dlid_path_bits = reader!(u8, dlid_path_bits);
+    cq.read_opcode = reader!(u32, wc.opcode);
+    cq.read_vendor_err = reader!(u32, wc.vendor_err);
+    cq.read_byte_len = reader!(u32, wc.byte_len);
+    cq.read_imm_data = reader!(u32, wc.__bindgen_anon_1.imm_data);
+    cq.read_qp_num = reader!(u32, wc.qp_num);
+    cq.read_src_qp = reader!(u32, wc.src_qp);
+    cq.read_wc_flags = reader!(u32, wc.wc_flags);
+    cq.read_slid = reader!(u32, wc.slid);
+    cq.read_sl = reader!(u8, wc.sl);
+    cq.read_dlid_path_bits = reader!(u8, wc.dlid_path_bits);
+    // The clock counts nanoseconds.
+    cq.read_completion_ts = reader!(u64, timestamp);
+    cq.read_completion_wallclock_ns = reader!(u64, timestamp);
 }

@@ -271,14 +271,13 @@ unsafe fn send_lone(qp: &Qp, wr: &sys::ibv_send_wr) -> Option<()> {
         sys::IBV_WR_RDMA_READ if qp.opcodes.contains(SendOpcode::Read) => remote(SendOpcode::Read),
         _ => return None,
     };
-    let mut batch = qp.queues.sends.batch();
-    let mut encoder = batch.encoder().ok()?;
-    // SAFETY: The list has one element.
-    unsafe { add_segments(&mut encoder, wr.sg_list, 1) }.ok()?;
-    request.finish(encoder, qp.send_flags(wr.send_flags));
-    batch.push(wr.wr_id);
-    batch.commit_sends();
-    Some(())
+    let encode = |mut encoder: WqeEncoder<'_>| {
+        // SAFETY: The list has one element.
+        unsafe { add_segments(&mut encoder, wr.sg_list, 1) }?;
+        request.finish(encoder, qp.send_flags(wr.send_flags));
+        Ok(())
+    };
+    qp.queues.sends.post_small(wr.wr_id, encode).ok()
 }
 
 /// Kept out of line, so that [`send_lone`] does not pay for its registers.

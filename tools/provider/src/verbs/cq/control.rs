@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use scenic_abi::uverbs::{QueueResponse, RingRequest};
+use scenic_abi::uverbs::{Offers, QueueResponse, RingRequest};
 
 use super::Cq;
 use crate::error::{ensure, pointer, status, Result, EINVAL, EOPNOTSUPP};
@@ -22,17 +22,26 @@ fn check_size(context: &Context, entries: u32) -> Result {
     ensure((1..=limit).contains(&entries), EINVAL)
 }
 
-fn check_features(attributes: &sys::ibv_cq_init_attr_ex) -> Result {
+const TIMESTAMPS: u64 = (sys::IBV_WC_EX_WITH_COMPLETION_TIMESTAMP
+    | sys::IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK) as u64;
+
+fn check_features(context: &Context, attributes: &sys::ibv_cq_init_attr_ex) -> Result {
     let has_flags = attributes.comp_mask & sys::IBV_CQ_INIT_ATTR_MASK_FLAGS != 0;
     let flags = if has_flags { attributes.flags } else { 0 };
     ensure(
         flags & !sys::IBV_CREATE_CQ_ATTR_SINGLE_THREADED == 0,
         EOPNOTSUPP,
     )?;
-    ensure(
-        attributes.wc_flags & !u64::from(sys::IBV_WC_STANDARD_FLAGS) == 0,
-        EOPNOTSUPP,
-    )
+    let mut offered = u64::from(sys::IBV_WC_STANDARD_FLAGS);
+    if context
+        .status()
+        .limits()?
+        .offers
+        .contains(Offers::TIMESTAMPS)
+    {
+        offered |= TIMESTAMPS;
+    }
+    ensure(attributes.wc_flags & !offered == 0, EOPNOTSUPP)
 }
 
 /// Its ring comes from `heap`, if there is one.
@@ -48,7 +57,7 @@ pub unsafe fn init(
 ) -> Result<Cq> {
     // SAFETY: The verbs contract.
     let ours = unsafe { Context::from_ibv(context) };
-    check_features(attributes)?;
+    check_features(ours, attributes)?;
     check_size(ours, attributes.cqe)?;
     let heap = if let Some(heap) = heap {
         heap
@@ -59,7 +68,7 @@ pub unsafe fn init(
         // SAFETY: The verbs contract.
         unsafe { Domain::of(attributes.parent_domain) }.heap.clone()
     };
-    let ring = CqeRing::new(&heap, attributes.cqe)?;
+    let ring = CqeRing::new(&heap, attributes.cqe, attributes.wc_flags & TIMESTAMPS != 0)?;
 
     let mut request = Buffer::new(RingRequest {
         ring: ring.describe(),

@@ -20,5 +20,6 @@ stays_within() {
 for operation in send write read; do
 	add_case "posting a small $operation" stays_within $operation $POST_BUDGET
 done
+add_case "posting a small write on an idle queue" stays_within push $POST_BUDGET
 add_case "polling a completion" stays_within poll $COMPLETION_BUDGET
 run_cases

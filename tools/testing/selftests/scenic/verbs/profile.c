@@ -21,6 +21,7 @@ LOOPBACK_TEST(attributes)
 		  extended.device_cap_flags_ex);
 	EXPECT_EQ(IBV_ATOMIC_NONE, device->atomic_cap);
 	EXPECT_EQ(0, device->max_mw);
+	EXPECT_EQ(0, extended.completion_timestamp_mask | extended.hca_core_clock);
 	EXPECT_EQ(0, device->max_srq | device->max_srq_wr | device->max_srq_sge);
 	EXPECT_EQ(0, device->max_mcast_grp | device->max_mcast_qp_attach);
 	EXPECT_EQ(0, extended.packet_pacing_caps.supported_qpts);
@@ -37,10 +38,15 @@ LOOPBACK_TEST(objects_that_it_lacks)
 {
 	struct ibv_qp_init_attr_ex uc = qp_attributes(a);
 	struct ibv_srq_init_attr srq = { .attr = { 1, 1 } };
+	struct ibv_cq_init_attr_ex cq = {
+		.cqe = 1,
+		.wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP,
+	};
 
 	uc.qp_type = IBV_QPT_UC;
 	uc.send_ops_flags = IBV_QP_EX_WITH_SEND;
 	EXPECT_REFUSED(EOPNOTSUPP, ibv_create_qp_ex(a->context, &uc));
+	EXPECT_REFUSED(EOPNOTSUPP, ibv_create_cq_ex(a->context, &cq));
 	EXPECT_REFUSED(EOPNOTSUPP, ibv_create_srq(a->pd, &srq));
 	EXPECT_REFUSED(EOPNOTSUPP, ibv_alloc_mw(a->pd, IBV_MW_TYPE_1));
 	EXPECT_REFUSED(EOPNOTSUPP, ibv_alloc_mw(a->pd, IBV_MW_TYPE_2));
