@@ -20,6 +20,12 @@ from .results import Results
 OUTPUT = BUILD / "bench"
 SEPARATOR = "@@ next job"
 MEMORY_MIB = 2048
+# One instruction takes 1 ns of the guest's time, so its timers cost the same on every host.
+COUNTING = (
+    "-icount shift=0 -qmp unix:/run/bench-qmp,server=on,wait=off"
+    " -chardev socket,id=counter,path=/run/bench-qmp -device virtio-serial-pci,id=counting"
+    " -device virtserialport,bus=counting.0,chardev=counter,name=qmp"
+)
 
 
 def _runs(jobs: list[Job]) -> list[list[Job]]:
@@ -38,16 +44,20 @@ def _script(jobs: list[Job]) -> str:
     return "\n".join([*lines, "true"])
 
 
-def _command(rig: str, script: str) -> list[str]:
+def _command(rig: str, jobs: list[Job]) -> list[str]:
+    script = _script(jobs)
     if rig == NATIVE:
         return ["bash", "-c", script]
     options = ["--rig", rig, "--mtu", str(RDMA_MTU), "--memory", str(MEMORY_MIB)]
-    return [str(CHECKOUT / "scripts/vm"), *options, script]
+    command = [str(CHECKOUT / "scripts/vm"), *options]
+    if jobs[0].counted:
+        command = ["env", "SCENIC_ACCEL=tcg", *command, "--qemu", COUNTING]
+    return [*command, script]
 
 
 def _measure(rig: str, jobs: list[Job], results: Results, log: Path) -> bool:
     """Returns whether every job gave a figure."""
-    command = _command(rig, _script(jobs))
+    command = _command(rig, jobs)
     run = subprocess.run(command, stdout=subprocess.PIPE, text=True, errors="replace")
     log.write_text(run.stdout)
     complete = run.returncode == 0
@@ -83,7 +93,7 @@ def main() -> int:
     parser.add_argument(
         "text", nargs="?", default="", type=_pattern, help="only jobs whose name matches this"
     )
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("there must be at least one round")
@@ -96,10 +106,11 @@ def main() -> int:
     build(["bench-tools"])
     results, complete = Results(), True
     for number in range(1, options.rounds + 1):
-        for rig in RIGS:
-            if its_jobs := [job for job in jobs if rig in job.rigs]:
+        for counted, rig in itertools.product((False, True), RIGS):
+            if its_jobs := [job for job in jobs if rig in job.rigs and job.counted == counted]:
                 print(f"Round {number} of {options.rounds}, rig {rig}", file=sys.stderr)
-                complete &= _measure(rig, its_jobs, results, OUTPUT / f"{rig}-{number}.log")
+                log = OUTPUT / f"{rig}{'-counted' * counted}-{number}.log"
+                complete &= _measure(rig, its_jobs, results, log)
 
     machine = _machine()
     (OUTPUT / "results.json").write_text(results.to_json(jobs, machine))

@@ -41,6 +41,8 @@ class Job:
     """How many times better than its yardstick the card should be."""
     yardstick: str | None = None
     """The name of another job on the card. By default it is the better baseline."""
+    counted: bool = False
+    """Whether QEMU counts guest A's instructions, which takes a boot of its own."""
     bound: float | None = None
     """A figure that the card should reach, where there is nothing to compare with."""
     rigs: tuple[str, ...] = (CARD, *BASELINES)
@@ -54,6 +56,7 @@ class Job:
             "CPU µs",
             "µs a page",
             "instructions",
+            "drops",
             "% of a core",
             "% of a step",
         )
@@ -133,6 +136,36 @@ def _nvme(size: int) -> Job:
     return Job(job_name("NVMe-oF reads", size), "IO/s", f"{PROGRAMS}/nvme {size}", _read_number)
 
 
+def _tcp(name: str, streams: int) -> list[Job]:
+    command = f"{PROGRAMS}/tcp {streams}"
+    return [
+        Job(name, "Mbit/s", command, _read_iperf3, ETHERNET_MTU, target=1.2),
+        Job(
+            f"{name}, no buffer",
+            "drops",
+            command,
+            _read_number,
+            ETHERNET_MTU,
+            bound=0,
+            rigs=(CARD,),
+        ),
+    ]
+
+
+def _tcp_instructions(name: str, option: str) -> Job:
+    command = f"{PROGRAMS}/tcp-instructions {option}"
+    return Job(
+        name,
+        "instructions",
+        command,
+        _read_number,
+        ETHERNET_MTU,
+        target=1,
+        rigs=(CARD, "virtio"),
+        counted=True,
+    )
+
+
 def _instructions(name: str, operation: str, bound: float | None) -> Job:
     command = f"{PROGRAMS}/instructions {operation}"
     return Job(name, "instructions", command, _read_number, bound=bound, rigs=(NATIVE,))
@@ -182,14 +215,10 @@ JOBS = [
     _nvme(4 * KIB),
     _nvme(128 * KIB),
     *(_registration(size) for size in REGION_SIZES),
-    Job(
-        "iperf3, one stream",
-        "Mbit/s",
-        "client-server --server 'iperf3 -s -1' 5201 iperf3 -c $REMOTE_V4 -t 3 --omit 1 -f m",
-        _read_iperf3,
-        ETHERNET_MTU,
-        target=1.5,
-    ),
+    *_tcp("iperf3, one stream", 1),
+    *_tcp("iperf3, eight streams", 8),
+    _tcp_instructions("iperf3, each MiB sent", ""),
+    _tcp_instructions("iperf3, each MiB received", "--reverse"),
     Job(
         "ping",
         "µs",
@@ -206,7 +235,7 @@ JOBS = [
         f"{PROGRAMS}/idle-load",
         _read_number,
         ETHERNET_MTU,
-        bound=3,
+        bound=1,
         rigs=(CARD,),
     ),
     Job(
@@ -225,7 +254,7 @@ JOBS = [
     _instructions("post_send, SEND", "send", 100),
     _instructions("post_send, WRITE", "write", 100),
     _instructions("post_send, READ", "read", 100),
-    _instructions("post_send, WRITE, pushed", "push", None),
+    _instructions("post_send, WRITE, pushed", "push", 100),
     _instructions("poll_cq, each of 16 CQEs", "poll", 60),
     _instructions("poll_cq, a lone CQE", "poll-one", None),
 ]

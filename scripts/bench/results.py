@@ -26,9 +26,10 @@ class Results:
     def advantage(self, job: Job) -> float | None:
         """How many times better the card is than the job's yardstick, if all have figures."""
         ours = self.median(job.name, CARD)
-        rivals = [(job.yardstick, CARD)] if job.yardstick else [(job.name, r) for r in BASELINES]
+        baselines = [(job.name, rig) for rig in BASELINES if rig in job.rigs]
+        rivals = [(job.yardstick, CARD)] if job.yardstick else baselines
         theirs = [median for name, rig in rivals if (median := self.median(name, rig))]
-        if not ours or len(theirs) < len(rivals):
+        if not ours or not rivals or len(theirs) < len(rivals):
             return None
         return min(theirs) / ours if job.less_is_better else ours / max(theirs)
 
