@@ -63,7 +63,7 @@ test: ## Run `make check` and the quick selftests in guests
 	@scripts/in-root --with test --with rtl $(RUNNER) '$(T)'
 
 test-full: ## Run `make test` and the slow selftests
-	@scripts/in-root --with test --with deb --with torch --with gloo --with cocotb \
+	@scripts/in-root --with test --with deb --with torch --with gloo --with cocotb --with net \
 		$(RUNNER) --full '$(T)'
 
 test-matrix: ## Run the quick guest tests on each supported series of Linux

@@ -12,6 +12,12 @@ host_mirror() {
 	fi
 }
 
+# A host whose mirror is a snapshot has told its apt to accept an expired index. Prints that
+# setting, if there is one, since we use the same mirror.
+host_expiry_setting() {
+	! command -v apt-config >/dev/null || apt-config dump Acquire::Check-Valid-Until
+}
+
 configure_apt() {
 	local mirror
 
@@ -206,6 +212,28 @@ stage_yosys() {
 	rm -rf "$CACHE/yosys"
 	micromamba create --yes --prefix "$CACHE/yosys" --relocate-prefix /cache/yosys \
 		--always-copy --override-channels --channel conda-forge "yosys=$1"
+}
+
+# The kernel's selftests use options that the suite's ethtool lacks. The root's apt does not learn
+# of the other suite, so nothing else can come from there.
+stage_ethtool() {
+	rm -rf "$CACHE/ethtool"
+	mkdir -p "$CACHE/ethtool/apt/lists/partial"
+	sed -n "s/^deb-src \([^ ]*\) .*/deb \1 $1 main/p" \
+		"$ROOT/etc/apt/sources.list.d/scenic.list" >"$CACHE/ethtool/apt/sources.list"
+	cat >"$CACHE/ethtool/apt/config" <<-'EOF'
+		Dir::Etc { SourceList "/cache/ethtool/apt/sources.list"; SourceParts "/dev/null"; };
+		Dir::State::Lists "/cache/ethtool/apt/lists";
+		Dir::Cache "/cache/ethtool/apt";
+		Acquire::Languages "none";
+	EOF
+	host_expiry_setting >>"$CACHE/ethtool/apt/config"
+	administer_root sh -ec "cd ethtool/apt
+		apt-get -c config update --error-on=any
+		apt-get -c config download ethtool/$1
+		dpkg-deb --extract ethtool_*.deb ..
+		../usr/sbin/ethtool --version"
+	rm -r "$CACHE/ethtool/apt"
 }
 
 stage_cargo_fuzz() {

@@ -10,7 +10,7 @@ demo() {
 	before=$(model_dma_faults)
 	scripts/guest/demo | tee "$SCRATCH/output"
 	expect_match "$(<"$SCRATCH/output")" "hca_id: +scenic.*PORT_ACTIVE"
-	expect_eq "$(grep -cE '5 of 5 answered|[1-9][0-9]* Mbit/s|µs' "$SCRATCH/output")" 5 "jobs"
+	expect_eq "$(grep -cE '5 of 5 answered|[1-9][0-9.]* Mbit/s|µs' "$SCRATCH/output")" 5 "jobs"
 	expect_eq "$(model_dma_faults)" "$before" "DMA faults of the two cards"
 }
 
