@@ -16,8 +16,8 @@ use vm_memory::{FileOffset, MmapRegion, VolatileMemory, VolatileSlice};
 
 /// More than an Ethernet buffer holds, since the next of those lies elsewhere.
 const LARGE_PIECE: usize = 3600;
-/// Enough to load the page's translation and to start the processor's own prefetcher.
-const PREFETCHED: usize = 2048;
+/// A whole packet at the largest MTU. Both less and more were slower.
+const PREFETCHED: usize = 4096;
 const CACHE_LINE: usize = 64;
 
 /// What DMA may do with a window.
