@@ -20,7 +20,7 @@ from .results import Results
 OUTPUT = BUILD / "bench"
 SEPARATOR = "@@ next job"
 MEMORY_MIB = 2048
-# One instruction takes 1 ns of the guest's time, so its timers cost the same on every host.
+# The guest's clock follows its instructions, so its timers cost the same on a slow host.
 COUNTING = (
     "-icount shift=0 -qmp unix:/run/bench-qmp,server=on,wait=off"
     " -chardev socket,id=counter,path=/run/bench-qmp -device virtio-serial-pci,id=counting"

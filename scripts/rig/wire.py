@@ -7,7 +7,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from . import topology
+from . import accelerator, topology
 from .errors import RigError
 from .options import Options
 from .topology import End, Nic
@@ -89,6 +89,8 @@ class Wire:
                 command += [name, str(value)]
         if options.trap_doorbells:
             command += ["--trap-doorbells"]
+        if accelerator.choose() == "tcg":
+            command += ["--batch-streams"]
         workspace.start("model", command)
         workspace.wait_until_up("model", lambda: b"ready\n" in workspace.log("model").read_bytes())
 

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: MIT
 //! Tells a stream of TCP from other traffic.
 //!
-//! A guest pays more for each interrupt than for the packet that it brings. A model that answers
-//! each packet at once therefore slows a stream down, and one that sleeps between batches does not.
+//! An emulated processor pays more for each interrupt than for the packet that it brings. A model
+//! that answers each packet at once therefore slows a stream down, unlike one that sleeps between
+//! batches.
 
 use std::time::Duration;
 
 use scenic_card::Time;
 
-/// The sleep between two batches.
+/// The sleep between two batches. TCP gives a queue only a millisecond's worth of data, so at
+/// 2.5 ms a lone stream falls to a fifth of its speed.
 pub const SLEEP: Duration = Duration::from_micros(1500);
 /// The least time over which traffic is judged.
 const WINDOW: Duration = Duration::from_millis(10);

@@ -37,6 +37,8 @@ const SHORT_WAIT: Duration = Duration::from_micros(20);
 const LONGEST_SLEEP: Duration = Duration::from_millis(3);
 /// With no card running there is no doorbell to miss, and all else wakes the engine.
 const DORMANT_SLEEP: Duration = Duration::from_secs(1);
+/// These carry a frame to the other card's interrupt, whichever of the two is stepped first.
+const STEPS_FOR_A_FRAME: usize = 3;
 /// The shortest that Linux grants.
 const TIME_SLICE: Duration = Duration::from_micros(100);
 
@@ -55,18 +57,20 @@ pub struct Engine {
     /// How many threads are waiting for `model`. The engine lets them go first.
     waiting: AtomicUsize,
     alarm: EventFd,
-    /// Whether it lets a stream of TCP pile up between its steps.
+    /// Whether it may let a stream of TCP pile up between its steps, and whether it does now.
+    may_batch: bool,
     batching: AtomicBool,
     stopping: AtomicBool,
     start: Instant,
 }
 
 impl Engine {
-    pub fn new(model: Model) -> io::Result<Self> {
+    pub fn new(model: Model, may_batch: bool) -> io::Result<Self> {
         Ok(Self {
             model: Mutex::new(model),
             waiting: AtomicUsize::new(0),
             alarm: EventFd::new(EFD_NONBLOCK)?,
+            may_batch,
             batching: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             start: Instant::now(),
@@ -87,11 +91,16 @@ impl Engine {
         let _ = self.alarm.write(1);
     }
 
-    /// The same for a frame on an idle queue, which can wait for the next batch.
-    pub fn wake_for_frame(&self) {
-        if !self.batching.load(Ordering::Relaxed) {
-            self.wake();
+    /// Sends the frame that an idle queue has got, unless it can wait for the next batch. The
+    /// caller's thread is running already, and the engine's would have to be scheduled first.
+    pub fn send_frame(&self) {
+        if self.batching.load(Ordering::Relaxed) {
+            return;
         }
+        self.with_lock(|model, _| {
+            (0..STEPS_FOR_A_FRAME).all(|_| model.step(self.now()).worked);
+        });
+        self.wake();
     }
 
     pub fn stop(&self) {
@@ -129,7 +138,8 @@ impl Engine {
             let pause = progress
                 .deadline
                 .map_or(pause, |due| pause.min(due.since(now)));
-            let batches = polling == Polling::Ethernet
+            let batches = self.may_batch
+                && polling == Polling::Ethernet
                 && model.is_back_to_back()
                 && bulk.update(now, model.segments_sent());
             self.batching.store(batches, Ordering::Relaxed);

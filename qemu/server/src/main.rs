@@ -93,7 +93,7 @@ fn serve(options: &Options) -> io::Result<()> {
         wire_config: wire_config(options)?,
     };
     // The threads that serve sockets block in them, and end only with the process.
-    let engine: &Engine = Box::leak(Box::new(Engine::new(model)?));
+    let engine: &Engine = Box::leak(Box::new(Engine::new(model, options.batch_streams)?));
 
     let (verdict, first_verdict) = mpsc::channel();
     for (number, (listener, files)) in endpoints.into_iter().enumerate() {

@@ -43,6 +43,7 @@ Usage: scenic-model --card SOCKET[,SETTING...] [--card ...] [OPTIONS]
   --log LEVEL       off, error, warn, info, debug or trace. Default: info.
   --control SOCKET  Take commands at SOCKET, one a line. Send it `help`.
   --trap-doorbells  Have QEMU trap doorbells, which is slow but lets them be counted.
+  --batch-streams   Serve streams of TCP in batches, which suits guests without KVM.
   -h, --help        Print this text.
   -V, --version     Print the version.
 
@@ -197,6 +198,7 @@ pub struct Options {
     pub log: LevelFilter,
     pub control: Option<PathBuf>,
     pub trap_doorbells: bool,
+    pub batch_streams: bool,
 }
 
 /// What the command line asks for.
@@ -219,6 +221,7 @@ impl Request {
             log: LevelFilter::Info,
             control: None,
             trap_doorbells: false,
+            batch_streams: false,
         };
         while let Some(argument) = parser.next()? {
             match argument {
@@ -242,6 +245,7 @@ impl Request {
                 Long("log") => options.log = parser.value()?.parse_with(parse_level)?,
                 Long("control") => options.control = Some(parser.value()?.into()),
                 Long("trap-doorbells") => options.trap_doorbells = true,
+                Long("batch-streams") => options.batch_streams = true,
                 Short('h') | Long("help") => return Ok(Self::Help),
                 Short('V') | Long("version") => return Ok(Self::Version),
                 _ => return Err(argument.unexpected()),

@@ -153,7 +153,7 @@ impl ServerBackend for Backend<'_> {
             device.write(now, space, offset, data)
         })?;
         match (region, offset as usize) {
-            (REGISTER_BAR, WAKE) => self.engine.wake_for_frame(),
+            (REGISTER_BAR, WAKE) => self.engine.send_frame(),
             _ => self.engine.wake(),
         }
         Ok(())
