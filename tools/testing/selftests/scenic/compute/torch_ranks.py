@@ -253,7 +253,9 @@ def cases():
 
 def main():
     dist.init_process_group("scenic", timeout=timedelta(seconds=300))
-    judges, plan, failures = dist.new_group(backend="gloo"), list(cases()), 0
+    # This names the group by a hash. Under a number, Gloo would find old addresses in the store.
+    judges = dist.new_group(backend="gloo", use_local_synchronization=True)
+    plan, failures = list(cases()), 0
     report = print if RANK == 0 else lambda *_, **__: None
     report(f"KTAP version 1\n1..{len(plan)}", flush=True)
     for number, (name, case) in enumerate(plan, start=1):
