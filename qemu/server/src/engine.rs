@@ -38,7 +38,7 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(3);
 /// With no card running there is no doorbell to miss, and all else wakes the engine.
 const DORMANT_SLEEP: Duration = Duration::from_secs(1);
 /// These carry a frame to the other card's interrupt, whichever of the two is stepped first.
-const STEPS_FOR_A_FRAME: usize = 3;
+const CATCH_UP_STEPS: usize = 3;
 /// The shortest that Linux grants.
 const TIME_SLICE: Duration = Duration::from_micros(100);
 
@@ -97,10 +97,15 @@ impl Engine {
         if self.batching.load(Ordering::Relaxed) {
             return;
         }
-        self.with_lock(|model, _| {
-            (0..STEPS_FOR_A_FRAME).all(|_| model.step(self.now()).worked);
-        });
+        self.catch_up();
         self.wake();
+    }
+
+    /// Takes a few steps on the caller's thread, for the doorbells that were rung during a sleep.
+    pub fn catch_up(&self) {
+        self.with_lock(|model, _| {
+            (0..CATCH_UP_STEPS).all(|_| model.step(self.now()).worked);
+        });
     }
 
     pub fn stop(&self) {

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixListener;
 
-use scenic_abi::registers::{REGISTER_BAR, WAKE};
+use scenic_abi::registers::{CQ_DB, REGISTER_BAR, WAKE};
 use scenic_card::Time;
 use vfio_bindings::bindings::vfio::{
     vfio_region_info, vfio_region_sparse_mmap_area, VFIO_DMA_UNMAP_FLAG_ALL, VFIO_IRQ_INFO_EVENTFD,
@@ -149,6 +149,10 @@ impl ServerBackend for Backend<'_> {
     }
 
     fn region_write(&mut self, region: u32, offset: u64, data: &[u8]) -> io::Result<()> {
+        // Programs count on the completions of their last sends being there when they resize a CQ.
+        if (region, offset as usize) == (REGISTER_BAR, CQ_DB) {
+            self.engine.catch_up();
+        }
         self.access(region, offset, data.len(), |device, now, space| {
             device.write(now, space, offset, data)
         })?;
