@@ -262,6 +262,8 @@ flags! {
         HASH_OPTIONS = 21,
         /// The card polls its doorbells, and seldom while it is idle (§5.3).
         WAKE = 22,
+        /// Moderation whose period runs from a CQ's last event (§6.3).
+        PERIOD_FROM_EVENT = 23,
     }
 }
 

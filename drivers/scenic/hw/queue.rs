@@ -19,11 +19,15 @@ use kernel::{
 use scenic_abi::{
     command::{
         qp::{CreateQp, DestroyQp, QpFlags, QpType, FIRST_ETHERNET_QP, FIRST_RDMA_QP, GSI_QP},
-        queue::{CreateCq, CreateSrq, DestroyCq, DestroySrq, ModerateCq, Moderation, ResizeCq},
+        queue::{
+            CreateCq, CreateSrq, DestroyCq, DestroySrq, ModerateCq, Moderation, ResizeCq,
+            SetPeriodStart,
+        },
         split::AttachPayloadRing,
         Command,
     },
     memory::CacheHint,
+    registers::Features,
 };
 
 /// The numbers of every kind of queue.
@@ -220,6 +224,15 @@ impl Cq {
 
     pub(crate) fn generation(&self) -> Generation {
         self.queue.generation.get()
+    }
+
+    /// Has the period of moderation run from the last event, if the card can. May sleep.
+    pub(crate) fn start_period_at_event(&self, from_event: bool) -> Result {
+        if self.queue.card.has(Features::PERIOD_FROM_EVENT) {
+            let from_event = from_event.into();
+            self.queue.command(&SetPeriodStart { from_event })?;
+        }
+        Ok(())
     }
 
     /// Changes the event moderation. May sleep.

@@ -87,6 +87,8 @@ pub(super) struct Cqs {
 impl Cqs {
     /// Takes CQs that were created with `config`.
     pub(super) fn new(send: Cq, receive: Cq, config: &ModerationConfig) -> Result<Arc<Self>> {
+        // The adaptive algorithm's periods are long, since it assumes that no lone frame waits.
+        receive.start_period_at_event(config.adaptive)?;
         let cqs = pin_init!(Self {
             send,
             receive,
@@ -104,6 +106,7 @@ impl Cqs {
         let _changing = self.changing.lock();
         self.adaptive.store(config.adaptive, Relaxed);
         self.send.moderate(config.send)?;
+        self.receive.start_period_at_event(config.adaptive)?;
         self.receive.moderate(config.receive)
     }
 }

@@ -54,8 +54,16 @@ layout! {
     pub struct Moderation: 4 {
         /// The completions that end the wait early. Zero is no such number.
         pub count: u16,
-        /// The wait from the first completion, in microseconds.
+        /// The wait in microseconds, from the first completion until [`SetPeriodStart`].
         pub period_us: u16,
+    }
+}
+
+layout! {
+    /// Chooses where a CQ's period of moderation starts.
+    pub struct SetPeriodStart: 4 {
+        /// Zero for its first unreported entry, and one for its last event.
+        pub from_event: u32,
     }
 }
 

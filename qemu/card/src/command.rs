@@ -106,7 +106,9 @@ impl CommandContext<'_> {
                 counters.pushed_wqes = self.env.shared.pushed_wqes;
                 self.mailbox.reply(&mut self.env, counters)
             }
-            CreateCq | ModerateCq | ResizeCq | DestroyCq | HintCq => self.on_cq(opcode),
+            CreateCq | ModerateCq | ResizeCq | DestroyCq | HintCq | SetPeriodStart => {
+                self.on_cq(opcode)
+            }
             CreateEq | ModerateEq | DestroyEq | HintEq => self.on_eq(opcode),
             CreateSrq | ArmSrq | QuerySrq | DestroySrq => self.on_srq(opcode),
             CreateRegion | ReplaceRegion | CreateFastRegion | DestroyKey | CreateWindow
@@ -190,6 +192,12 @@ impl CommandContext<'_> {
             Opcode::ModerateCq => {
                 let queue::ModerateCq { moderation } = mailbox.read(env)?;
                 env.shared.completions.table.object(number)?.moderation = moderation;
+            }
+            Opcode::SetPeriodStart => {
+                let queue::SetPeriodStart { from_event } = mailbox.read(env)?;
+                let cq = env.shared.completions.table.object(number)?;
+                require(from_event <= 1)?;
+                cq.period_from_event = from_event == 1;
             }
             Opcode::HintCq => {
                 let queue::HintCq { hint } = mailbox.read(env)?;

@@ -28,6 +28,8 @@ pub struct Cq {
     eq: u32,
     pub hint: CacheHint,
     pub moderation: Moderation,
+    pub period_from_event: bool,
+    last_event: Option<Time>,
     /// The work queues that use it.
     pub users: u32,
     pub failed: bool,
@@ -129,12 +131,16 @@ impl Cq {
             return Ok(false);
         }
         let Moderation { count, period_us } = self.moderation;
-        let due = pending_event.since + Duration::from_micros(period_us.into());
+        let start = match self.period_from_event {
+            true => self.last_event,
+            false => Some(pending_event.since),
+        };
+        let due = start.map_or(now, |start| start + Duration::from_micros(period_us.into()));
         if due > now && (count == 0 || pending_event.count.min(pending) < count.into()) {
             progress.wake_at(due);
             return Ok(false);
         }
-        (self.spent_arms, self.pending_event) = (arms, None);
+        (self.spent_arms, self.pending_event, self.last_event) = (arms, None, Some(now));
         Ok(true)
     }
 
@@ -204,6 +210,8 @@ impl CqTable {
             eq: context.eq,
             hint,
             moderation: context.moderation,
+            period_from_event: false,
+            last_event: None,
             users: 0,
             failed: false,
             producer: first,

@@ -5,7 +5,9 @@
 use std::time::Duration;
 
 use scenic_abi::command::qp::DestroyQp;
-use scenic_abi::command::queue::{DestroyCq, ModerateCq, ModerateEq, Moderation, ResizeCq};
+use scenic_abi::command::queue::{
+    DestroyCq, ModerateCq, ModerateEq, Moderation, ResizeCq, SetPeriodStart,
+};
 use scenic_abi::registers::LINK;
 use scenic_abi::ring::FIRST_INDEX;
 use EventKind::*;
@@ -100,6 +102,31 @@ fn moderation_waits_for_the_period_or_the_count() {
     net.a.arm(a.cq, Slot::ArmNext);
     complete(&mut net, a, 4);
     assert_eq!(net.a.events(), [Completion]);
+}
+
+#[test]
+fn a_period_from_the_last_event_holds_back_no_entry_after_a_pause() {
+    let (mut net, a) = with_cq(16);
+    let moderation = Moderation {
+        count: 0,
+        period_us: 500,
+    };
+    net.a
+        .command(a.cq.number, ModerateCq { moderation })
+        .unwrap();
+    let outcomes =
+        [2, 1].map(|from_event| net.a.command(a.cq.number, SetPeriodStart { from_event }));
+    assert_eq!(outcomes, [Err(Status::BadField), Ok(())]);
+    for (pause_us, waits) in [(0, false), (0, true), (1000, false)] {
+        net.run_for(Duration::from_micros(pause_us));
+        net.a.arm(a.cq, Slot::ArmNext);
+        complete(&mut net, a, 1);
+        if waits {
+            assert_eq!(net.a.events(), []);
+            net.run_for(Duration::from_micros(500));
+        }
+        assert_eq!(net.a.events(), [Completion]);
+    }
 }
 
 #[test]
