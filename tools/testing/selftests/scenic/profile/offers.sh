@@ -54,8 +54,8 @@ shows_only_its_own_counters() {
 	expect_eq "$(ethtool -S "$NETIF" | grep -c prio)" 88 "counters of priorities"
 	pings
 	expect_ge "$(counter rx_queue_0_packets)" 1 "received packets"
-	# One more file holds their lifespan.
-	expect_eq "${#counters[@]}" 25 "RDMA counters"
+	# Fifteen have a second name, and one more file holds their lifespan.
+	expect_eq "${#counters[@]}" $((24 + 15 + 1)) "RDMA counters"
 	rdma_works
 	expect_ge "$(rdma_counter rx_reads)" 3 READs
 }
