@@ -17,13 +17,13 @@ set -u -o pipefail
 
 here=$(dirname "$(realpath "$0")")
 if [[ $RIG == opennic ]]; then
-	export REMOTE_TYPE=ssh REMOTE_ARGS=b PATH=$here/bin:$PATH
+	export REMOTE_TYPE=ssh REMOTE_ARGS=b
 	skips=$here/../opennic/upstream.skips
 else
 	export REMOTE_TYPE=netns REMOTE_ARGS=peer
 	skips=$here/upstream.skips
 fi
-PATH=/cache/ethtool/usr/sbin:$PATH
+PATH=$here/bin:/cache/ethtool/usr/sbin:$PATH
 suite=$CHECKOUT/build/selftests/net/upstream/tools/testing/selftests/drivers/net
 
 # renumber IPV4 IPV6 [peer]
@@ -52,6 +52,8 @@ fi
 
 mountpoint -q /sys/fs/bpf || mount -t bpf bpf /sys/fs/bpf
 [[ $1 != gro ]] || modprobe pppoe
+# The test has no time for loading it from the host.
+[[ $1 != netpoll_basic ]] || bpftrace -q -e 'BEGIN { exit() }' >&2
 
 # The suite gives its tunnels the very addresses that the rig has.
 export LOCAL_V4=198.18.0.1 LOCAL_V6=2001:db8:18::1 REMOTE_V4=198.18.0.2 REMOTE_V6=2001:db8:18::2
