@@ -19,6 +19,8 @@
     unreachable_pub,
     unsafe_op_in_unsafe_fn
 )]
+// Newer compilers find these in what bindgen makes of bit fields, and older ones lack the lint.
+#![allow(unknown_lints, unnecessary_transmutes)]
 
 pub use kernel::bindings::*;
 use kernel::ffi;

@@ -44,7 +44,7 @@ struct Flow {
 }
 
 impl Flow {
-    fn as_segment(&self) -> Segment {
+    fn as_segment(&self) -> Segment<'_> {
         Segment {
             frame: &self.frame,
             layout: self.layout,

@@ -22,7 +22,7 @@ pub struct HeldPacket {
 }
 
 impl HeldPacket {
-    pub fn packet(&self) -> Packet {
+    pub fn packet(&self) -> Packet<'_> {
         Packet {
             headers: self.headers,
             payload: &self.payload,
