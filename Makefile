@@ -10,6 +10,9 @@ RUNNER = python3 -m runner $(if $(V),--verbose) $(if $(PATIENCE),--patience $(PA
 ifdef LINUX
 export SCENIC_LINUX := $(LINUX)
 endif
+ifdef DEBIAN
+export SCENIC_DEBIAN := $(DEBIAN)
+endif
 
 .PHONY: help demo demo-rtl module all check format test test-full test-debug fuzz bench shell clean
 .PHONY: bench-fabric bench-rtl synth bitstream wheel docs deb native install uninstall test-install
@@ -21,6 +24,7 @@ help: ## List these commands
 	@echo "The tests take T=TEXT (only those with it in their name), V=1 (show their output)"
 	@echo "and PATIENCE=FACTOR (stretch their deadlines)."
 	@echo "LINUX=SERIES builds and tests for another series of Linux than the newest."
+	@echo "DEBIAN=testing does so on Debian testing, with its compilers, kernel and rdma-core."
 	@echo
 	@echo "scripts/vm --help       tells how to run your own commands in guests"
 	@echo "scripts/in-root --help  tells how to run your own commands in the build root"
@@ -66,7 +70,7 @@ test-full: ## Run `make test` and the slow selftests
 	@scripts/in-root --with test --with deb --with torch --with gloo --with cocotb --with net \
 		$(RUNNER) --full '$(T)'
 
-test-matrix: ## Run the quick guest tests on each supported series of Linux
+test-matrix: ## Run the quick guest tests on each series of Linux, and on Debian testing
 	@scripts/test-matrix $(if $(T),'T=$(T)')
 
 test-install: ## Install on a clean Debian system, boot it and remove all

@@ -8,6 +8,14 @@ die() {
 }
 
 CACHE=$(realpath -m "${SCENIC_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/scenic}")
+case ${SCENIC_DEBIAN:-stable} in
+stable | "$DEBIAN_STABLE") DEBIAN_SUITE=$DEBIAN_STABLE BACKPORTS=$DEBIAN_STABLE-backports ;;
+testing)
+	DEBIAN_SUITE=testing BACKPORTS=testing
+	[[ ${SCENIC_IN_ROOT:-} ]] || CACHE+=/debian-testing
+	;;
+*) die "the build root can be Debian stable or testing, but not '$SCENIC_DEBIAN'" ;;
+esac
 ROOT=$CACHE/root
 
 [[ -z ${SCENIC_LINUX:-} || $(series_of "$SCENIC_LINUX") == "$SCENIC_LINUX" ]] ||
@@ -15,7 +23,7 @@ ROOT=$CACHE/root
 
 # Variables that keep their value inside. All others are dropped, so that builds are repeatable.
 CARRIED_VARIABLES=(
-	TERM NO_COLOR SCENIC_ACCEL SCENIC_LINUX
+	TERM NO_COLOR SCENIC_ACCEL SCENIC_DEBIAN SCENIC_LINUX
 	http_proxy https_proxy no_proxy all_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY
 	PIP_INDEX_URL
 )

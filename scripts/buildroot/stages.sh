@@ -28,6 +28,7 @@ configure_apt() {
 		Acquire::Retries "3";
 		Acquire::https::CAInfo "/run/host-ca.crt";
 		Dpkg::Use-Pty "false";
+		$(host_expiry_setting)
 	EOF
 	printf '#!/bin/sh\nexit 101\n' >"$ROOT/usr/sbin/policy-rc.d"
 	chmod +x "$ROOT/usr/sbin/policy-rc.d"
@@ -35,21 +36,21 @@ configure_apt() {
 	# shellcheck disable=SC2016 # apt expands it
 	mirror=$(administer_root apt-get indextargets --no-release-info --format '$(REPO_URI)' \
 		"Release: $DEBIAN_SUITE" | awk '!n++')
-	cat >"$ROOT/etc/apt/sources.list.d/scenic.list" <<-EOF
-		deb-src $mirror $DEBIAN_SUITE main
-		deb $mirror $DEBIAN_SUITE-backports main
-	EOF
+	{
+		echo "deb-src $mirror $DEBIAN_SUITE main"
+		[[ $BACKPORTS == "$DEBIAN_SUITE" ]] || echo "deb $mirror $BACKPORTS main"
+	} >"$ROOT/etc/apt/sources.list.d/scenic.list"
 }
 
 bootstrap_root() {
-	local mirror
+	local mirror expiry
 
 	rm -rf "$ROOT"
 	mkdir -p "$ROOT" "$CACHE/home" "$CACHE/src"
-	mirror=$(host_mirror)
+	mirror=$(host_mirror) expiry=$(host_expiry_setting)
 	# Going through tar leaves the files with the caller, whichever mode mmdebstrap picks.
 	mmdebstrap --variant=apt --include=ca-certificates,fakeroot --dpkgopt=force-unsafe-io \
-		--format=tar "$DEBIAN_SUITE" - ${mirror:+"$mirror"} |
+		${expiry:+"--aptopt=$expiry"} --format=tar "$DEBIAN_SUITE" - ${mirror:+"$mirror"} |
 		tar -x -C "$ROOT" --exclude='./dev/*'
 	# These become mount points, so they must be plain files.
 	rm -f "$ROOT/etc/resolv.conf"
@@ -76,21 +77,21 @@ install_packages() {
 }
 
 install_backports() {
-	(($# == 0)) || install_packages --target-release "$DEBIAN_SUITE-backports" "$@"
+	(($# == 0)) || install_packages --target-release "$BACKPORTS" "$@"
 }
 
 stage_packages() {
-	local name stable=() backports=()
+	local name stable=() newer=()
 
 	for name; do
 		case $name in
-		*/backports) backports+=("${name%/*}") ;;
+		*/backports) newer+=("${name%/*}") ;;
 		*) stable+=("$name") ;;
 		esac
 	done
 	prepare_apt
 	install_packages "${stable[@]}"
-	install_backports "${backports[@]}"
+	install_backports "${newer[@]}"
 	administer_root apt-get clean
 }
 
@@ -127,7 +128,7 @@ stage_kernel() {
 
 	forget kernel kernel_image kernel_tree debug_kernel
 	prepare_apt
-	administer_root apt-get install --target-release "$DEBIAN_SUITE-backports" "$source"
+	administer_root apt-get install --target-release "$BACKPORTS" "$source"
 	release=$(packaged_release "$source")
 	install_backports linux-{headers,binary-unsigned,modules}-"$release"
 	administer_root apt-get clean
@@ -178,7 +179,8 @@ stage_rdma_core() {
 	administer_root apt-get update --error-on=any
 	administer_root sh -ec "cd src
 		apt-get source --tar-only --download-only rdma-core=$version
-		tar -x --no-same-owner -f rdma-core_*.orig.tar.?z"
+		mkdir rdma-core-${version%-*}
+		tar -x --no-same-owner --strip-components 1 -C rdma-core-* -f rdma-core_*.orig.tar.?z"
 }
 
 # stage_clean_system RELEASE PACKAGE...: a second root, which has never seen this project.

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=bash disable=SC2034
 # Every version that the build depends on. Compilers, QEMU and rdma-core follow from the suite.
-DEBIAN_SUITE=trixie
+DEBIAN_STABLE=trixie
 # The series of Linux that rust/series.rs knows, newest first.
 SUPPORTED_SERIES=(7.3 7.2)
 RUFF_VERSION=0.17.8

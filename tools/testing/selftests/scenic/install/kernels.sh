@@ -7,7 +7,6 @@
 
 KERNEL_SERIES=$(series_of "$KERNEL_RELEASE")
 SOURCE=linux-source-$KERNEL_SERIES
-BACKPORTS=$DEBIAN_SUITE-backports
 
 # Runs apt-get, which must succeed, and leaves what we told the user in $said. DKMS runs for a
 # kernel's image and again for its headers, so a sentence may come twice.
