@@ -35,6 +35,7 @@ impl Queues for Nic {
         let State {
             steering, channels, ..
         } = &mut *self.state.lock();
+        steering.check_channels(&self.card, count)?;
         let mut spread = |count| match dev.has_custom_rss_table() {
             true => Ok(()),
             false => steering.spread_default(&self.card, count),

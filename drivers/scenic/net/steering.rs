@@ -204,6 +204,24 @@ impl Steering {
         let table = &self.context(card, context)?.table;
         Ok(table.iter().copied().max().map_or(0, u32::from))
     }
+
+    /// Refuses a number of channels that a rule with an RSS context leads beyond. The core checks
+    /// the rule's offset and the context's table, but not their sum.
+    pub(super) fn check_channels(&self, card: &Card, count: u32) -> Result<(), Refusal> {
+        for (_, (rule, _)) in self.rules.iter() {
+            if let Action::Rss { context, offset } = rule.action()? {
+                // Without an offset, the default table may yet be spread over fewer channels.
+                if offset != 0 && offset.saturating_add(self.last_channel(card, context)?) >= count
+                {
+                    return Err(Refusal::new(
+                        EINVAL,
+                        c"a flow rule leads to a queue that would go",
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Rss for Nic {
@@ -380,9 +398,9 @@ impl Flows for Nic {
 
     fn remove_rule(&self, location: u32) -> Result {
         let steering = &mut self.state.lock().steering;
-        if steering.rules.get(location).is_none() {
-            dev_dbg!(self.card.device(), "location {location} has no rule\n");
-            return Err(ENOENT);
+        // A rule that has replaced another has the same location, and a script may delete both.
+        if location < steering.rules.size() && steering.rules.get(location).is_none() {
+            return Ok(());
         }
         steering.set_rule(&self.card, location, None)
     }

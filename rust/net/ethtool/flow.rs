@@ -11,7 +11,7 @@ use crate::{
 use kernel::{error::from_result, prelude::*};
 
 /// What a rule can match, all in wire order.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Fields {
     /// The source IP address. An IPv4 one fills the first four bytes.
     pub source_address: [u8; 16],
@@ -167,6 +167,24 @@ impl Rule {
         out.location = spec.location;
     }
 
+    /// A rule that names no location replaces one that matches the same, or takes the last gap.
+    fn location_in(&self, table: &impl Flows) -> Result<u32, Refusal> {
+        let mut locations = 0..table.rule_capacity();
+        if self.spec.location != bindings::RX_CLS_LOC_ANY {
+            let beyond = Refusal::new(ENOSPC, c"the rule's location is beyond the table");
+            return Some(self.spec.location)
+                .filter(|it| locations.contains(it))
+                .ok_or(beyond);
+        }
+        let pattern = Some(self.pattern()?);
+        let is_alike = |rule: Rule| rule.pattern().ok() == pattern;
+        locations
+            .clone()
+            .find(|&location| table.rule(location).is_some_and(is_alike))
+            .or_else(|| locations.rfind(|&location| table.rule(location).is_none()))
+            .ok_or(Refusal::new(ENOSPC, c"the table of rules is full"))
+    }
+
     /// The values that the rule matches, and the bits of them that count.
     pub fn pattern(&self) -> Result<(Fields, Fields), Refusal> {
         let spec = &self.spec;
@@ -277,7 +295,7 @@ impl<T: Flows> Ops<T> {
                     number.rss_context = rule.rss_context;
                 }
                 bindings::ETHTOOL_GRXCLSRLCNT => {
-                    *data = capacity.into();
+                    *data = (capacity | bindings::RX_CLS_LOC_SPECIAL).into();
                     number.rule_cnt = used.count() as u32;
                 }
                 bindings::ETHTOOL_GRXCLSRLALL => {
@@ -309,20 +327,20 @@ impl<T: Flows> Ops<T> {
         request: *mut bindings::ethtool_rxnfc,
     ) -> c_int {
         // SAFETY: By the contract.
-        let (dev, request) = unsafe { (OpsLocked::<T>::from_raw(dev), &*request) };
+        let (dev, request) = unsafe { (OpsLocked::<T>::from_raw(dev), &mut *request) };
         let (driver, location) = (dev.driver(), request.fs.location);
         let outcome = match request.cmd {
             bindings::ETHTOOL_SRXCLSRLDEL => driver.remove_rule(location).map_err(Refusal::from),
-            bindings::ETHTOOL_SRXCLSRLINS if location >= driver.rule_capacity() => Err(
-                Refusal::new(ENOSPC, c"the rule's location is beyond the table"),
-            ),
             bindings::ETHTOOL_SRXCLSRLINS => {
-                let rule = Rule {
+                let mut rule = Rule {
                     spec: request.fs,
                     // SAFETY: Both members of the union are plain numbers.
                     rss_context: unsafe { request.__bindgen_anon_1.rss_context },
                 };
-                driver.insert_rule(dev, location, rule)
+                rule.location_in(driver).and_then(|location| {
+                    (rule.spec.location, request.fs.location) = (location, location);
+                    driver.insert_rule(dev, location, rule)
+                })
             }
             cmd => Err(dev
                 .refuse(EOPNOTSUPP, fmt!("rxnfc cmd {cmd:#x} is unknown"))
