@@ -105,11 +105,16 @@ module completer
 
   // The PSNs before `limit_q` are acknowledged. `answers_q` says that the packet then counts.
   psn_t limit_q, distance_q;
+  // How many PSNs of the oldest request follow `limit_q`.
+  psn_t lacking_q;
   logic answers_q, frees_q, settles_q, progressed_q, has_oldest_q, covered_q, caught_up_q, last_q;
-  logic records, is_ack_q, claims_last_q, is_full_q;
-  logic [31:0] offset_q, left_q;
+  logic records, is_ack_q, fits_q;
+  // The packet is ignored unless it answers one in flight.
+  logic must_answer_q;
+  // Where a READ response lies in its message, and where it must lie to be the last.
+  logic [31:0] offset_q, last_offset_q;
   logic [63:0] target_q;
-  logic [7:0] opcode, syndrome, status_q;
+  logic [7:0] opcode, syndrome_q, status_q;
 
   // The timer starts anew, or does so if an answer is still awaited.
   logic arms_q, restarts_timer_q;
@@ -134,7 +139,6 @@ module completer
   assign idle_o = drained_o && timers_idle;
 
   assign opcode = packet_i.header.opcode;
-  assign syndrome = opcode == RcReadMiddle ? SyndromeAck : packet_i.header.extension[0];
   assign records = notice_ready_o && notice_i.kind == NoticeRequest &&
       settings.transport == TransportRc && notice_i.epoch == qp_q.window.epoch &&
       qp_q.status == COMPLETION_STATUS_SUCCESS && !qp_q.stopped;
@@ -235,7 +239,7 @@ module completer
 
   // Retries wait up to four times the timeout, as IBTA lets them, for a slow peer's sake.
   function automatic wait_t duration();
-    if (qp_q.window.rnr_wait) return '{1'b1, 6'(syndrome[4:0])};
+    if (qp_q.window.rnr_wait) return '{1'b1, 6'(syndrome_q[4:0])};
     return '{1'b0, 6'(settings.timeout) + (qp_q.retries > 2 ? 6'd2 : 6'(qp_q.retries))};
   endfunction
 
@@ -258,7 +262,7 @@ module completer
     unique case (step_q)
       Idle: begin
         frees_q <= source == Response;
-        {answers_q, progressed_q, arms_q, restarts_timer_q} <= '0;
+        {answers_q, must_answer_q, progressed_q, arms_q, restarts_timer_q} <= '0;
         if (starts) begin
           slot_q <= address;
           source_q <= source;
@@ -268,7 +272,9 @@ module completer
       Load: begin
         qp_q <= loaded;
         read_index_q <= loaded.window.index;
-        is_ack_q <= opcode == RcAcknowledge && syndrome[7:5] == 0;
+        limit_q <= packet_i.header.psn;
+        syndrome_q <= opcode == RcReadMiddle ? SyndromeAck : packet_i.header.extension[0];
+        is_ack_q <= opcode == RcAcknowledge && packet_i.header.extension[0][7:5] == 0;
         step_q <= source_q;
       end
 
@@ -339,31 +345,33 @@ module completer
       end
 
       Response: begin
-        distance_q <= packet_i.header.psn - qp_q.window.unacked;
-        limit_q <= packet_i.header.psn + psn_t'(is_ack_q);
+        distance_q <= limit_q - qp_q.window.unacked;
+        if (is_ack_q) limit_q <= limit_q + 1'b1;
         step_q <= qp_q.stopped ? Finish : Bound;
       end
       Bound: begin
         compare_next();
         answers_q <= distance_q < in_flight_q;
-        if (distance_q >= in_flight_q) begin
-          // An acknowledgement of a packet from before the rewind covers all that was sent since.
-          limit_q <= qp_q.sent_psn;
-          if (opcode != RcAcknowledge || distance_q >= ever_sent_q) step_q <= Finish;
-        end
+        // An acknowledgement of a packet from before the rewind covers all that was sent since.
+        if (distance_q >= in_flight_q) limit_q <= qp_q.sent_psn;
+        must_answer_q <= opcode != RcAcknowledge || distance_q >= ever_sent_q;
       end
       Compare: begin
         // A request other than a READ ends within the window, and a limit lies at most a message
         // beyond that.
         automatic psn_t lacking = request.end_psn + ~limit_q;
         oldest_q <= request;
+        lacking_q <= lacking;
         covered_q <= lacking[23:22] != 0;
         caught_up_q <= limit_q == qp_q.window.unacked;
         has_oldest_q <= qp_q.window.index != qp_q.sent_index;
-        step_q <= Retire;
+        must_answer_q <= 1'b0;
+        step_q <= must_answer_q && !answers_q ? Finish : Retire;
       end
       Retire: begin
         offset_q <= packet_bytes(begun_q, settings.mtu_log2);
+        last_offset_q <= oldest_q.length - 32'(packet_i.length);
+        last_q <= lacking_q == 0;
         status_q <= qp_q.status;
         if (has_oldest_q && oldest_q.kind == COMPLETION_KIND_READ) begin
           // Only its own responses acknowledge a READ. Anything later shows that one was lost.
@@ -384,19 +392,17 @@ module completer
       end
       Answer: begin
         limit_q <= limit_q + 1'b1;
-        last_q <= oldest_q.end_psn == limit_q + 1'b1;
-        claims_last_q <= opcode inside {RcReadLast, RcReadOnly};
-        is_full_q <= packet_i.length == mtu_bytes(settings.mtu_log2);
-        left_q <= oldest_q.length - offset_q;
+        if (opcode inside {RcReadLast, RcReadOnly}) fits_q <= last_q && offset_q == last_offset_q;
+        else fits_q <= !last_q && packet_i.length == mtu_bytes(settings.mtu_log2);
         target_q <= advance(sink.address, offset_q);
         status_q <= COMPLETION_STATUS_BAD_RESPONSE;
         step_q <= Fail;
-        if (syndrome[7:5] == 0) begin
+        if (syndrome_q[7:5] == 0) begin
           if (is_ack_q) step_q <= Finish;
           else if (opcode != RcAtomicAcknowledge && has_oldest_q &&
                    oldest_q.kind == COMPLETION_KIND_READ)
             step_q <= Place;
-        end else if (syndrome[7:5] == SyndromeRnr) begin
+        end else if (syndrome_q[7:5] == SyndromeRnr) begin
           events_o.rdma.rx_rnr_naks <= 1'b1;
           status_q <= COMPLETION_STATUS_RNR_RETRIES_EXCEEDED;
           if (settings.rnr_retries == UnlimitedRnrRetries ||
@@ -408,7 +414,7 @@ module completer
             step_q <= Finish;
           end
         end else
-          case (syndrome)
+          case (syndrome_q)
             SyndromeSequence: begin
               events_o.rdma.rx_sequence_naks <= 1'b1;
               step_q <= qp_q.rewound ? Finish : Retry;
@@ -421,11 +427,9 @@ module completer
       end
       Place:
       if (can_offer) begin
-        automatic logic fits = last_q == claims_last_q &&
-            (last_q ? 32'(packet_i.length) == left_q : is_full_q);
         placement_o <= response_placement();
         step_q <= Fail;
-        if (fits) begin
+        if (fits_q) begin
           {acknowledges, retires} = {1'b1, last_q};
           qp_q.window.unacked <= limit_q;
           placement_valid_o <= 1'b1;
