@@ -163,6 +163,12 @@ impl Model {
         self.devices.iter().map(Device::segments_sent).sum()
     }
 
+    /// A number that changes when a guest posts work to a native card.
+    pub fn doorbell_sum(&self) -> u32 {
+        let sums = self.devices.iter().map(Device::doorbell_sum);
+        sums.fold(0, u32::wrapping_add)
+    }
+
     pub fn polling(&self) -> Polling {
         let needs = self.devices.iter().map(Device::polling);
         needs.max().unwrap_or(Polling::None)

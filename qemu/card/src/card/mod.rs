@@ -173,6 +173,11 @@ impl Card {
         words.map(|(word, qp)| ((word * size_of::<u32>()) as u64, qp))
     }
 
+    /// A number that changes when the host rings one of those doorbells. The card does not act.
+    pub fn doorbell_sum(&self, host: &dyn Host) -> u32 {
+        self.shared.monitor.sum(host)
+    }
+
     /// Takes one frame from the wire. Whatever it provokes is sent by the next [`Card::step`].
     pub fn receive(&mut self, host: &mut dyn Host, now: Time, frame: &[u8]) {
         let env = Env {

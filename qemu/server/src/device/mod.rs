@@ -225,6 +225,13 @@ impl Device {
         }
     }
 
+    pub fn doorbell_sum(&self) -> u32 {
+        match &self.core {
+            CardModel::Native(core) => core.card.doorbell_sum(&self.bus),
+            _ => 0,
+        }
+    }
+
     /// All accesses to the shells and the RTL trap.
     pub fn polling(&self) -> Polling {
         match &self.core {
