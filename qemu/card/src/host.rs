@@ -45,6 +45,9 @@ pub enum Entry {
     Event,
 }
 
+/// How much the card checksums for each call of [`Host::prefetch`].
+pub const PREFETCH_BYTES: usize = 1024;
+
 /// The PCIe side of the card.
 ///
 /// Accesses take effect in the order of the calls, as on PCIe: a processor that sees one write
@@ -69,6 +72,9 @@ pub trait Host {
 
     /// Applies `operation` to the word at `address`, and returns what the word held before.
     fn atomic(&mut self, address: u64, operation: Atomic) -> Result<u64, DmaError>;
+
+    /// Lets the host start to cache the next packet's memory, while the card is busy with an ICRC.
+    fn prefetch(&self) {}
 
     /// Sends the MSI-X message of `vector`.
     fn interrupt(&mut self, vector: u16);

@@ -112,7 +112,7 @@ impl Ingress<'_> {
         if !(looped || multicast || shared.gids.receives(route)) {
             return false;
         }
-        let taken = match datagram.packet() {
+        let taken = match datagram.packet_with(|| self.env.host.prefetch()) {
             Ok(packet) if packet.payload.len() <= MAX_PAYLOAD => {
                 shared.counters.rx_packets += 1;
                 shared.counters.rx_bytes += packet.payload.len() as u64;

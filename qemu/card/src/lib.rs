@@ -37,7 +37,7 @@ pub mod vlan;
 mod wire;
 
 pub use card::{Card, Config};
-pub use host::{Atomic, CacheHint, DmaError, Entry, Host, Tag};
+pub use host::{Atomic, CacheHint, DmaError, Entry, Host, Tag, PREFETCH_BYTES};
 pub use limits::{Profile, LIMITS};
 pub use progress::Progress;
 pub use time::Time;

@@ -153,7 +153,7 @@ impl Link<'_> {
         let buffer = buffer.ok_or(TxError::Blocked(priority))?;
         let mut draft = FrameBuilder::new(buffer, route, envelope.headers, length as usize);
         fill(env, draft.payload()).map_err(TxError::Payload)?;
-        let mut frame_length = draft.finish();
+        let mut frame_length = draft.finish_with(|| env.host.prefetch());
         if let Some(trailer) = envelope.telemetry {
             frame_length += trailer.encode(&mut buffer[frame_length..]);
         }

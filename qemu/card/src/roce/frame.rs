@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::bytes::{Reader, Writer};
 use super::codec::BTH_BYTES;
-use super::icrc::{icrc, ICRC_BYTES};
+use super::icrc::{icrc_with, ICRC_BYTES};
 use super::telemetry::{Telemetry, HEADER_BYTES};
 use super::{soft_roce, Headers};
 use crate::net::{
@@ -194,9 +194,14 @@ impl<'a> FrameBuilder<'a> {
 
     /// Adds padding and ICRC, and returns the frame's length.
     pub fn finish(self) -> usize {
+        self.finish_with(|| ())
+    }
+
+    /// The same, with calls of `prefetch` while it computes the ICRC.
+    pub fn finish_with(self, prefetch: impl Fn()) -> usize {
         let end = self.payload.start + self.payload.len().next_multiple_of(4);
         self.buffer[self.payload.end..][..4].fill(0);
-        let icrc = icrc(&self.buffer[self.ip_start..end], self.ipv4);
+        let icrc = icrc_with(&self.buffer[self.ip_start..end], self.ipv4, prefetch);
         self.buffer[end..][..ICRC_BYTES].copy_from_slice(&icrc);
         end + ICRC_BYTES
     }
@@ -291,10 +296,15 @@ impl<'a> Datagram<'a> {
 
     /// Checks lengths and ICRC, and decodes the transport headers.
     pub fn packet(&self) -> Result<Packet<'a>, Malformed> {
+        self.packet_with(|| ())
+    }
+
+    /// The same, with calls of `prefetch` while it computes the ICRC.
+    pub fn packet_with(&self, prefetch: impl Fn()) -> Result<Packet<'a>, Malformed> {
         let covered = self.covered().ok_or(Malformed::Headers)?;
         let transport = &covered[self.ip_header_bytes + UDP_HEADER..];
         let found = &self.bytes[covered.len()..][..ICRC_BYTES];
-        let right = icrc(covered, self.is_ipv4());
+        let right = icrc_with(covered, self.is_ipv4(), prefetch);
         if found != right && soft_roce::flush_icrc(transport, right).is_none_or(|its| found != its)
         {
             return Err(Malformed::Icrc);

@@ -4,6 +4,7 @@
 
 use super::codec::BTH_BYTES;
 use crate::net::{IPV4_HEADER, IPV6_HEADER, UDP_HEADER};
+use crate::PREFETCH_BYTES;
 
 /// Bytes in the ICRC.
 pub const ICRC_BYTES: usize = 4;
@@ -26,6 +27,11 @@ const TRANSPORT_VARIANT: [usize; 3] = [6, 7, UDP_HEADER + 4];
 ///
 /// `packet` must hold at least its IP header, its UDP header and a BTH.
 pub fn icrc(packet: &[u8], ipv4: bool) -> [u8; ICRC_BYTES] {
+    icrc_with(packet, ipv4, || ())
+}
+
+/// The same, with a call of `prefetch` before each [`PREFETCH_BYTES`] that it sums.
+pub fn icrc_with(packet: &[u8], ipv4: bool, prefetch: impl Fn()) -> [u8; ICRC_BYTES] {
     let (ip_bytes, variant) = match ipv4 {
         true => (IPV4_HEADER, IPV4_VARIANT),
         false => (IPV6_HEADER, IPV6_VARIANT),
@@ -46,6 +52,11 @@ pub fn icrc(packet: &[u8], ipv4: bool) -> [u8; ICRC_BYTES] {
 
     let mut crc = libdeflater::Crc::with_initial(SEED);
     crc.update(masked);
-    crc.update(rest);
+    let mut pieces = rest.chunks_exact(PREFETCH_BYTES);
+    for piece in &mut pieces {
+        prefetch();
+        crc.update(piece);
+    }
+    crc.update(pieces.remainder());
     crc.sum().to_le_bytes()
 }

@@ -10,14 +10,14 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
+use std::ptr;
 use std::sync::atomic::{fence, AtomicU64, Ordering};
 
+use scenic_card::PREFETCH_BYTES;
 use vm_memory::{FileOffset, MmapRegion, VolatileMemory, VolatileSlice};
 
-/// More than an Ethernet buffer holds, since the next of those lies elsewhere.
-const LARGE_PIECE: usize = 3600;
-/// A whole packet at the largest MTU. Both less and more were slower.
-const PREFETCHED: usize = 4096;
+/// Most of the smallest payload that is prefetched. Queue entries are shorter.
+const LARGE_PIECE: usize = PREFETCH_BYTES / 2;
 const CACHE_LINE: usize = 64;
 
 /// What DMA may do with a window.
@@ -63,6 +63,8 @@ pub struct GuestMemory {
     windows: BTreeMap<u64, Window>,
     /// The window of the last access, which without an IOMMU is nearly always the next one's.
     recent: Cell<Window>,
+    /// The address in this process that follows the last large piece, or what was prefetched since.
+    upcoming: Cell<usize>,
 }
 
 impl GuestMemory {
@@ -130,7 +132,7 @@ impl GuestMemory {
             let source = self.piece(address, data.len(), |permissions| permissions.read)?;
             let (now, later) = data.split_at_mut(source.len());
             source.copy_to(now);
-            prefetch_after(&source);
+            self.expect_after(&source);
             address += now.len() as u64;
             data = later;
         }
@@ -158,13 +160,32 @@ impl GuestMemory {
         Ok(u64::from_le(old))
     }
 
+    /// Starts to fetch more of what is likely to be the next packet's memory. A whole packet at
+    /// once would stall the processor, which tracks only so many cache misses.
+    pub fn prefetch(&self) {
+        let start = self.upcoming.get();
+        self.upcoming.set(start.wrapping_add(PREFETCH_BYTES));
+        for offset in (0..PREFETCH_BYTES).step_by(CACHE_LINE) {
+            let line = ptr::without_provenance(start.wrapping_add(offset));
+            // SAFETY: Every x86-64 has the instruction, which accesses nothing and never faults.
+            unsafe { _mm_prefetch::<_MM_HINT_T1>(line) };
+        }
+    }
+
+    fn expect_after(&self, piece: &VolatileSlice<'_>) {
+        if piece.len() >= LARGE_PIECE {
+            let start = piece.ptr_guard().as_ptr().addr();
+            self.upcoming.set(start + piece.len());
+        }
+    }
+
     fn write_unordered(&self, mut address: u64, mut data: &[u8]) -> Result<(), Fault> {
         fence(Ordering::Release);
         while !data.is_empty() {
             let target = self.piece(address, data.len(), |permissions| permissions.write)?;
             let (now, later) = data.split_at(target.len());
             target.copy_from(now);
-            prefetch_after(&target);
+            self.expect_after(&target);
             address += now.len() as u64;
             data = later;
         }
@@ -229,18 +250,6 @@ impl GuestMemory {
             region,
         });
         Ok(self.files.len() - 1)
-    }
-}
-
-/// Starts to fetch the memory after a large piece, which is likely to be the next packet's.
-fn prefetch_after(piece: &VolatileSlice<'_>) {
-    if piece.len() < LARGE_PIECE {
-        return;
-    }
-    let end = piece.ptr_guard().as_ptr().wrapping_add(piece.len());
-    for offset in (0..PREFETCHED).step_by(CACHE_LINE) {
-        // SAFETY: Every x86-64 has the instruction, which accesses nothing and never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(end.wrapping_add(offset).cast()) };
     }
 }
 

@@ -181,6 +181,10 @@ impl Host for Bus {
         })
     }
 
+    fn prefetch(&self) {
+        self.memory.prefetch();
+    }
+
     fn interrupt(&mut self, vector: u16) {
         let Some(Some(event)) = self.vectors.get_mut(usize::from(vector)) else {
             return;
