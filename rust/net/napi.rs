@@ -156,6 +156,7 @@ pub struct Trigger(pub(super) Arc<Instance>);
 
 impl Trigger {
     /// Has the channel polled soon.
+    #[inline]
     pub fn schedule(&self) {
         // SAFETY: The instance is enabled, or by its invariant this does nothing.
         unsafe { bindings::napi_schedule(self.0.as_raw()) };
@@ -278,6 +279,13 @@ impl<'a> Poll<'a> {
     pub fn buffers(&mut self) -> Result<rx::Buffers<'_>> {
         // SAFETY: This is the poll that the pools are linked to, and it has a budget.
         Ok(unsafe { rx::Buffers::new(self.queue()?, bindings::NET_GFP_NAPI) })
+    }
+
+    /// Whether the rings lack enough for a refill to be worth its doorbell. That is so long before
+    /// one [is starved](Poll::is_starved).
+    #[inline]
+    pub fn needs_refill(&self) -> bool {
+        self.queue.needs_refill()
     }
 
     /// Whether a ring is too empty for some frames, so that no interrupt can be counted on.
@@ -434,6 +442,7 @@ impl<'a> Poll<'a> {
     }
 
     /// Hands a packet to the stack.
+    #[inline]
     pub fn receive(&mut self, mut packet: Received<'_>) {
         if self.budget > 0 {
             packet.trim_padding();
@@ -443,6 +452,7 @@ impl<'a> Poll<'a> {
     }
 
     /// Sends what an AF_XDP socket has, and what the XDP program has queued during this poll.
+    #[inline]
     pub(super) fn flush(&mut self) {
         let needs_doorbell = self.needs_doorbell;
         if needs_doorbell || self.queue().is_ok_and(|queue| queue.socket().is_some()) {

@@ -32,6 +32,9 @@ pub(super) const HEADROOM: u32 = bindings::NET_RX_HEADROOM;
 /// The bytes that the device may write to a buffer that is a page.
 pub const PAGE_CAPACITY: u32 = PAGE - HEADROOM - bindings::NET_RX_TAILROOM;
 
+/// A ring is refilled once it lacks one of this many equal parts.
+const BATCHES_IN_RING: u32 = 64;
+
 /// Where a queue's buffers come from.
 enum Source {
     Pages(Pool),
@@ -146,6 +149,14 @@ impl Queue {
             Source::Pages(_) => PAGE_CAPACITY,
             Source::Socket(socket) => socket.buffer_size(),
         }
+    }
+
+    #[inline]
+    pub(super) fn needs_refill(&self) -> bool {
+        // A socket has to be told whether its application must wake us, however little it lacks.
+        matches!(self.source, Source::Socket(_))
+            || self.posted.room() >= self.posted.capacity().div_ceil(BATCHES_IN_RING)
+            || self.payload.as_ref().is_some_and(Payload::needs_refill)
     }
 
     pub(super) fn is_starved(&self) -> bool {

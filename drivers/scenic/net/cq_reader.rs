@@ -93,8 +93,9 @@ impl CqReader {
         }
     }
 
-    /// Asks for an event at the next entry, or at once if one has come since the last release.
+    /// Asks for an event at the next entry, or at once if one has not been taken.
     pub(super) fn arm(&mut self) {
+        self.release();
         self.arms = self.arms.wrapping_add(1);
         self.doorbell.ring(Slot::ArmNext, self.arms);
     }

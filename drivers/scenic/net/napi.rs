@@ -68,6 +68,10 @@ impl ChannelNapi {
         };
         let stats = &self.stats.napi;
         let frames = rx.receive(poll, stats)?;
+        // The stack gets the frames only after the poll, so a lone one would wait for its refill.
+        if !poll.needs_refill() {
+            return Ok(frames);
+        }
         if poll
             .buffers()
             .and_then(|buffers| rx.refill(buffers))

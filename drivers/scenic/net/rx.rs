@@ -32,6 +32,7 @@ pub(super) struct RxQueue {
 impl RxQueue {
     /// Posts buffers until the rings are full, or there is no memory.
     pub(super) fn refill(&mut self, mut buffers: Buffers<'_>) -> Result {
+        self.completions.release();
         let size = buffers.size();
         let filled = buffers.refill(|address| {
             // This cannot fail, since every WQE has room for a segment.
@@ -63,7 +64,6 @@ impl RxQueue {
             frames += 1;
             deliver(poll, &entry, stats);
         }
-        self.completions.release();
         Ok(frames)
     }
 }

@@ -36,6 +36,16 @@ impl<T: Copy + Default> Fifo<T> {
     }
 
     #[inline]
+    pub(super) fn capacity(&self) -> u32 {
+        self.capacity
+    }
+
+    #[inline]
+    pub(super) fn room(&self) -> u32 {
+        self.capacity - self.len
+    }
+
+    #[inline]
     pub(super) fn is_full(&self) -> bool {
         self.len == self.capacity
     }

@@ -98,6 +98,11 @@ impl Payload {
         self.room
     }
 
+    #[inline]
+    pub(super) fn needs_refill(&self) -> bool {
+        self.room < self.wanted_room
+    }
+
     /// # Safety
     ///
     /// As for [`Pool::alloc`].

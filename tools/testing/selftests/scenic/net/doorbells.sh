@@ -15,6 +15,7 @@ all_accesses() {
 	echo "$(accesses 0 send-doorbells) $(accesses 0 register-reads) $(accesses 1 register-reads)"
 }
 
+# send_bursts PACKETS_IN_EACH
 send_bursts() {
 	local setting
 
@@ -22,7 +23,7 @@ send_bursts() {
 	defer rmmod pktgen
 	echo "add_device $NETIF" >"$PKTGEN"/kpktgend_0
 	# The pause lets each burst complete, since the byte queue limit would cut the next one short.
-	for setting in "count $((BURSTS * BURST))" "burst $BURST" "clone_skb $BURST" "delay 5000000" \
+	for setting in "count $((BURSTS * $1))" "burst $1" "clone_skb $1" "delay 5000000" \
 		"pkt_size 60" "dst 192.0.2.99" "dst_mac $(peer cat "/sys/class/net/$NETIF/address")"; do
 		echo "$setting" >"$PKTGEN/$NETIF"
 	done
@@ -36,7 +37,7 @@ burst_rings_once() {
 
 	received=$(peer cat "/sys/class/net/$NETIF/statistics/rx_packets")
 	read -r -a before < <(all_accesses)
-	send_bursts
+	send_bursts $BURST
 	read -r -a after < <(all_accesses)
 	echo "$BURSTS bursts: $((after[0] - before[0])) doorbells, $((after[1] - before[1])) register reads"
 	expect_ge $(($(peer cat "/sys/class/net/$NETIF/statistics/rx_packets") - received)) \
@@ -47,5 +48,17 @@ burst_rings_once() {
 	expect_eq "$(accesses 0 doorbell-reads) $(accesses 1 doorbell-reads)" "0 0" "reads of doorbells"
 }
 
+# An interrupt takes four writes: the indices of the EQ and of the CQ, and the arms of both CQs.
+refills_in_batches() {
+	local before writes
+
+	before=$(accesses 1 doorbell-writes)
+	send_bursts 1
+	writes=$(($(accesses 1 doorbell-writes) - before))
+	echo "$BURSTS lone frames: $writes doorbell writes"
+	expect_ge $((4 * BURSTS + BURSTS / 2)) $writes "the limit of the receiver's doorbell writes"
+}
+
 add_case "a burst of packets rings once, and reads nothing" burst_rings_once
+add_case "lone frames share a refill of the receive ring" refills_in_batches
 run_cases
