@@ -147,7 +147,7 @@ impl Buffer {
     }
 
     /// Copies out the value at `offset`.
-    #[inline]
+    #[inline(always)]
     pub fn read<T: FromBytes>(&self, offset: usize) -> Result<T> {
         let mut value = MaybeUninit::<T>::uninit();
         // SAFETY: `value` has room for a `T`. Success fills it, and any bytes are a valid `T`.

@@ -91,6 +91,7 @@ impl Device {
     }
 
     /// The features that are switched on.
+    #[inline]
     pub fn features(&self) -> Features {
         // SAFETY: The device is valid, and the field is an aligned word.
         Features(unsafe { atomic_load(&raw mut (*self.as_raw()).features, Relaxed) })

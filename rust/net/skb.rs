@@ -141,6 +141,7 @@ impl SkBuff {
         (data.cast(), self.size() - paged)
     }
 
+    #[inline]
     pub(super) fn shared_info(&self) -> *mut bindings::skb_shared_info {
         // SAFETY: The buffer is valid.
         unsafe { bindings::skb_shinfo(self.as_raw()) }
@@ -160,6 +161,7 @@ impl SkBuff {
     }
 
     /// The checksum that is left to the hardware, if one is.
+    #[inline]
     pub fn checksum(&self) -> Option<Checksum> {
         let skb = self.as_raw();
         // SAFETY: The buffer is valid, and the offsets are set for a partial checksum.
@@ -220,6 +222,7 @@ impl SkBuff {
     }
 
     /// The control field of the 802.1Q tag that the hardware is to insert, if one is.
+    #[inline]
     pub fn vlan_tag(&self) -> Option<u16> {
         let skb = self.as_raw();
         // SAFETY: The buffer is valid.
@@ -294,12 +297,14 @@ impl Received<'_> {
     }
 
     /// Records that the hardware has found the TCP or UDP checksum right.
+    #[inline]
     pub fn set_verified(&mut self) {
         // SAFETY: The buffer is valid and not shared.
         unsafe { bindings::skb_set_csum_unnecessary(self.0.as_raw()) };
     }
 
     /// Records the ones' complement sum of the big-endian words after the Ethernet header.
+    #[inline]
     pub fn set_checksum(&mut self, sum: u16) {
         // SAFETY: The buffer is valid and not shared.
         unsafe { bindings::skb_set_csum_complete(self.0.as_raw(), sum.to_be().into()) };

@@ -62,7 +62,7 @@ use super::{
 };
 use crate::bindings;
 use core::{iter, ptr};
-use kernel::{dma::DmaAddress, error::to_result, prelude::*};
+use kernel::{dma::DmaAddress, prelude::*};
 pub(super) use ring::{with_lock, Producer, Ring};
 
 const DIRECTION: bindings::dma_data_direction = crate::series::DMA_TO_DEVICE;
@@ -120,6 +120,7 @@ impl Payload {
         }
     }
 
+    #[inline]
     fn fragments(&self) -> &[bindings::skb_frag_t] {
         match self {
             // SAFETY: The buffer is owned, and nobody changes its layout.
@@ -161,6 +162,7 @@ pub struct Packet<'a> {
 
 impl Packet<'_> {
     /// The packet's pieces, in order.
+    #[inline]
     pub fn segments(&self) -> impl Iterator<Item = Segment> + '_ {
         let fragments = self.payload.fragments().iter().map(|fragment| fragment.len);
         // CAST: A copy is as long as a frame.
@@ -254,7 +256,9 @@ impl Slot {
         });
         for (entry, address) in iter::zip(&mut self.addresses, Iterator::chain(head, fragments)) {
             // SAFETY: The parent is valid.
-            to_result(unsafe { bindings::dma_mapping_error(parent, address) })?;
+            if unsafe { bindings::dma_mapping_error(parent, address) } != 0 {
+                return Err(ENOMEM);
+            }
             *entry = address;
             self.mapped += 1;
         }

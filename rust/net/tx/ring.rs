@@ -79,11 +79,13 @@ impl Ring {
         self.slots.len() as u32
     }
 
+    #[inline]
     fn slot(&self, index: u32) -> *mut Slot {
         self.slots[index as usize & (self.slots.len() - 1)].get()
     }
 
     /// The free slots. Only an estimate for anyone but the two owners.
+    #[inline]
     fn free_slots(&self) -> u32 {
         let used = self
             .head
