@@ -7,7 +7,8 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixListener;
 
-use scenic_abi::registers::{CQ_DB, REGISTER_BAR, WAKE};
+use scenic_abi::command::Opcode;
+use scenic_abi::registers::{REGISTER_BAR, WAKE};
 use scenic_card::Time;
 use vfio_bindings::bindings::vfio::{
     vfio_region_info, vfio_region_sparse_mmap_area, VFIO_DMA_UNMAP_FLAG_ALL, VFIO_IRQ_INFO_EVENTFD,
@@ -106,6 +107,12 @@ fn interrupts(identity: &Identity, index: u32) -> IrqInfo {
     }
 }
 
+/// The command that this write to the registers starts, if any.
+fn started_command(offset: u64, data: &[u8]) -> Option<Opcode> {
+    let value = u32::from_le_bytes(data.try_into().ok()?);
+    Opcode::decode(offset as usize, value).map(|(opcode, _)| opcode)
+}
+
 struct Backend<'a> {
     engine: &'a Engine,
     identity: &'a Identity,
@@ -150,7 +157,7 @@ impl ServerBackend for Backend<'_> {
 
     fn region_write(&mut self, region: u32, offset: u64, data: &[u8]) -> io::Result<()> {
         // Programs count on the completions of their last sends being there when they resize a CQ.
-        if (region, offset as usize) == (REGISTER_BAR, CQ_DB) {
+        if region == REGISTER_BAR && started_command(offset, data) == Some(Opcode::ResizeCq) {
             self.engine.catch_up();
         }
         self.access(region, offset, data.len(), |device, now, space| {
