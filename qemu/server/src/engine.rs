@@ -31,6 +31,8 @@ const LONGEST_SLEEP_WHILE_ACTIVE: Duration = Duration::from_micros(80);
 /// The same two without RDMA, where only a queue that is busy has to be polled.
 const IDLE_TIME_PER_ETHERNET_SLEEP: u32 = 2;
 const SHORTEST_ETHERNET_SLEEP: Duration = Duration::from_micros(200);
+/// Each poll can take a core from an emulated guest, which needs about this long for a frame.
+const SHORTEST_BATCHING_SLEEP: Duration = Duration::from_micros(500);
 /// Sleeping takes longer than a wait like this.
 const SHORT_WAIT: Duration = Duration::from_micros(20);
 /// This sets what an idle model costs, and how long a doorbell that does not trap can wait.
@@ -138,7 +140,7 @@ impl Engine {
             let pause = match polling {
                 Polling::None => DORMANT_SLEEP,
                 _ if now < spin_until => Duration::ZERO,
-                polling => pause_after(now.since(last_work), polling),
+                polling => self.pause_after(now.since(last_work), polling),
             };
             let pause = progress
                 .deadline
@@ -175,6 +177,22 @@ impl Engine {
         self.lock().wire_config.capture.flush();
     }
 
+    fn pause_after(&self, idle: Duration, polling: Polling) -> Duration {
+        match polling {
+            _ if idle >= ACTIVE_PERIOD => LONGEST_SLEEP,
+            Polling::Rdma => {
+                (idle / IDLE_TIME_PER_SLEEP).clamp(SHORTEST_SLEEP, LONGEST_SLEEP_WHILE_ACTIVE)
+            }
+            Polling::Ethernet | Polling::None => {
+                let shortest = match self.may_batch {
+                    true => SHORTEST_BATCHING_SLEEP,
+                    false => SHORTEST_ETHERNET_SLEEP,
+                };
+                (idle / IDLE_TIME_PER_ETHERNET_SLEEP).clamp(shortest, LONGEST_SLEEP)
+            }
+        }
+    }
+
     fn lock(&self) -> MutexGuard<'_, Model> {
         self.model.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -188,17 +206,5 @@ impl Engine {
 pub fn prefer_low_latency() {
     if let Err(error) = os::prefer_low_latency(TIME_SLICE) {
         log::debug!("the scheduler keeps its default latency: {error}");
-    }
-}
-
-fn pause_after(idle: Duration, polling: Polling) -> Duration {
-    match polling {
-        _ if idle >= ACTIVE_PERIOD => LONGEST_SLEEP,
-        Polling::Rdma => {
-            (idle / IDLE_TIME_PER_SLEEP).clamp(SHORTEST_SLEEP, LONGEST_SLEEP_WHILE_ACTIVE)
-        }
-        Polling::Ethernet | Polling::None => {
-            (idle / IDLE_TIME_PER_ETHERNET_SLEEP).clamp(SHORTEST_ETHERNET_SLEEP, LONGEST_SLEEP)
-        }
     }
 }
