@@ -223,7 +223,7 @@ JOBS = [
         "ping",
         "µs",
         # With an interval of 10 ms or less, ping would spin between its packets.
-        "ping -q -c 3 -A $REMOTE_V4 >/dev/null; ping -q -c 100 -i 0.02 $REMOTE_V4",
+        "ping -q -c 3 -A $REMOTE_V4 >/dev/null; ping -q -c 500 -i 0.02 $REMOTE_V4",
         _read_ping,
         ETHERNET_MTU,
         target=1,
