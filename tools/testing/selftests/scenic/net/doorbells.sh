@@ -37,7 +37,7 @@ burst_rings_once() {
 
 	received=$(peer cat "/sys/class/net/$NETIF/statistics/rx_packets")
 	read -r -a before < <(all_accesses)
-	send_bursts $BURST
+	send_bursts "$BURST"
 	read -r -a after < <(all_accesses)
 	echo "$BURSTS bursts: $((after[0] - before[0])) doorbells, $((after[1] - before[1])) register reads"
 	expect_ge $(($(peer cat "/sys/class/net/$NETIF/statistics/rx_packets") - received)) \
@@ -56,7 +56,7 @@ refills_in_batches() {
 	send_bursts 1
 	writes=$(($(accesses 1 doorbell-writes) - before))
 	echo "$BURSTS lone frames: $writes doorbell writes"
-	expect_ge $((4 * BURSTS + BURSTS / 2)) $writes "the limit of the receiver's doorbell writes"
+	expect_ge $((4 * BURSTS + BURSTS / 2)) "$writes" "the limit of doorbell writes"
 }
 
 add_case "a burst of packets rings once, and reads nothing" burst_rings_once
