@@ -37,6 +37,8 @@ const SHORTEST_BATCHING_SLEEP: Duration = Duration::from_micros(500);
 const SHORT_WAIT: Duration = Duration::from_micros(20);
 /// This sets what an idle model costs, and how long a doorbell that does not trap can wait.
 const LONGEST_SLEEP: Duration = Duration::from_millis(3);
+/// The same where only a management datagram can be waiting.
+const LONGEST_SLEEP_WITH_WAKE: Duration = Duration::from_millis(10);
 /// With no card running there is no doorbell to miss, and all else wakes the engine.
 const DORMANT_SLEEP: Duration = Duration::from_secs(1);
 /// These carry a frame to the other card's interrupt, whichever of the two is stepped first.
@@ -48,7 +50,9 @@ const TIME_SLICE: Duration = Duration::from_micros(100);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Polling {
     None,
-    /// One of Ethernet, or of QP1.
+    /// That of QP1, or of an Ethernet queue that is too busy for its driver to write `WAKE`.
+    BusyEthernet,
+    /// That of any Ethernet queue, on a card without that register.
     Ethernet,
     /// That of any other send queue.
     Rdma,
@@ -146,7 +150,7 @@ impl Engine {
                 .deadline
                 .map_or(pause, |due| pause.min(due.since(now)));
             let batches = self.may_batch
-                && polling == Polling::Ethernet
+                && matches!(polling, Polling::BusyEthernet | Polling::Ethernet)
                 && model.is_back_to_back()
                 && bulk.update(now, model.segments_sent());
             self.batching.store(batches, Ordering::Relaxed);
@@ -179,11 +183,12 @@ impl Engine {
 
     fn pause_after(&self, idle: Duration, polling: Polling) -> Duration {
         match polling {
+            Polling::BusyEthernet if idle >= ACTIVE_PERIOD => LONGEST_SLEEP_WITH_WAKE,
             _ if idle >= ACTIVE_PERIOD => LONGEST_SLEEP,
             Polling::Rdma => {
                 (idle / IDLE_TIME_PER_SLEEP).clamp(SHORTEST_SLEEP, LONGEST_SLEEP_WHILE_ACTIVE)
             }
-            Polling::Ethernet | Polling::None => {
+            Polling::Ethernet | Polling::BusyEthernet | Polling::None => {
                 let shortest = match self.may_batch {
                     true => SHORTEST_BATCHING_SLEEP,
                     false => SHORTEST_ETHERNET_SLEEP,

@@ -178,6 +178,11 @@ impl Card {
         self.shared.monitor.sum(host)
     }
 
+    /// Whether the driver is to write `WAKE` for a frame on an idle queue (§5.3).
+    pub fn asks_for_wake(&self) -> bool {
+        self.shared.has(Features::WAKE)
+    }
+
     /// Takes one frame from the wire. Whatever it provokes is sent by the next [`Card::step`].
     pub fn receive(&mut self, host: &mut dyn Host, now: Time, frame: &[u8]) {
         let env = Env {

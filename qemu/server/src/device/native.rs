@@ -110,6 +110,8 @@ impl Native {
             Polling::None
         } else if self.card.watched_doorbells().any(is_rdma) {
             Polling::Rdma
+        } else if self.card.asks_for_wake() {
+            Polling::BusyEthernet
         } else {
             Polling::Ethernet
         }
