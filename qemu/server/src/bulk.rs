@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-//! Tells a stream of TCP from other traffic, and when a batch of it is complete.
+//! Tells a stream of TCP from other traffic, so that it can be served in batches.
 //!
 //! An emulated processor pays more for each interrupt than for the packet that it brings. A model
 //! that answers each packet at once therefore slows a stream down, unlike one that sleeps between
@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use scenic_card::Time;
 
-/// The first sleep after a batch. TCP gives a queue only a millisecond's worth of each stream, so
-/// a fixed sleep of 2.5 ms would cut a lone stream to a fifth of its speed.
-pub const SLEEP: Duration = Duration::from_millis(1);
-/// Guests that post nothing for this long are waiting for the card.
-const GAP: Duration = Duration::from_micros(400);
-/// No sleep begins when a batch has this age.
-const LONGEST_BATCH: Duration = Duration::from_millis(4);
+/// The sleep after a batch. TCP gives a queue only a millisecond's worth of each stream, so one of
+/// 2.5 ms would cut a lone stream to a fifth of its speed.
+pub const SLEEP: Duration = Duration::from_micros(1300);
+/// A guest with so many packets to take is behind. They can fill half of its default ring.
+pub const BACKLOG: u32 = 128;
+/// The sleep after each step while one is, since the model can send faster than it can receive.
+pub const BACKLOG_SLEEP: Duration = Duration::from_micros(500);
 /// The least time over which traffic is judged.
 const WINDOW: Duration = Duration::from_millis(10);
 /// A stream sends a segment at least this often, which is 480 Mbit/s at an MTU of 1,500.
@@ -46,32 +46,9 @@ impl BulkDetector {
     }
 }
 
-/// The work that guests post while the engine sleeps.
-#[derive(Default)]
-pub struct Batch {
-    doorbell_sum: Option<u32>,
-}
-
-impl Batch {
-    /// How much longer to let it grow, after a sleep.
-    pub fn next_sleep(&mut self, age: Duration, doorbell_sum: u32) -> Option<Duration> {
-        let has_grown = self.doorbell_sum.replace(doorbell_sum) != Some(doorbell_sum);
-        (has_grown && age < LONGEST_BATCH).then_some(GAP)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_batch_ends_when_it_stops_growing_or_is_old() {
-        let mut batch = Batch::default();
-        assert_eq!(batch.next_sleep(SLEEP, 0), Some(GAP));
-        assert_eq!(batch.next_sleep(SLEEP + GAP, 3), Some(GAP));
-        assert_eq!(batch.next_sleep(SLEEP + 2 * GAP, 3), None);
-        assert_eq!(batch.next_sleep(LONGEST_BATCH, 4), None);
-    }
 
     #[test]
     fn only_a_whole_window_at_a_high_rate_is_a_stream() {

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use scenic_card::Time;
 use vmm_sys_util::eventfd::{EventFd, EFD_NONBLOCK};
 
-use crate::bulk::{self, Batch, BulkDetector};
+use crate::bulk::{self, BulkDetector};
 use crate::model::Model;
 use crate::os::{self, PollFd};
 
@@ -138,6 +138,11 @@ impl Engine {
             }
             if progress.worked {
                 last_work = self.now();
+                if self.batching.load(Ordering::Relaxed) && model.receive_backlog() >= bulk::BACKLOG
+                {
+                    drop(model);
+                    thread::sleep(bulk::BACKLOG_SLEEP);
+                }
                 continue;
             }
             let polling = model.polling();
@@ -165,14 +170,6 @@ impl Engine {
             drop(model);
 
             os::wait(&mut poll_fds, pause);
-            let mut batch = Batch::default();
-            while batches && !poll_fds[0].is_ready() {
-                let doorbell_sum = self.lock().doorbell_sum();
-                match batch.next_sleep(self.now().since(now), doorbell_sum) {
-                    Some(pause) => os::wait(&mut poll_fds, pause),
-                    None => break,
-                }
-            }
             if poll_fds[0].is_ready() {
                 // Reading silences the alarm; how often it rang is of no interest.
                 let _ = self.alarm.read();

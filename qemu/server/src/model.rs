@@ -163,10 +163,10 @@ impl Model {
         self.devices.iter().map(Device::segments_sent).sum()
     }
 
-    /// A number that changes when a guest posts work to a native card.
-    pub fn doorbell_sum(&self) -> u32 {
-        let sums = self.devices.iter().map(Device::doorbell_sum);
-        sums.fold(0, u32::wrapping_add)
+    /// The most frames that one channel of a native card has delivered and its guest not taken.
+    pub fn receive_backlog(&self) -> u32 {
+        let backlogs = self.devices.iter().map(Device::receive_backlog);
+        backlogs.max().unwrap_or(0)
     }
 
     pub fn polling(&self) -> Polling {

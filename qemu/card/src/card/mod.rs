@@ -173,9 +173,14 @@ impl Card {
         words.map(|(word, qp)| ((word * size_of::<u32>()) as u64, qp))
     }
 
-    /// A number that changes when the host rings one of those doorbells. The card does not act.
-    pub fn doorbell_sum(&self, host: &dyn Host) -> u32 {
-        self.shared.monitor.sum(host)
+    /// The most receive completions that the host has yet to consume on any channel.
+    pub fn receive_backlog(&self, host: &dyn Host) -> u32 {
+        let qps = self
+            .port
+            .channel_qps()
+            .filter_map(|qp| self.qps.ethernet(qp));
+        let cqs = qps.filter_map(|qp| self.shared.completions.table.get(qp.receive_cq()));
+        cqs.map(|cq| cq.backlog(host)).max().unwrap_or(0)
     }
 
     /// Whether the driver is to write `WAKE` for a frame on an idle queue (§5.3).

@@ -169,6 +169,11 @@ impl Port {
         Ok(())
     }
 
+    /// The QPs of its channels.
+    pub(crate) fn channel_qps(&self) -> impl Iterator<Item = u32> + '_ {
+        self.placement.channels.iter().flatten().copied()
+    }
+
     /// Leaves the channels of a destroyed QP without one (§10.4).
     pub fn detach_qp(&mut self, qp: u32) {
         for channel in &mut self.placement.channels {

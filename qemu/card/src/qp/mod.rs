@@ -227,6 +227,10 @@ impl Qp {
         self.common.context.state == QpState::Rts && self.responder.queue.ring().is_some()
     }
 
+    pub fn receive_cq(&self) -> u32 {
+        self.common.context.config.receive_cq
+    }
+
     pub fn has_payload_ring(&self) -> bool {
         self.responder.queue.has_payload_ring()
     }

@@ -55,6 +55,12 @@ impl Cq {
         self.ring.geometry().stride() == size_of::<ExtendedCqe>()
     }
 
+    /// How many entries software has yet to consume, by its doorbell. That may be anything.
+    pub fn backlog(&self, host: &dyn Host) -> u32 {
+        let consumer = Doorbell::new(self.record, Slot::Consumer).read(host);
+        distance(consumer, self.producer)
+    }
+
     fn event(&self, kind: EventKind) -> Event {
         Event {
             kind,

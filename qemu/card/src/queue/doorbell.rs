@@ -109,12 +109,6 @@ impl DoorbellMonitor {
         slots.map(|watched| (watched.doorbell.word as usize, watched.qp))
     }
 
-    /// The wrapping sum of the slots, which changes whenever the host rings one of them.
-    pub fn sum(&self, host: &dyn Host) -> u32 {
-        let values = self.slots.iter().map(|watched| watched.doorbell.read(host));
-        values.fold(0, u32::wrapping_add)
-    }
-
     /// Reports each QP one of whose slots has changed, and says whether it looked at them all.
     pub fn poll(&mut self, host: &dyn Host, mut rung: impl FnMut(u32)) -> bool {
         let (words, all) = (host.doorbells(), self.slots.len());

@@ -132,6 +132,21 @@ fn a_full_cq_drops_the_frame_or_overruns() {
 }
 
 #[test]
+fn the_model_counts_the_frames_that_the_host_has_not_taken() {
+    let mut net = Net::of(Kind::Model(Profile::Full), Kind::Model(Profile::Full));
+    let backlog = |node: &Node| node.device.card.receive_backlog(&node.device.machine);
+    assert_eq!(backlog(&net.a), 0);
+    let qp = try_channel(&mut net.a, 16, MIN_BUFFER_SIZE).unwrap();
+    for _ in 0..3 {
+        post_buffer(&mut net.a, qp, &[BUFFER]);
+        receive(&mut net, 100);
+    }
+    assert_eq!(backlog(&net.a), 3);
+    net.a.poll_cq(&qp.cq).unwrap();
+    assert_eq!(backlog(&net.a), 2);
+}
+
+#[test]
 fn a_send_that_fails_leaves_the_qp_working() {
     let (mut net, qp) = channel(Profile::Core, 16);
     for (length, offloads, checksum_start, status) in [

@@ -225,9 +225,9 @@ impl Device {
         }
     }
 
-    pub fn doorbell_sum(&self) -> u32 {
+    pub fn receive_backlog(&self) -> u32 {
         match &self.core {
-            CardModel::Native(core) => core.card.doorbell_sum(&self.bus),
+            CardModel::Native(core) => core.card.receive_backlog(&self.bus),
             _ => 0,
         }
     }
