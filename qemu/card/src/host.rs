@@ -73,7 +73,7 @@ pub trait Host {
     /// Applies `operation` to the word at `address`, and returns what the word held before.
     fn atomic(&mut self, address: u64, operation: Atomic) -> Result<u64, DmaError>;
 
-    /// Lets the host start to cache the next packet's memory, while the card is busy with an ICRC.
+    /// Lets the host start to cache a later packet's memory, while the card is busy with an ICRC.
     fn prefetch(&self) {}
 
     /// Sends the MSI-X message of `vector`.

@@ -4,7 +4,7 @@
 //! Without an IOMMU, QEMU announces a few large windows. With one, it announces each page as the
 //! guest maps it. Either way the windows lie in a few files, and each file is mapped here once.
 
-use std::arch::x86_64::{_mm_prefetch, _MM_HINT_T1};
+use std::arch::x86_64::{_mm_prefetch, _MM_HINT_T0};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -18,6 +18,8 @@ use vm_memory::{FileOffset, MmapRegion, VolatileMemory, VolatileSlice};
 
 /// Most of the smallest payload that is prefetched. Queue entries are shorter.
 const LARGE_PIECE: usize = PREFETCH_BYTES / 2;
+/// What lies nearer than this would not arrive before it is needed.
+const PREFETCH_DISTANCE: usize = 4096;
 const CACHE_LINE: usize = 64;
 
 /// What DMA may do with a window.
@@ -63,7 +65,7 @@ pub struct GuestMemory {
     windows: BTreeMap<u64, Window>,
     /// The window of the last access, which without an IOMMU is nearly always the next one's.
     recent: Cell<Window>,
-    /// The address in this process that follows the last large piece, or what was prefetched since.
+    /// The next address in this process to prefetch, which is a little after the last large piece.
     upcoming: Cell<usize>,
 }
 
@@ -160,7 +162,7 @@ impl GuestMemory {
         Ok(u64::from_le(old))
     }
 
-    /// Starts to fetch more of what is likely to be the next packet's memory. A whole packet at
+    /// Starts to fetch more of what is likely to be a later packet's memory. A whole packet at
     /// once would stall the processor, which tracks only so many cache misses.
     pub fn prefetch(&self) {
         let start = self.upcoming.get();
@@ -168,14 +170,14 @@ impl GuestMemory {
         for offset in (0..PREFETCH_BYTES).step_by(CACHE_LINE) {
             let line = ptr::without_provenance(start.wrapping_add(offset));
             // SAFETY: Every x86-64 has the instruction, which accesses nothing and never faults.
-            unsafe { _mm_prefetch::<_MM_HINT_T1>(line) };
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(line) };
         }
     }
 
     fn expect_after(&self, piece: &VolatileSlice<'_>) {
         if piece.len() >= LARGE_PIECE {
             let start = piece.ptr_guard().as_ptr().addr();
-            self.upcoming.set(start + piece.len());
+            self.upcoming.set(start + piece.len() + PREFETCH_DISTANCE);
         }
     }
 
