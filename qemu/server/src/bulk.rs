@@ -11,7 +11,10 @@ use scenic_card::Time;
 
 /// The sleep after a batch. TCP gives a queue only a millisecond's worth of each stream, so one of
 /// 2.5 ms would cut a lone stream to a fifth of its speed.
-pub const SLEEP: Duration = Duration::from_micros(1300);
+const SLEEP: Duration = Duration::from_micros(1300);
+/// Each further stream keeps the sender busy for longer, up to this many of them.
+const SLEEP_PER_STREAM: Duration = Duration::from_micros(300);
+const MOST_FURTHER_STREAMS: u32 = 7;
 /// A guest with so many packets to take is behind. They can fill half of its default ring.
 pub const BACKLOG: u32 = 128;
 /// The sleep after each step while one is, since the model can send faster than it can receive.
@@ -26,12 +29,18 @@ pub struct BulkDetector {
     /// When the present window began, and the count of segments then.
     since: Time,
     segments: u64,
+    /// A bit for each flow in the present window.
+    flows: u64,
+    /// What the last window had.
     is_bulk: bool,
+    streams: u32,
 }
 
 impl BulkDetector {
-    /// Takes the number of segments sent so far, and says whether the last window had a stream.
-    pub fn update(&mut self, now: Time, segments: u64) -> bool {
+    /// Takes the number of segments sent so far, and the flows of the latest ones. Says whether the
+    /// last window had a stream.
+    pub fn update(&mut self, now: Time, segments: u64, flows: u64) -> bool {
+        self.flows |= flows;
         let elapsed = now.since(self.since);
         if elapsed >= WINDOW {
             // A reset restarts a card's count.
@@ -39,10 +48,17 @@ impl BulkDetector {
             *self = Self {
                 since: now,
                 segments,
+                flows: 0,
                 is_bulk: sent * SEGMENT_INTERVAL.as_nanos() >= elapsed.as_nanos(),
+                streams: self.flows.count_ones(),
             };
         }
         self.is_bulk
+    }
+
+    /// How long to sleep after a batch.
+    pub fn sleep(&self) -> Duration {
+        SLEEP + SLEEP_PER_STREAM * self.streams.saturating_sub(1).min(MOST_FURTHER_STREAMS)
     }
 }
 
@@ -61,7 +77,23 @@ mod tests {
             (1000, 10_000, false),
             (1010, 0, false),
         ] {
-            assert_eq!(detector.update(Time(millis * 1_000_000), segments), is_bulk);
+            let now = Time(millis * 1_000_000);
+            assert_eq!(detector.update(now, segments, 1), is_bulk);
+        }
+    }
+
+    #[test]
+    fn the_sleep_follows_the_streams_of_the_last_window() {
+        let mut detector = BulkDetector::default();
+        for (millis, flows, micros) in [
+            (5, 0b011, 1300),
+            (10, 0b110, 1900),
+            (15, u64::MAX, 1900),
+            (20, 0, 3400),
+            (30, 0b100, 1300),
+        ] {
+            detector.update(Time(millis * 1_000_000), 0, flows);
+            assert_eq!(detector.sleep(), Duration::from_micros(micros));
         }
     }
 }

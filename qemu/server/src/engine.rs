@@ -157,9 +157,9 @@ impl Engine {
             let batches = self.may_batch
                 && matches!(polling, Polling::BusyEthernet | Polling::Ethernet)
                 && model.is_back_to_back()
-                && bulk.update(now, model.segments_sent());
+                && bulk.update(now, model.segments_sent(), model.take_segmented_flows());
             self.batching.store(batches, Ordering::Relaxed);
-            let pause = if batches { bulk::SLEEP } else { pause };
+            let pause = if batches { bulk.sleep() } else { pause };
             if pause < SHORT_WAIT {
                 continue;
             }

@@ -163,6 +163,12 @@ impl Model {
         self.devices.iter().map(Device::segments_sent).sum()
     }
 
+    /// A bit for each flow that such packets had since the last call.
+    pub fn take_segmented_flows(&mut self) -> u64 {
+        let flows = self.devices.iter_mut().map(Device::take_segmented_flows);
+        flows.fold(0, |all, flows| all | flows)
+    }
+
     /// The most frames that one channel of a native card has delivered and its guest not taken.
     pub fn receive_backlog(&self) -> u32 {
         let backlogs = self.devices.iter().map(Device::receive_backlog);

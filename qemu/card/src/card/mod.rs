@@ -87,6 +87,11 @@ impl Card {
         self.port.counters().tx_segments
     }
 
+    /// A bit for each flow that such packets had since the last call. Flows can share a bit.
+    pub fn take_segmented_flows(&mut self) -> u64 {
+        self.port.take_segmented_flows()
+    }
+
     /// From the next reset on, the card reports and enforces `size` for the capability `name` (§2.3).
     pub fn lower_limit(&mut self, name: &str, size: u32) -> Result<(), String> {
         let (next, own) = (&mut self.next_caps, self.profile.capabilities());

@@ -74,6 +74,7 @@ pub struct Port {
     transmitters: [Transmitter; PRIORITIES],
     /// The priorities whose transmitter holds a packet.
     sending: Set,
+    segmented_flows: u64,
     receiver: Receiver,
     placement: Placement,
     /// The QPs whose stamped frame has left, and when it did.
@@ -89,6 +90,7 @@ impl Port {
             controller: MacController::default(),
             transmitters: Default::default(),
             sending: 0,
+            segmented_flows: 0,
             receiver: Receiver::new(Filter::new(address)),
             placement: Placement {
                 channels: Vec::new(),
@@ -298,8 +300,17 @@ impl Port {
             self.controller.counters.tx_segmented_packets += 1;
             self.controller.counters.tx_segments += segments as u64;
         }
+        if let Some(ports) = self.transmitters[priority].ports() {
+            // A prime, so that both ports count and even ones use every bit.
+            self.segmented_flows |= 1 << (ports % 61);
+        }
         self.sending |= 1 << priority;
         Ok(())
+    }
+
+    /// A bit for each flow that it has segmented since the last call. Flows can share a bit.
+    pub fn take_segmented_flows(&mut self) -> u64 {
+        std::mem::take(&mut self.segmented_flows)
     }
 
     /// Has the port note for `qp` when the packet that it has just taken leaves.

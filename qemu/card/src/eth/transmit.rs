@@ -58,6 +58,12 @@ impl Transmitter {
         Some((&self.packet[..job.len], job.vlan_tci))
     }
 
+    /// The transport ports of that packet, if it is to be segmented.
+    pub fn ports(&self) -> Option<u32> {
+        let transport = self.job.as_ref()?.segmentation.as_ref()?.transport;
+        Some(u32::from_be_bytes(*self.packet[transport..].first_chunk()?))
+    }
+
     /// Takes a packet of `len` bytes, which `gather` fetches. Gives the number of segments that
     /// will be made of it, if it asks for segmentation.
     pub fn load(

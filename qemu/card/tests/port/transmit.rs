@@ -132,6 +132,19 @@ fn segments_equal_those_built_one_by_one() {
 }
 
 #[test]
+fn flows_are_noted_only_when_they_are_segmented() {
+    let (mut bench, mut flow) = (Bench::new(PortFlags::NONE), Flow::v4());
+    for source_port in [40_000, 40_002, 40_000, 40_004] {
+        flow.tcp.source_port = source_port;
+        let (packet, operands) = large_packet(&flow, &noise(3000), 1000);
+        bench.send(&packet, operands).unwrap();
+    }
+    assert_eq!(bench.port.take_segmented_flows().count_ones(), 3);
+    bench.send(&flow.segment(&[]), Frame::default()).unwrap();
+    assert_eq!(bench.port.take_segmented_flows(), 0);
+}
+
+#[test]
 fn every_segment_gets_the_tag_and_the_fixed_id() {
     let (mut flow, payload) = (Flow::v4(), noise(3000));
     let (packet, mut operands) = large_packet(&flow, &payload, 1000);

@@ -225,6 +225,13 @@ impl Device {
         }
     }
 
+    pub fn take_segmented_flows(&mut self) -> u64 {
+        match &mut self.core {
+            CardModel::Native(core) => core.card.take_segmented_flows(),
+            _ => 0,
+        }
+    }
+
     pub fn receive_backlog(&self) -> u32 {
         match &self.core {
             CardModel::Native(core) => core.card.receive_backlog(&self.bus),
