@@ -31,34 +31,30 @@ pub struct BulkDetector {
     segments: u64,
     /// A bit for each flow in the present window.
     flows: u64,
-    /// What the last window had.
-    is_bulk: bool,
-    streams: u32,
+    /// The sleep that suits the last window, if that had a stream.
+    sleep: Option<Duration>,
 }
 
 impl BulkDetector {
-    /// Takes the number of segments sent so far, and the flows of the latest ones. Says whether the
-    /// last window had a stream.
-    pub fn update(&mut self, now: Time, segments: u64, flows: u64) -> bool {
+    /// Takes the number of segments sent so far, and the flows of the latest ones. If the last
+    /// window had a stream, says how long to sleep after a batch.
+    pub fn update(&mut self, now: Time, segments: u64, flows: u64) -> Option<Duration> {
         self.flows |= flows;
         let elapsed = now.since(self.since);
         if elapsed >= WINDOW {
             // A reset restarts a card's count.
             let sent = u128::from(segments.saturating_sub(self.segments));
+            let is_bulk = sent * SEGMENT_INTERVAL.as_nanos() >= elapsed.as_nanos();
+            let further_streams = self.flows.count_ones().saturating_sub(1);
+            let sleep = SLEEP + SLEEP_PER_STREAM * further_streams.min(MOST_FURTHER_STREAMS);
             *self = Self {
                 since: now,
                 segments,
                 flows: 0,
-                is_bulk: sent * SEGMENT_INTERVAL.as_nanos() >= elapsed.as_nanos(),
-                streams: self.flows.count_ones(),
+                sleep: is_bulk.then_some(sleep),
             };
         }
-        self.is_bulk
-    }
-
-    /// How long to sleep after a batch.
-    pub fn sleep(&self) -> Duration {
-        SLEEP + SLEEP_PER_STREAM * self.streams.saturating_sub(1).min(MOST_FURTHER_STREAMS)
+        self.sleep
     }
 }
 
@@ -78,7 +74,7 @@ mod tests {
             (1010, 0, false),
         ] {
             let now = Time(millis * 1_000_000);
-            assert_eq!(detector.update(now, segments, 1), is_bulk);
+            assert_eq!(detector.update(now, segments, 1).is_some(), is_bulk);
         }
     }
 
@@ -86,14 +82,14 @@ mod tests {
     fn the_sleep_follows_the_streams_of_the_last_window() {
         let mut detector = BulkDetector::default();
         for (millis, flows, micros) in [
-            (5, 0b011, 1300),
-            (10, 0b110, 1900),
-            (15, u64::MAX, 1900),
-            (20, 0, 3400),
-            (30, 0b100, 1300),
+            (5, 0b011, None),
+            (10, 0b110, Some(1900)),
+            (15, u64::MAX, Some(1900)),
+            (20, 0, Some(3400)),
+            (30, 0b100, Some(1300)),
         ] {
-            detector.update(Time(millis * 1_000_000), 0, flows);
-            assert_eq!(detector.sleep(), Duration::from_micros(micros));
+            let sleep = detector.update(Time(millis * 1_000_000), millis * 100, flows);
+            assert_eq!(sleep, micros.map(Duration::from_micros));
         }
     }
 }

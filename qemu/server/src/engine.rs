@@ -154,12 +154,16 @@ impl Engine {
             let pause = progress
                 .deadline
                 .map_or(pause, |due| pause.min(due.since(now)));
-            let batches = self.may_batch
+            let may_batch = self.may_batch
                 && matches!(polling, Polling::BusyEthernet | Polling::Ethernet)
-                && model.is_back_to_back()
-                && bulk.update(now, model.segments_sent(), model.take_segmented_flows());
-            self.batching.store(batches, Ordering::Relaxed);
-            let pause = if batches { bulk.sleep() } else { pause };
+                && model.is_back_to_back();
+            let batch_sleep = match may_batch {
+                true => bulk.update(now, model.segments_sent(), model.take_segmented_flows()),
+                false => None,
+            };
+            self.batching
+                .store(batch_sleep.is_some(), Ordering::Relaxed);
+            let pause = batch_sleep.unwrap_or(pause);
             if pause < SHORT_WAIT {
                 continue;
             }
