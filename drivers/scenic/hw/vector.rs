@@ -33,6 +33,9 @@ use scenic_abi::{
     ring::FIRST_INDEX,
 };
 
+/// The card is told the consumer index about this often for each pass through the EQ.
+const REPORTS_PER_LAP: u32 = 16;
+
 /// A vector and its EQ, which have the same number. Both last from probe to unbind, so a vector
 /// keeps its affinity whatever happens to the queues on it.
 #[pin_data]
@@ -53,6 +56,8 @@ pub(crate) struct Vector {
 
 struct Reader {
     consumer: u32,
+    /// The consumer index that the card knows.
+    reported: u32,
     /// The event that was waiting when the monitor last looked.
     waiting: Option<u32>,
 }
@@ -60,6 +65,7 @@ struct Reader {
 impl Reader {
     const START: Self = Self {
         consumer: FIRST_INDEX,
+        reported: FIRST_INDEX,
         waiting: None,
     };
 }
@@ -201,24 +207,26 @@ impl Vector {
             .map(|_| reader.consumer);
         let lost = core::mem::replace(&mut reader.waiting, waiting) == waiting && waiting.is_some();
         if lost {
-            self.drain(&mut reader.consumer);
+            self.drain(&mut reader);
         }
         lost
     }
 
     /// Delivers the events that are waiting.
-    fn drain(&self, consumer: &mut u32) {
-        let first = *consumer;
+    fn drain(&self, reader: &mut Reader) {
+        let depth = self.ring.geometry().depth();
         // The card cannot lap the ring before the doorbell below, so this takes all that it wrote.
-        for _ in 0..self.ring.geometry().depth() {
-            let Some(eqe) = self.ring.poll::<Eqe>(*consumer) else {
+        for _ in 0..depth {
+            let Some(eqe) = self.ring.poll::<Eqe>(reader.consumer) else {
                 break;
             };
-            *consumer = consumer.wrapping_add(1);
+            reader.consumer = reader.consumer.wrapping_add(1);
             self.deliver(&eqe);
         }
-        if *consumer != first {
-            self.doorbell.ring(Slot::Consumer, *consumer);
+        // An EQ needs no arming, so the card needs the index only to know that there is room.
+        if reader.consumer.wrapping_sub(reader.reported) > depth / REPORTS_PER_LAP {
+            reader.reported = reader.consumer;
+            self.doorbell.ring(Slot::Consumer, reader.consumer);
         }
     }
 
@@ -238,7 +246,7 @@ pub(super) struct Handler(pub(super) Arc<Vector>);
 
 impl irq::Handler for Handler {
     fn interrupt(&self) {
-        self.0.drain(&mut self.0.reader.lock().consumer);
+        self.0.drain(&mut self.0.reader.lock());
         if CpuId::current().as_u32() != self.0.cpu.load(Relaxed) {
             self.0.follow_affinity();
         }

@@ -48,17 +48,18 @@ burst_rings_once() {
 	expect_eq "$(accesses 0 doorbell-reads) $(accesses 1 doorbell-reads)" "0 0" "reads of doorbells"
 }
 
-# An interrupt takes four writes: the indices of the EQ and of the CQ, and the arms of both CQs.
-refills_in_batches() {
+# An interrupt takes three writes: the index of the receive CQ, and the arms of both CQs.
+reports_in_batches() {
 	local before writes
 
 	before=$(accesses 1 doorbell-writes)
 	send_bursts 1
 	writes=$(($(accesses 1 doorbell-writes) - before))
 	echo "$BURSTS lone frames: $writes doorbell writes"
-	expect_ge $((4 * BURSTS + BURSTS / 2)) "$writes" "the limit of doorbell writes"
+	expect_ge $((3 * BURSTS + BURSTS / 2)) "$writes" "the limit of doorbell writes"
 }
 
 add_case "a burst of packets rings once, and reads nothing" burst_rings_once
-add_case "lone frames share a refill of the receive ring" refills_in_batches
+add_case "lone frames share a refill of the receive ring and a write of the EQ's index" \
+	reports_in_batches
 run_cases
