@@ -157,11 +157,6 @@ kext_helper_skb_put_data(struct sk_buff *skb, const void *data, unsigned int len
 	return skb_put_data(skb, data, len);
 }
 
-__kext_helper struct skb_shared_info *kext_helper_skb_shinfo(const struct sk_buff *skb)
-{
-	return skb_shinfo(skb);
-}
-
 __kext_helper void kext_helper_skb_reset_mac_header(struct sk_buff *skb)
 {
 	skb_reset_mac_header(skb);

@@ -216,6 +216,7 @@ impl<T: Driver> Inner<T> {
             napi: &this.napi,
             budget,
             queue: &mut state.queue,
+            features: this.dev.features(),
             stamps_frames: dev.private().timestamps.stamps_receives(),
             program: state.program.as_deref(),
             ring: &this.ring,

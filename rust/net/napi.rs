@@ -219,6 +219,7 @@ pub struct Poll<'a> {
     pub(super) napi: &'a Instance,
     pub(super) budget: c_int,
     pub(super) queue: &'a mut rx::Queue,
+    pub(super) features: Features,
     pub(super) stamps_frames: bool,
     pub(super) program: Option<&'a xdp::Program>,
     pub(super) ring: &'a tx::Ring,
@@ -231,6 +232,11 @@ impl<'a> Poll<'a> {
     /// The interface.
     pub fn device(&self) -> &Device {
         self.dev
+    }
+
+    /// The interface's features, as they were when the poll began.
+    pub fn features(&self) -> Features {
+        self.features
     }
 
     /// The most frames to receive. With none, as for netpoll, only transmissions may be reaped.
@@ -317,7 +323,7 @@ impl<'a> Poll<'a> {
     #[inline]
     pub fn finish_frame(&mut self, mut metadata: xdp::Metadata) -> Option<(u32, Verdict<'a>)> {
         let frame = self.queue().ok()?.finish_frame()?;
-        let hashes = self.dev.features().contains(Features::RX_HASH);
+        let hashes = self.features.contains(Features::RX_HASH);
         metadata.hash = metadata.hash.filter(|_| hashes);
         metadata.timestamp = metadata.timestamp.filter(|_| self.stamps_frames);
         // SAFETY: The frame is this poll's, and is ours until one of these calls takes it.

@@ -101,6 +101,7 @@ impl SkBuff {
     }
 
     /// The packet's length in bytes.
+    #[inline]
     pub fn size(&self) -> u32 {
         // SAFETY: The buffer is valid.
         unsafe { (*self.as_raw()).len }
@@ -135,6 +136,7 @@ impl SkBuff {
     }
 
     /// The start and the length of the linear part.
+    #[inline]
     pub(super) fn head(&self) -> (*mut c_void, u32) {
         // SAFETY: The buffer is valid.
         let (data, paged) = unsafe { ((*self.as_raw()).data, (*self.as_raw()).data_len) };
@@ -143,8 +145,12 @@ impl SkBuff {
 
     #[inline]
     pub(super) fn shared_info(&self) -> *mut bindings::skb_shared_info {
-        // SAFETY: The buffer is valid.
-        unsafe { bindings::skb_shinfo(self.as_raw()) }
+        // Each packet needs this several times, and `skb_shinfo()` would be a call.
+        // SAFETY: The buffer is valid, and `end` is the offset of the structure in its allocation.
+        unsafe {
+            let skb = self.as_raw();
+            (*skb).head.add((*skb).end as usize).cast()
+        }
     }
 
     /// Says whether its sender wants a hardware time stamp, and notes that one will come.
@@ -174,8 +180,15 @@ impl SkBuff {
     }
 
     /// The segmentation that is left to the hardware, if any is.
-    #[inline]
+    #[inline(always)]
     pub fn segmentation(&self) -> Option<Segmentation> {
+        // SAFETY: The buffer is valid.
+        let segment_size = unsafe { (*self.shared_info()).gso_size };
+        (segment_size != 0).then(|| self.read_segmentation())?
+    }
+
+    /// The same for a packet that has a segment size.
+    fn read_segmentation(&self) -> Option<Segmentation> {
         const UDP_HEADER: c_int = 8;
 
         let (skb, shared) = (self.as_raw(), self.shared_info());
@@ -184,9 +197,7 @@ impl SkBuff {
         unsafe {
             let is = |kind| (*shared).gso_type & kind as c_uint != 0;
             let udp = is(bindings::SKB_GSO_UDP_L4);
-            if (*shared).gso_size == 0
-                || !(udp || is(bindings::SKB_GSO_TCPV4 | bindings::SKB_GSO_TCPV6))
-            {
+            if !(udp || is(bindings::SKB_GSO_TCPV4 | bindings::SKB_GSO_TCPV6)) {
                 return None;
             }
             let encapsulated = bindings::skb_encapsulation(skb);

@@ -112,6 +112,7 @@ enum Payload {
 }
 
 impl Payload {
+    #[inline]
     fn head(&self) -> (*mut c_void, u32) {
         match self {
             Self::Stack(skb) => skb.head(),
@@ -234,6 +235,7 @@ struct Slot {
 
 impl Slot {
     /// Maps as much of `payload` as can be, and fails unless that is all.
+    #[inline(always)]
     fn map(&mut self, dev: &Device, payload: Payload, as_whole_frame: bool) -> Result<Packet<'_>> {
         let parent = dev.raw_parent();
         let payload = self.payload.insert(payload);

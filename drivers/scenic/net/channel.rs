@@ -14,7 +14,7 @@ use super::{
     payload_ring::PayloadRing,
     priority_queues::PriorityQueues,
     rx::RxQueue,
-    tx::TxQueue,
+    tx::{Burst, TxQueue},
     Nic,
 };
 use crate::hw::{Card, EventHandler, Qp, QpSpec};
@@ -164,7 +164,7 @@ fn build(
     let tx = TxQueue {
         ring: send_ring,
         card: card.clone(),
-        was_idle: false,
+        burst: Burst::default(),
         stats: stats.clone(),
     };
     Ok(NewChannel {

@@ -125,6 +125,7 @@ impl Driver for Nic {
         self.update_port(|port| port.features = features)
     }
 
+    #[inline]
     fn check_features(&self, skb: &SkBuff, features: Features) -> Features {
         tx::check_features(skb, features)
     }

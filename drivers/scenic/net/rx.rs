@@ -130,7 +130,7 @@ fn set_offloads(
         })?;
         stats.coalesced_packets.increment();
         stats.coalesced_frames.add(made_of.segments);
-    } else if !poll.device().features().contains(Features::RX_CHECKSUM) || poll.runs_xdp() {
+    } else if !poll.features().contains(Features::RX_CHECKSUM) || poll.runs_xdp() {
         // An XDP program may have changed the bytes that the card summed.
         stats.checksum_none.increment();
     } else if extension.payload_length != 0 && has(CompletionFlags::CHECKSUM_OK) {

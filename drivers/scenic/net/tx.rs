@@ -23,11 +23,11 @@ const TCP_CHECKSUM_OFFSET: u16 = 16;
 const UDP_CHECKSUM_OFFSET: u16 = 6;
 
 /// Takes out of `features` what the card cannot do for `skb`.
+#[inline]
 pub(super) fn check_features(skb: &SkBuff, features: Features) -> Features {
-    if skb
-        .checksum()
-        .is_some_and(|checksum| checksum.start > u16::MAX.into())
-    {
+    let is_too_far = |offset: u32| offset > u16::MAX.into();
+    // The size is cheaper to read, and rules out nearly every packet.
+    if is_too_far(skb.size()) && skb.checksum().is_some_and(|sum| is_too_far(sum.start)) {
         return features.without(Features::CHECKSUMS | Features::SEGMENTATION);
     }
     if skb
@@ -79,20 +79,28 @@ fn operands(skb: &SkBuff, segmentation: Option<&Segmentation>) -> Result<Frame> 
     Ok(frame)
 }
 
+/// What has been posted since the last doorbell.
+#[derive(Default)]
+pub(super) struct Burst {
+    /// Whether it began on an empty ring.
+    was_idle: bool,
+    frames: u64,
+    bytes: u64,
+}
+
 /// The send queue of a channel.
 pub(super) struct TxQueue {
     pub(super) ring: DescriptorRing,
     pub(super) card: Arc<Card>,
-    /// Whether the burst so far began on an empty ring.
-    pub(super) was_idle: bool,
+    pub(super) burst: Burst,
     pub(super) stats: Arc<ChannelStats>,
 }
 
 impl TxQueue {
     /// Counts a packet as the frames that it becomes.
-    fn count(&self, size: u32, frame: &Frame, segmentation: Option<&Segmentation>) {
-        let stats = &self.stats.xmit;
-        stats.bytes.add(size);
+    fn count(&mut self, size: u32, frame: &Frame, segmentation: Option<&Segmentation>) {
+        let (stats, burst) = (&self.stats.xmit, &mut self.burst);
+        burst.bytes += u64::from(size);
         if frame.offloads.contains(Offloads::CHECKSUM) {
             stats.needs_checksum.increment();
         }
@@ -102,12 +110,11 @@ impl TxQueue {
             ..
         }) = segmentation
         else {
-            return stats.packets.increment();
+            burst.frames += 1;
+            return;
         };
-        stats.packets.add(segments);
-        stats
-            .bytes
-            .add(u64::from(segments.saturating_sub(1)) * u64::from(header_len));
+        burst.frames += u64::from(segments);
+        burst.bytes += u64::from(segments.saturating_sub(1)) * u64::from(header_len);
         stats.segmented_packets.increment();
         stats.segmented_frames.add(segments);
     }
@@ -129,16 +136,20 @@ impl Transmitter for TxQueue {
         let size = self.ring.post(buffers, |wqe| {
             wqe.finish_send(SendOpcode::Frame, SendFlags::SIGNALED, 0, frame.into());
         })?;
-        self.was_idle |= packet.is_alone();
+        self.burst.was_idle |= packet.is_alone();
         self.count(size, &frame, segmentation.as_ref());
         Ok(())
     }
 
     fn ring_doorbell(&mut self) {
         self.ring.ring_doorbell(Slot::Send);
-        if core::mem::take(&mut self.was_idle) {
+        let burst = core::mem::take(&mut self.burst);
+        if burst.was_idle {
             self.card.wake();
         }
+        // Counting comes last, so that no frame waits for it.
+        self.stats.xmit.packets.add(burst.frames);
+        self.stats.xmit.bytes.add(burst.bytes);
     }
 
     fn dropped(&mut self) {

@@ -84,20 +84,6 @@ impl Ring {
         self.slots[index as usize & (self.slots.len() - 1)].get()
     }
 
-    /// The free slots. Only an estimate for anyone but the two owners.
-    #[inline]
-    fn free_slots(&self) -> u32 {
-        let used = self
-            .head
-            .load(Relaxed)
-            .wrapping_sub(self.tail.load(Acquire));
-        self.size().saturating_sub(used)
-    }
-
-    fn is_above_wake_threshold(&self) -> bool {
-        self.free_slots() >= WAKE_THRESHOLD
-    }
-
     /// How many of the oldest packets a poll with `budget` may free.
     ///
     /// # Safety
@@ -198,9 +184,12 @@ impl Drop for Ring {
 ///
 /// # Invariants
 ///
-/// This CPU holds the lock of the ring's queue, and the ring's channel is the one installed there.
+/// - This CPU holds the lock of the ring's queue, and the ring's channel is the one installed there.
+/// - `head` is the ring's, and `tail` is what the ring's was when it was last acquired.
 pub(in crate::net) struct Producer<'a, X: ?Sized> {
     ring: &'a Ring,
+    head: u32,
+    tail: u32,
     transmitter: &'a mut X,
 }
 
@@ -211,25 +200,41 @@ impl<'a, X: Transmitter + ?Sized> Producer<'a, X> {
     pub(in crate::net) unsafe fn new(ring: &'a Ring, transmitter: &'a UnsafeCell<X>) -> Self {
         Self {
             ring,
+            head: ring.head.load(Relaxed),
+            tail: ring.tail.load(Acquire),
             // SAFETY: The caller holds the lock that protects it.
             transmitter: unsafe { &mut *transmitter.get() },
         }
     }
 
-    /// Maps and posts a packet, and returns the ring's next head. There must be room. A socket's
-    /// frame has an `address` already.
+    /// Whether `count` slots are free. The tail is read again only if they were not before.
+    #[inline]
+    fn has_room(&mut self, count: u32) -> bool {
+        let fits = |tail| self.head.wrapping_sub(tail) <= self.ring.size() - count;
+        fits(self.tail) || {
+            self.tail = self.ring.tail.load(Acquire);
+            fits(self.tail)
+        }
+    }
+
+    /// Gives the packet that was just posted to the poll.
+    #[inline]
+    fn advance(&mut self) {
+        self.head = self.head.wrapping_add(1);
+        self.ring.head.store(self.head, Release);
+    }
+
+    /// Maps and posts a packet. There must be room. A socket's frame has an `address` already.
+    #[inline(always)]
     fn post(
         &mut self,
         payload: Payload,
         address: Option<DmaAddress>,
         is_stamped: bool,
-    ) -> Result<u32, Option<Payload>> {
-        let Ring {
-            head, tail, dev, ..
-        } = self.ring;
-        let head = head.load(Relaxed);
+    ) -> Result<(), Option<Payload>> {
+        let dev = &self.ring.dev;
         // SAFETY: As the ring is not full, the slot at `head` is the producer's.
-        let slot = unsafe { &mut *self.ring.slot(head) };
+        let slot = unsafe { &mut *self.ring.slot(self.head) };
         slot.is_stamped = is_stamped;
         if let Payload::Stack(skb) = &payload {
             // SAFETY: The buffer is owned and not yet mapped. That matters, as a timestamp clones
@@ -240,22 +245,23 @@ impl<'a, X: Transmitter + ?Sized> Producer<'a, X> {
             true => Ok(slot.hold(payload, address)),
             false => slot.map(dev, payload, self.transmitter.needs_whole_frames()),
         };
-        let is_alone = head == tail.load(Relaxed);
+        let is_alone = self.head == self.tail;
         let posted =
             packet.and_then(|packet| self.transmitter.post(&Packet { is_alone, ..packet }));
         if posted.is_err() {
             self.transmitter.dropped();
             return Err(slot.take(dev));
         }
-        Ok(head.wrapping_add(1))
+        Ok(())
     }
 
     /// Stops the queue if the ring is full, and returns whether it did.
+    #[inline]
     fn stop_if_full(&mut self) -> bool {
-        let ring = self.ring;
-        if ring.free_slots() > 0 {
+        if self.has_room(1) {
             return false;
         }
+        let ring = self.ring;
         // SAFETY: The queue is valid, and the helper only reads the indices, atomically.
         let status = unsafe {
             bindings::netif_txq_try_stop(
@@ -283,15 +289,15 @@ impl<'a, X: Transmitter + ?Sized> Producer<'a, X> {
         }
         let bytes = skb.size();
         let is_stamped = stamps && skb.claim_timestamp();
-        let Ok(head) = self.post(Payload::Stack(skb), None, is_stamped) else {
+        if self.post(Payload::Stack(skb), None, is_stamped).is_err() {
             self.ring_doorbell();
             return Ok(());
-        };
+        }
         // SAFETY: The queue is valid and locked, so bottom halves are off.
         let burst_ends = unsafe {
             bindings::__netdev_tx_sent_queue(self.ring.queue, bytes, bindings::netdev_xmit_more())
         };
-        self.ring.head.store(head, Release);
+        self.advance();
         if self.stop_if_full() || burst_ends {
             self.ring_doorbell();
         }
@@ -299,8 +305,8 @@ impl<'a, X: Transmitter + ?Sized> Producer<'a, X> {
     }
 
     /// Whether there is room beyond what is kept for the stack.
-    pub(in crate::net) fn has_spare_room(&self) -> bool {
-        self.ring.is_above_wake_threshold()
+    pub(in crate::net) fn has_spare_room(&mut self) -> bool {
+        self.has_room(WAKE_THRESHOLD)
     }
 
     /// Posts a frame of an AF_XDP socket, and says whether the ring took it.
@@ -308,7 +314,7 @@ impl<'a, X: Transmitter + ?Sized> Producer<'a, X> {
         self.has_spare_room()
             && self
                 .post(Payload::Socket(frame.len), Some(frame.address), false)
-                .map(|head| self.ring.head.store(head, Release))
+                .map(|()| self.advance())
                 .is_ok()
     }
 
@@ -319,8 +325,8 @@ impl<'a, X: Transmitter + ?Sized> Producer<'a, X> {
             return Some(frame);
         }
         match self.post(Payload::Xdp(frame), None, false) {
-            Ok(head) => {
-                self.ring.head.store(head, Release);
+            Ok(()) => {
+                self.advance();
                 None
             }
             Err(Some(Payload::Xdp(frame))) => Some(frame),
@@ -403,6 +409,10 @@ mod tests {
             with_bh_disabled(|| unsafe { self.ring.reap(count, BUDGET) }).map(|(woke, _)| woke)
         }
 
+        fn is_empty(&self) -> bool {
+            self.ring.head.load(Relaxed) == self.ring.tail.load(Relaxed)
+        }
+
         fn counts(&mut self) -> &mut net_mock::Transmitter {
             self.transmitter.get_mut()
         }
@@ -433,7 +443,7 @@ mod tests {
         assert_eq!(fixture.counts().stops, 1);
         assert_eq!(fixture.counts().bytes as usize, SIZE as usize * FRAME.len());
         assert_eq!(fixture.reap(SIZE), Ok(true));
-        assert_eq!(fixture.ring.free_slots(), SIZE);
+        assert!(fixture.is_empty());
         Ok(())
     }
 
@@ -453,7 +463,7 @@ mod tests {
         fixture.counts().refuses = true;
         fixture.send(1)?;
         assert_eq!(fixture.counts().drops, 1);
-        assert_eq!(fixture.ring.free_slots(), SIZE);
+        assert!(fixture.is_empty());
         Ok(())
     }
 
