@@ -49,6 +49,11 @@ if [[ $1 == --hold ]]; then
 	ethtool -C "$NETIF" adaptive-rx off rx-usecs $(($2 < 65535 ? $2 : 65535)) rx-frames 0 || exit
 	shift 2
 fi
+# The sender binds ports that the receiver has picked, and may get one that is still in TIME_WAIT.
+if [[ $1 == hw/devmem ]]; then
+	restore+="; peer sysctl -q $(peer sysctl net.ipv4.tcp_max_tw_buckets | tr -d ' ')"
+	peer sysctl -q net.ipv4.tcp_max_tw_buckets=0 || exit
+fi
 
 mountpoint -q /sys/fs/bpf || mount -t bpf bpf /sys/fs/bpf
 [[ $1 != gro ]] || modprobe pppoe
